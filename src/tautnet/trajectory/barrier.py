@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack
 
 from tautnet.arrays import Array
 from tautnet.compiled import kernel
+from tautnet.trajectory.dense import dot, solve_definite
 
 _LOWER, _UPPER, _SPLIT = range(3)
 
@@ -142,20 +142,43 @@ def descend(
 
     Returns None if H with the barrier's curvature is not positive definite.
     """
-    pull, curvature, duals = np.empty(len(x)), np.empty(len(x)), duals.copy()
+    step, duals = np.zeros(len(x)), duals.copy()
+    convex, cost, decrease = _descend(barrier, mu, x, duals, matrix, gradient, damping, step)
+    return Descent(step, duals, cost, decrease) if convex else None
+
+
+@kernel
+def _descend(
+    barrier: Barrier,
+    mu: float,
+    x: Array,
+    duals: Array,
+    matrix: Array,
+    gradient: Array,
+    damping: float,
+    step: Array,
+) -> tuple[bool, float, float]:
+    n = len(x)
+    pull, curvature, newton, system = np.empty(n), np.empty(n), np.empty(n), np.empty((n, n))
+    at, slope, change = x.copy(), gradient.copy(), 0.0
     before = cost = expand(barrier, mu, x, duals, pull, curvature)
-    step, slope, at, change = np.zeros(len(x)), gradient, x, 0.0
     for _ in range(_INNER_ITERATIONS):
-        system, residual = matrix.copy(), slope + pull
-        system.ravel()[:: len(x) + 1] += curvature + damping
-        _, newton, failed = lapack.dposv(system.T, -residual, lower=True, overwrite_a=True)
-        if failed:
-            return None
-        promised = change + 0.5 * float(newton @ residual)
-        step = step + advance(barrier, mu, at, newton, duals) * newton
-        at, slope = x + step, gradient + matrix @ step + damping * step
+        for i in range(n):
+            for j in range(n):
+                system[i, j] = matrix[i, j]
+            system[i, i] += curvature[i] + damping
+            newton[i] = -slope[i] - pull[i]
+        if not solve_definite(system, newton):
+            return False, math.nan, math.nan
+        promised = change + 0.5 * (dot(newton, slope) + dot(newton, pull))
+        share = advance(barrier, mu, at, newton, duals)
+        for i in range(n):
+            step[i] += share * newton[i]
+        for i in range(n):
+            at[i] = x[i] + step[i]
+            slope[i] = gradient[i] + dot(matrix[i], step) + damping * step[i]
         cost = expand(barrier, mu, at, duals, pull, curvature)
-        change = 0.5 * float(step @ (gradient + slope)) + cost - before
+        change = 0.5 * (dot(step, gradient) + dot(step, slope)) + cost - before
         if change <= _KEPT * promised:
             break
-    return Descent(step, duals, cost, 0.5 * damping * float(step @ step) - change)
+    return True, cost, 0.5 * damping * dot(step, step) - change
