@@ -239,7 +239,7 @@ class Bordered:
             np.zeros((n, width)),
             np.empty((rows, width)),
             np.empty((rows, n)),
-            np.empty((points, 1 if scheme.explicit else 2, n * n)),
+            np.empty((1 if scheme.explicit else 2, points, n, n)),
             np.empty((points * n, width)),
             np.zeros(points + 1, dtype=np.int64),
         )

@@ -39,7 +39,7 @@ class Sweep(NamedTuple):
     spare: Array  # (n, width)
     rows: Array  # (count, width): the rows of Z
     directions: Array  # (count, n): each row's derivative by its own state
-    transitions: Array  # (points, 1 or 2, n n): A, and (I - E)^-1 for an implicit scheme
+    transitions: Array  # (1 or 2, points, n, n): A, and (I - E)^-1 for an implicit scheme
     filtered: Array  # (points n, width): [P | S] after each point's rows
     ends: Indices  # (points + 1,): how many rows precede each point
 
@@ -140,7 +140,7 @@ def _cross_step(run: Run, slack: float, at: int, batch: Batch, k: int, sweep: Sw
         carried[i, n] += batch.reached[k, i] - run.states[at + 1, i]
         for p in range(batch.by_weights.shape[2]):
             carried[i, 2 * n + 1 + p] += batch.by_weights[k, i, p]
-    if sweep.transitions.shape[1] > 1:
+    if len(sweep.transitions) > 1:
         _invert_complement(batch.by_end, k)
         _transform(carried, sweep.spare, batch.by_end, k)
 
@@ -169,11 +169,11 @@ def eliminate(
                     set_row(filtered, (at - first) * n + i, 1.0, carried, i)
             if at < len(run.steps):
                 _cross_step(run, terms.slack, at, batch, k, sweep)
-        for stage in range(transitions.shape[1] if len(filtered) else 0):
+        for stage in range(len(transitions) if len(filtered) else 0):
             source = (batch.by_end if stage else batch.by_start).reshape(-1)
-            for k in range(count):
-                for j in range(n * n):
-                    transitions[begin - first + k, stage, j] = source[k * n * n + j]
+            kept = transitions[stage, begin - first :].reshape(-1)
+            for j in range(count * n * n):
+                kept[j] = source[j]
     return row
 
 
@@ -187,13 +187,13 @@ def substitute(sweep: Sweep, costate: Array, moves: Array, costates: Array) -> N
     n = len(costate)
     now, later = costate.copy(), np.empty(n)
     for k in range(len(moves) - 1, -1, -1):
-        for stage in range(transitions.shape[1] - 1 if k < len(costates) else -1, -1, -1):
+        for stage in range(len(transitions) - 1 if k < len(costates) else -1, -1, -1):
             for i in range(n):
                 costates[k, i] = later[i] = now[i]
                 now[i] = 0.0
             for i in range(n):
                 for j in range(n):
-                    now[j] += transitions[k, stage, i * n + j] * later[i]
+                    now[j] += transitions[stage, k, i, j] * later[i]
         for i in range(n):
             total = filtered[k * n + i, n]
             for j in range(n):
