@@ -200,6 +200,14 @@ def test_the_circle_is_found_and_ipopt_cannot_improve_it():
     assert polished.objective > 0.999 * found.objective
 
 
+def test_no_iterate_that_could_reach_the_target_goes_without_a_free_run():
+    circle = Circle("S", 0.1)
+    *earlier, last = solve(circle.problem(), circle.guess(0), Settings(stop_at=GOOD)).history
+    hopeful = [row.replayed for row in earlier if row.objective < GOOD]
+    assert hopeful
+    assert np.min(hopeful) >= GOOD > last.replayed  # NaN, for no run, fails this
+
+
 def test_a_warm_start_stays_at_the_solution():
     problem, guess = small(TRAPEZOID, l1=0.1)
     cold = solve(problem, guess)

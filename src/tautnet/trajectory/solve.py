@@ -144,9 +144,7 @@ class _Search:
     def _observe(self, damping: float) -> Status | None:
         stop_at, iteration = self._settings.stop_at, len(self._history) + 1
         objective, replayed = self._loop.objective(), math.nan
-        # A free run costs at least what the defects save.
-        least = objective + self._loop.form.penalty(self._loop.at.trial)
-        if stop_at is None or least < stop_at or iteration % _REPLAY_EVERY == 0:
+        if stop_at is None or objective < stop_at or iteration % _REPLAY_EVERY == 0:
             replayed = self._judge_once().replayed
         seconds, feasibility = time.perf_counter() - self._began, self._loop.at.trial.feasibility
         self._history.append(Row(iteration, seconds, objective, replayed, feasibility, damping))
