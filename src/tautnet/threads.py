@@ -25,10 +25,11 @@ def count_jobs(jobs: int | None) -> int:
 
 
 def spread(work: Callable[[Item], Result], items: Sequence[Item], jobs: int) -> Iterator[Result]:
-    """Yield ``work(item)`` for each item in order, computed on up to ``jobs`` threads."""
-    if min(jobs, len(items)) <= 1:
-        yield from map(work, items)
-        return
+    """``work(item)`` for each item in order, computed on up to ``jobs`` threads."""
+    return map(work, items) if min(jobs, len(items)) <= 1 else _threaded(work, items, jobs)
+
+
+def _threaded(work: Callable[[Item], Result], items: Sequence[Item], jobs: int) -> Iterator[Result]:
     with ThreadPoolExecutor(jobs) as pool:
         yield from pool.map(work, items)
 

@@ -28,60 +28,29 @@ sound for any Q: with Q = 0 it is the nested formulation's. A long segment is cu
 swept from P = 0 with its first state as an unknown, and ``joining`` then eliminates those states.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import islice, pairwise
-from typing import NamedTuple, TypeVar
+from functools import reduce
+from itertools import accumulate, islice, pairwise
+from typing import TypeVar
 
 import numpy as np
 
 from tautnet.arrays import Array
-from tautnet.networks.maps import without_weights
 from tautnet.threads import spread
-from tautnet.trajectory.elimination import Sweep, Terms, eliminate, measure, substitute
+from tautnet.trajectory.boxes import boxed
+from tautnet.trajectory.elimination import Terms
 from tautnet.trajectory.joining import Joint, Stretch, join, solve_small
-from tautnet.trajectory.lanes import padded
 from tautnet.trajectory.problem import Problem
-from tautnet.trajectory.sensitivities import Run, pack
-from tautnet.trajectory.stepping import Batch, new_batch
+from tautnet.trajectory.sensitivities import pack
+from tautnet.trajectory.sweeper import Ends, Layout, Measures, Piece, Sweeper
 
 Result = TypeVar("Result")
 
 # Grid points in a piece. It is fixed, so that the sums do not depend on the number of threads.
 _PIECE = 8192
-# Numbers of Z handed to BLAS at once: enough for its full speed, yet still in cache.
-_NUMBERS = 65536
-# Dependence on a first state decays without end, and denormal arithmetic is slow.
-_NEGLIGIBLE = 1e-100
 
-
-class Measures(NamedTuple):
-    """The sum of squared errors; over the defects c, the sums of ``|c|^2 / h`` and of ``|c|^2``."""
-
-    misfit: float
-    roughness: float
-    squares: float
-    largest_defect: float
-
-
-class _Piece(NamedTuple):
-    """Grid points ``first`` to ``last`` of the segment that has ``span`` in the stacked arrays."""
-
-    number: int
-    template: Run
-    span: slice
-    first: int
-    last: int
-
-
-class _Layout(NamedTuple):
-    """How many of the rate's and the output's weights a sweep carries; whether it keeps a trail."""
-
-    rate: int = 0
-    output: int = 0
-    trail: bool = False
-
-
-_STATES_ONLY, _WITH_TRAIL = _Layout(), _Layout(trail=True)
+_STATES_ONLY, _WITH_TRAIL = Layout(), Layout(trail=True)
 
 
 class Bordered:
@@ -92,33 +61,25 @@ class Bordered:
         self.start_damping = 0.0  # what moving a free start by one costs
         network = problem.network
         self._n = n = network.states
-        self._rate_size = network.rate.size
-        self._shapes = [(without_weights(m.shape), m.shape) for m in (network.rate, network.output)]
-        edges = np.cumsum([0, *map(len, problem.segments)]).tolist()
+        edges = accumulate(map(len, problem.segments), initial=0)
         self.spans = [slice(*pair) for pair in pairwise(edges)]
-        self._pieces: list[_Piece] = []
+        self._pieces: list[Piece] = []
         for segment, span in zip(problem.segments, self.spans, strict=True):
-            template = pack(problem, segment, np.empty(0), np.empty(0))
+            template = boxed(pack(problem, segment, np.empty(network.size), np.empty((0, n))))
             for first in range(0, len(segment), _PIECE):
                 last = min(first + _PIECE, len(segment))
-                self._pieces.append(_Piece(len(self._pieces), template, span, first, last))
-        rate, output = (
-            np.flatnonzero(part) for part in np.split(problem.trained, [network.rate.size])
-        )
-        self._layout = _Layout(int(rate.max(initial=-1)) + 1, int(output.max(initial=-1)) + 1)
+                self._pieces.append(Piece(len(self._pieces), template, span, first, last))
+        trained, size = problem.trained, network.rate.size
+        rate, output = np.flatnonzero(trained[:size]), np.flatnonzero(trained[size:])
+        self._layout = Layout(int(rate.max(initial=-1)) + 1, int(output.max(initial=-1)) + 1)
         self._kept = np.concatenate([[0], n + 1 + rate, n + 1 + self._layout.rate + output])
-        self._rooms: dict[_Layout, list[tuple[Batch, Sweep]]] = {}
+        self._idle: dict[Layout, list[Sweeper]] = defaultdict(list)
         self._joined = problem.periodic or len(self._pieces) > len(self.spans)
-        self._no_costate = np.zeros(n)
+        self._given_start = Ends(np.zeros((n, n + 1)), np.zeros(n))
 
     def measure(self, weights: Array, states: Array) -> Measures:
         """How well these states fit the targets and the scheme."""
-
-        def work(piece: _Piece, batch: Batch, _: Sweep) -> tuple[float, float, float, float]:
-            return measure(self._run(piece, weights, states), piece.first, piece.last, batch)
-
-        misfit, roughness, squares, largest = zip(*self._each(work, _WITH_TRAIL), strict=True)
-        return Measures(sum(misfit), sum(roughness), sum(squares), max(largest))
+        return reduce(_together, self._each(_WITH_TRAIL, Sweeper.measure, weights, states))
 
     def reduce(self, weights: Array, states: Array, terms: Terms) -> Array:
         """G such that the model, minimised over all states, is ``[1; dw]' G [1; dw]``."""
@@ -135,36 +96,28 @@ class Bordered:
         A costate is minus half the multiplier of that step's defect.
         """
         moves, costates = np.empty(states.shape), np.zeros(states.shape)
-        ends = self._ends(weights, states, terms) if self._joined else []
-
-        def work(piece: _Piece, batch: Batch, sweep: Sweep) -> None:
-            number, _, span, first, last = piece
-            sweep.carried.fill(0.0)
-            costate = self._no_costate
-            if ends:
-                sweep.carried[:, self._n], costate = ends[number]
-            elif self._problem.free_start:
-                self._release(sweep.carried, states[span.start])
-            run = self._run(piece, weights, states)
-            eliminate(run, self._own(terms, span), first, last, batch, sweep, 0)
-            first, last = span.start + first, span.start + last
-            substitute(
-                sweep, costate, moves[first:last], costates[first : min(last, span.stop - 1)]
-            )
-
-        list(self._each(work, _WITH_TRAIL))
+        if self._joined:
+            ends = self._ends(weights, states, terms)
+        elif self._problem.free_start:
+            ends = [self._released(states[span.start]) for span in self.spans]
+        else:
+            ends = [self._given_start] * len(self.spans)
+        list(self._each(_WITH_TRAIL, Sweeper.smooth, weights, states, terms, ends, moves, costates))
         for span in self.spans if self._problem.periodic else ():
             moves[span.stop - 1] = moves[span.start]
         return moves, costates
 
-    def _release(self, carried: Array, start: Array) -> None:
-        """Begin a sweep with the start's prior and damping as P and S, which spares ``_ends``."""
-        mean, precision = self._problem.start_prior
-        variance = 1 / (precision + self.start_damping)
-        np.fill_diagonal(carried, variance)
-        carried[:, self._n] = variance * precision * (mean - start)
+    def _released(self, start: Array) -> Ends:
+        """A free start's prior and damping as P and S, which spares ``_ends`` its own sweep."""
+        (mean, precision), opening = self._problem.start_prior, np.eye(self._n, self._n + 1)
+        opening[:, -1] = precision * (mean - start)
+        return Ends((opening.T / (precision + self.start_damping)).T, self._given_start.costate)
 
-    def _ends(self, weights: Array, states: Array, terms: Terms) -> list[tuple[Array, Array]]:
+    def _moved(self, move: Array, costate: Array) -> Ends:
+        """The ends of a piece whose first state's move is known."""
+        return Ends(np.column_stack([np.zeros((self._n, self._n)), move]), costate)
+
+    def _ends(self, weights: Array, states: Array, terms: Terms) -> list[Ends]:
         """For each piece, the move of its first state and the costate at its end."""
         ends = []
         for gram, whole, joints in self._segments(weights, states, terms, _STATES_ONLY):
@@ -176,21 +129,16 @@ class Bordered:
             later = []
             for joint in reversed(joints):
                 move, earlier = joint.resolve(z, costate)
-                later.append((move, costate))
+                later.append(self._moved(move, costate))
                 costate = earlier
-            ends += [(z[1:], costate), *reversed(later)]
+            ends += [self._moved(z[1:], costate), *reversed(later)]
         return ends
 
     def _segments(
-        self, weights: Array, states: Array, terms: Terms, layout: _Layout
+        self, weights: Array, states: Array, terms: Terms, layout: Layout
     ) -> Iterator[tuple[Array, Stretch, list[Joint]]]:
         """Each segment's Z'Z with its two ends' terms, its pieces joined, and their joints."""
-
-        def work(piece: _Piece, batch: Batch, sweep: Sweep) -> Stretch:
-            run, own = self._run(piece, weights, states, layout), self._own(terms, piece.span)
-            return _stretch(run, own, piece, batch, sweep, layout)
-
-        stretches = self._each(work, layout)
+        stretches = self._each(layout, Sweeper.stretch, weights, states, terms)
         for span in self.spans:
             whole, joints = next(stretches), []
             for stretch in islice(stretches, (span.stop - span.start - 1) // _PIECE):
@@ -212,66 +160,23 @@ class Bordered:
         return gram
 
     def _each(
-        self, work: Callable[[_Piece, Batch, Sweep], Result], layout: _Layout
+        self, layout: Layout, work: Callable[..., Result], *given: object
     ) -> Iterator[Result]:
-        """Do the work on every piece, in a room that no other thread is using."""
-        rooms = self._rooms.setdefault(layout, [])
+        """Call a method of ``Sweeper`` on every piece, with one that no other thread is using."""
+        idle = self._idle[layout]
 
-        def in_a_room(piece: _Piece) -> Result:
+        def on(piece: Piece) -> Result:
             try:
-                room = rooms.pop()
+                sweeper = idle.pop()
             except IndexError:
-                room = self._new_room(layout)
-            result = work(piece, *room)
-            rooms.append(room)
+                longest = max(each.last - each.first for each in self._pieces)
+                sweeper = Sweeper(self._problem, layout, longest)
+            result = work(sweeper, piece, *given)
+            idle.append(sweeper)
             return result
 
-        return spread(in_a_room, self._pieces, self._jobs)
-
-    def _new_room(self, layout: _Layout) -> tuple[Batch, Sweep]:
-        network, scheme, n = self._problem.network, self._problem.scheme, self._n
-        width = padded(n + 1 if layout.trail else 2 * n + 1 + layout.rate + layout.output)
-        longest, each = max(piece.last - piece.first for piece in self._pieces), n + network.outputs
-        points = longest * layout.trail
-        rows = each * (points or min(longest, max(_NUMBERS // (width * network.outputs), 64)))
-        sweep = Sweep(
-            np.zeros((n, width)),
-            np.zeros((n, width)),
-            np.empty((rows, width)),
-            np.empty((rows, n)),
-            np.empty((1 if scheme.explicit else 2, points, n, n)),
-            np.empty((points * n, width)),
-            np.zeros(points + 1, dtype=np.int64),
-        )
-        return new_batch(network, scheme, layout.rate), sweep
-
-    def _run(
-        self, piece: _Piece, weights: Array, states: Array, layout: _Layout = _STATES_ONLY
-    ) -> Run:
-        rate, output = self._shapes[0][layout.rate > 0], self._shapes[1][layout.output > 0]
-        size, given = self._rate_size, piece.template[4:-1]
-        return Run(rate, weights[:size], output, weights[size:], *given, states[piece.span])
-
-    @staticmethod
-    def _own(terms: Terms, span: slice) -> Terms:
-        slack, stiffness, offset = terms
-        return Terms(slack, stiffness[span], offset[span]) if len(offset) else terms
+        return spread(on, self._pieces, self._jobs)
 
 
-def _stretch(
-    run: Run, terms: Terms, piece: _Piece, batch: Batch, sweep: Sweep, layout: _Layout
-) -> Stretch:
-    """Eliminate a piece's states, all but the first."""
-    carried, rows, n = sweep.carried, sweep.rows, len(sweep.carried)
-    carried.fill(0.0)
-    carried.ravel()[n + 1 :: carried.shape[1] + 1] = 1.0
-    columns = slice(n, 2 * n + 1 + layout.rate + layout.output)
-    points, gram = len(rows) // (n + run.targets.shape[1]), None
-    for first in range(piece.first, piece.last, points):
-        last = min(first + points, piece.last)
-        block = rows[: eliminate(run, terms, first, last, batch, sweep, layout.output), columns]
-        gram = block.T @ block if gram is None else gram + block.T @ block
-        if last < piece.last:
-            carried[np.abs(carried) < _NEGLIGIBLE] = 0.0
-    ending = carried.copy()
-    return Stretch(np.asarray(gram), ending[:, :n], ending[:, columns])
+def _together(a: Measures, b: Measures) -> Measures:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2], max(a[3], b[3])

@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tautnet.arrays import Array, Indices
-from tautnet.compiled import kernel
+from tautnet.compiled import inlined, kernel
 from tautnet.networks.maps import SCRATCH, VALUE, call
+from tautnet.trajectory.boxes import Box
 from tautnet.trajectory.lanes import add_row, row_routine, set_row
+from tautnet.trajectory.problem import squared_error
 from tautnet.trajectory.sensitivities import Run, linearize_run
 from tautnet.trajectory.stepping import Batch, reach
 
@@ -42,6 +44,24 @@ class Sweep(NamedTuple):
     transitions: Array  # (1 or 2, points, n, n): A, and (I - E)^-1 for an implicit scheme
     filtered: Array  # (points n, width): [P | S] after each point's rows
     ends: Indices  # (points + 1,): how many rows precede each point
+
+
+class Room(NamedTuple):
+    """What one thread needs for sweeps of one width."""
+
+    rate: Indices  # the maps' shapes, without the weights that the sweep does not carry
+    output: Indices
+    output_width: int  # how many of the output's weights it carries
+    batch: Batch
+    sweep: Sweep
+
+
+@inlined
+def _unpack(template: Box[Run], weights: Array, states: Array, room: Room) -> Run:
+    """A segment's run at these weights and states."""
+    given = template.value
+    size = len(given.rate_weights)
+    return Run(room.rate, weights[:size], room.output, weights[size:], *given[4:-1], states)
 
 
 @row_routine
@@ -147,14 +167,20 @@ def _cross_step(run: Run, slack: float, at: int, batch: Batch, k: int, sweep: Sw
 
 @kernel
 def eliminate(
-    run: Run, terms: Terms, first: int, last: int, batch: Batch, sweep: Sweep, output_width: int
+    template: Box[Run],
+    weights: Array,
+    states: Array,
+    terms: Terms,
+    first: int,
+    last: int,
+    room: Box[Room],
 ) -> int:
     """Carry a sweep over grid points ``first`` to ``last``. Returns the number of rows written."""
+    run = _unpack(template, weights, states, room.value)
+    _, _, output_width, batch, sweep = room.value
     carried, _, _, _, transitions, filtered, ends = sweep
-    n, row = (
-        len(carried),
-        first - first,
-    )  # not the literal 0, for which the routines would compile again
+    n = len(carried)
+    row = first - first  # not the literal 0, for which the routines would compile again
     for begin in range(first, last, len(batch.reached)):
         count = min(len(batch.reached), last - begin)
         y, by_state, by_weights = linearize_run(run, begin, count, batch)
@@ -178,12 +204,12 @@ def eliminate(
 
 
 @kernel
-def substitute(sweep: Sweep, costate: Array, moves: Array, costates: Array) -> None:
+def substitute(room: Box[Room], costate: Array, moves: Array, costates: Array) -> None:
     """Follow a trail backwards, writing each state's move and each leaving step's costate.
 
     ``costate`` is half the gradient of all later terms by the last state that the sweep reached.
     """
-    _, _, rows, directions, transitions, filtered, ends = sweep
+    _, _, rows, directions, transitions, filtered, ends = room.value.sweep
     n = len(costate)
     now, later = costate.copy(), np.empty(n)
     for k in range(len(moves) - 1, -1, -1):
@@ -208,9 +234,12 @@ def substitute(sweep: Sweep, costate: Array, moves: Array, costates: Array) -> N
 
 
 @kernel
-def measure(run: Run, first: int, last: int, batch: Batch) -> tuple[float, float, float, float]:
+def measure(
+    template: Box[Run], weights: Array, states: Array, first: int, last: int, room: Box[Room]
+) -> tuple[float, float, float, float]:
     """Sum the squared errors, the defects' ``|c|^2 / h`` and ``|c|^2``, and find the largest."""
-    states, steps, reached, output = run.states, run.steps, batch.reached, run.output
+    run, batch = _unpack(template, weights, states, room.value), room.value.batch
+    steps, reached, output = run.steps, batch.reached, run.output
     n, emphasis, targets = states.shape[1], run.emphasis, run.targets
     y, scratch = (
         np.empty((len(reached), targets.shape[1])),
@@ -224,9 +253,7 @@ def measure(run: Run, first: int, last: int, batch: Batch) -> tuple[float, float
               leaving, batch, np.int64(VALUE))  # fmt: skip
         x, u = states[begin:], run.inputs[begin:]
         call(output[VALUE], output, run.output_weights, count, x, u, y, y, y, scratch)
-        for k in range(count):
-            for r in range(y.shape[1]):
-                misfit += (emphasis[begin + k, r] * (y[k, r] - targets[begin + k, r])) ** 2
+        misfit += squared_error(y[:count], targets[begin:], emphasis[begin:])
         for k in range(leaving):
             total = 0.0
             for i in range(n):

@@ -5,12 +5,14 @@ Over the weights w and the states x, subject to every step of the scheme, minimi
     sum (emphasis * (output(x, u) - target))^2  +  sum decay * w^2  +  sum l1 * |w|
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
+from tautnet.compiled import kernel
 from tautnet.networks.maps import Network, evaluate
 from tautnet.trajectory import stepping
 from tautnet.trajectory.schemes import RK4, Scheme
@@ -118,8 +120,8 @@ class Problem:
     def penalty(self, point: "Point") -> float:
         """The part of the objective that needs no run."""
         (mean, precision), weights = self.start_prior, point.weights
-        on_weights = (self.decay * weights) @ weights + (self.l1 * np.abs(weights)).sum()
-        return float(on_weights + (precision * (point.starts - mean) ** 2).sum())
+        factors, gaps = self.decay * weights + np.copysign(self.l1, weights), point.starts - mean
+        return float(factors @ weights + np.vdot(precision * gaps, gaps))
 
 
 @dataclass(frozen=True)
@@ -152,15 +154,23 @@ def free_run(
     return states, evaluate(network.output, output, states, segment.inputs)
 
 
+@kernel
+def squared_error(outputs: Array, targets: Array, emphasis: Array) -> float:
+    """The objective's first sum, over as many rows as ``outputs`` has."""
+    total = 0.0
+    for k in range(len(outputs)):
+        for r in range(outputs.shape[1]):
+            total += (emphasis[k, r] * (outputs[k, r] - targets[k, r])) ** 2
+    return total
+
+
 def replay(problem: Problem, point: Point) -> Replay:
     """Run freely from the weights and initial states alone. A diverging run scores infinity."""
     problem = problem.explicit()
     states, outputs, objective = [], [], problem.penalty(point)
     for segment, start in zip(problem.segments, point.starts, strict=True):
         x, y = free_run(problem.network, problem.scheme, point.weights, segment, start)
-        with np.errstate(over="ignore", invalid="ignore"):
-            errors = segment.emphasis * (y - segment.targets)
-            objective += float(np.einsum("ij,ij->", errors, errors))
+        objective += squared_error(y, segment.targets, segment.emphasis)
         states.append(x)
         outputs.append(y)
-    return Replay(states, outputs, objective if np.isfinite(objective) else np.inf)
+    return Replay(states, outputs, objective if math.isfinite(objective) else math.inf)

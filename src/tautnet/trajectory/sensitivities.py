@@ -11,7 +11,7 @@ from tautnet.arrays import Array, Indices
 from tautnet.compiled import kernel
 from tautnet.networks.maps import SCRATCH, SIZE, VALUE, call, differentiate_into
 from tautnet.trajectory import stepping
-from tautnet.trajectory.problem import Problem, Segment
+from tautnet.trajectory.problem import Problem, Segment, squared_error
 from tautnet.trajectory.stepping import Batch, linearize, new_batch
 
 # Rows of the Jacobian handed to BLAS at once: enough for its full speed, yet still in cache.
@@ -58,15 +58,13 @@ def pack(problem: Problem, segment: Segment, weights: Array, states: Array) -> R
 def misfits(run: Run, starts: Array) -> Array:
     """The squared error of a free run from each of many starts. It overwrites ``run.states``."""
     x, y, output = run.states, np.empty_like(run.targets), run.output
-    costs, scratch = np.zeros(len(starts)), np.empty(len(x) * output[SCRATCH])
+    costs, scratch = np.empty(len(starts)), np.empty(len(x) * output[SCRATCH])
     for s in range(len(starts)):
         for i in range(x.shape[1]):
             x[0, i] = starts[s, i]
         stepping.run(run.rate, run.rate_weights, run.table, run.steps, run.stage_inputs, x)
         call(output[VALUE], output, run.output_weights, len(x), x, run.inputs, y, y, y, scratch)
-        for k in range(len(x)):
-            for r in range(y.shape[1]):
-                costs[s] += (run.emphasis[k, r] * (y[k, r] - run.targets[k, r])) ** 2
+        costs[s] = squared_error(y, run.targets, run.emphasis)
     return costs
 
 

@@ -80,7 +80,7 @@ class Simultaneous:
         self._slack = self._first_slack * (_WARM if warm else 1.0)
         self._restraints = Restraints(problem, spans)
         states = self._restraints.admit(np.concatenate(guess.states, dtype=np.float64), warm)
-        objective = self._bordered.measure(guess.weights, states).misfit
+        objective, *_ = self._bordered.measure(guess.weights, states)
         duals = self._restraints.begin(states, objective * (_WARM_SHARE if warm else _COLD_SHARE))
         self.start = self._path(guess.weights, states, duals)
         self.damp(0.0)
