@@ -148,6 +148,16 @@ def test_refinement_goes_on_until_dop853_agrees(scheme, solver):
     np.testing.assert_allclose(fit.rmse, error, atol=2e-5)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("scheme", ["trapezoid", "hermite-simpson"])
+def test_the_defects_left_by_an_early_stop_do_not_refine_the_grid(scheme):
+    fit = track(scheme=scheme, step=0.05, tolerance=1e-4, stop_at=1e-3)
+    assert fit.status.reason == "target_reached"
+    assert fit.model.step == 0.05
+    t = np.arange(100, 165) * 0.05
+    assert 0.05 * np.sum((exact(fit.model.weights, t) - circle(t)) ** 2) < 1e-3
+
+
 def test_an_input_function_is_read_between_the_grid_points():
     def drive(t):
         return np.outer(np.sin(6 * t), np.eye(5)[1])

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from tautnet.arrays import Array
+from tautnet.optimize.status import Reason
 from tautnet.tracking.path import Path
 from tautnet.trajectory.accuracy import reference_run
 from tautnet.trajectory.problem import Problem, Replay, replay
@@ -51,9 +52,12 @@ class Level:
         return float(np.where(np.isnan(gaps), np.inf, gaps).max())
 
     def departure(self) -> float:
-        """The gap of the trajectory that training saw: the free run, or the collocated states."""
-        if self.problem.scheme.explicit:
-            return self.gap(replay(self.problem, self.solution.point).outputs[0])
+        """The gap of the trajectory that training saw: the free run, or the collocated states.
+
+        A stop at ``stop_at`` rests on a free run, and leaves defects that no finer grid removes.
+        """
+        if self.problem.scheme.explicit or self.solution.status.reason is Reason.TARGET_REACHED:
+            return self.gap(replay(self.problem.explicit(), self.solution.point).outputs[0])
         return self.gap(self.solution.states[0][:, self.path.outputs])
 
     def run(self) -> tuple[int, Replay]:
