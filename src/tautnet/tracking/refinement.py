@@ -57,7 +57,7 @@ class Level:
         A stop at ``stop_at`` rests on a free run, and leaves defects that no finer grid removes.
         """
         if self.problem.scheme.explicit or self.solution.status.reason is Reason.TARGET_REACHED:
-            return self.gap(replay(self.problem.explicit(), self.solution.point).outputs[0])
+            return self.gap(replay(self.problem, self.solution.point).outputs[0])
         return self.gap(self.solution.states[0][:, self.path.outputs])
 
     def run(self) -> tuple[int, Replay]:
