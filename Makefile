@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint docs clean
+.PHONY: demo test lint docs
 
 demo: $(VENV)/.installed
 	$(BIN)/tautnet demo
@@ -18,10 +18,6 @@ lint: $(VENV)/.installed-dev
 
 docs: $(VENV)/.installed-dev
 	$(BIN)/mkdocs build --strict
-
-# Compiled kernels are cached in __pycache__.
-clean:
-	find src -name __pycache__ -prune -exec rm -r {} +
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

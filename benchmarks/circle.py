@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import tautnet
-from tautnet.tracking.path import describe_path
+from tautnet.tracking.paths.path import describe_path
 from tautnet.trajectory.schemes import EULER
 
 NETWORK = tautnet.CTRNN(neurons=5, outputs=[3, 4], bias=[1, 0, 0, 0, 0])
@@ -40,7 +40,7 @@ class Circle:
 
     def ipopt(self, **settings):
         """Ipopt, set up for this case. Keep it for all starts."""
-        from tautnet.trajectory.ipopt import Ipopt
+        from tautnet.trajectory.ipopt.solver import Ipopt
 
         return Ipopt(self.problem(bounded=True), self.guess(0).weights, **settings)
 

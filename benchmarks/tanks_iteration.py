@@ -13,7 +13,7 @@ from benchmarks.common import data_folder, print_table
 from tautnet.networks.maps import Layer
 from tautnet.networks.state_space import layer_weights, state_space_network
 from tautnet.trajectory.grid import sampled_segment
-from tautnet.trajectory.ipopt import Ipopt
+from tautnet.trajectory.ipopt.solver import Ipopt
 from tautnet.trajectory.problem import Problem, free_run
 from tautnet.trajectory.schemes import EULER
 from tautnet.trajectory.solve import Guess, Settings, solve

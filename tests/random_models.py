@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tautnet.models.member import Member
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.signals import Channels, Signals
+from tautnet.models.trained import TrainedNetwork
 from tautnet.networks.ctrnn import ctrnn_network
 from tautnet.networks.state_space import state_space_network
 from tautnet.trajectory.grid import Timing
@@ -21,7 +21,7 @@ def random_member(network, seed=0, delays=None):
     if hasattr(network.rate, "hidden"):
         network.rate.layer(network.split(weights)[0]).linear[:, :n] -= np.eye(n)
     states = rng.normal(size=(40, n))
-    member = Member.trained(network, weights, 0.3, states, np.full(network.outputs, 1e-4))
+    member = TrainedNetwork.trained(network, weights, 0.3, states, np.full(network.outputs, 1e-4))
     if delays is None:
         return member
     return replace(member, delays=np.array(delays), earlier_input=rng.normal(size=len(delays)))

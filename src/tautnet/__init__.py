@@ -11,13 +11,12 @@ from tautnet.errors import InputError, TautnetWarning, TrainingError
 
 if TYPE_CHECKING:
     from tautnet import optimize
-    from tautnet.data.reading import read_record
     from tautnet.data.record import Record
     from tautnet.estimators.mlp import MLPClassifier, MLPRegressor
     from tautnet.export.c_files import to_c
     from tautnet.export.casadi_function import to_casadi
     from tautnet.export.control_system import to_control
-    from tautnet.export.equations import to_equations
+    from tautnet.export.equation_text import to_equations
     from tautnet.export.onnx_file import to_onnx
     from tautnet.export.operating_point import Linearization, equilibrium, initial_state, linearize
     from tautnet.identify.conclusion import RecordFit
@@ -29,11 +28,12 @@ if TYPE_CHECKING:
     from tautnet.models.table import TableModel
     from tautnet.networks.ctrnn import CTRNN
     from tautnet.networks.state_space import StateSpace
+    from tautnet.readers.reading import read_record
     from tautnet.report.page import write_report
     from tautnet.report.plots import plot
-    from tautnet.tracking.oscillator import oscillator
-    from tautnet.tracking.result import TrackFit
-    from tautnet.tracking.track import track
+    from tautnet.tracking.oscillators.oscillator import oscillator
+    from tautnet.tracking.paths.result import TrackFit
+    from tautnet.tracking.paths.track import track
 
 __version__ = "0.1.0"
 
@@ -45,18 +45,18 @@ _HOMES = {
     "fit": "identify.fitting",
     "RecordFit": "identify.conclusion",
     "Score": "models.scores",
-    "track": "tracking.track",
-    "TrackFit": "tracking.result",
-    "oscillator": "tracking.oscillator",
+    "track": "tracking.paths.track",
+    "TrackFit": "tracking.paths.result",
+    "oscillator": "tracking.oscillators.oscillator",
     "Record": "data.record",
-    "read_record": "data.reading",
+    "read_record": "readers.reading",
     "load": "models.loading",
     "MLPRegressor": "estimators.mlp",
     "MLPClassifier": "estimators.mlp",
     "TableModel": "models.table",
     "to_c": "export.c_files",
     "to_onnx": "export.onnx_file",
-    "to_equations": "export.equations",
+    "to_equations": "export.equation_text",
     "to_casadi": "export.casadi_function",
     "to_control": "export.control_system",
     "initial_state": "export.operating_point",

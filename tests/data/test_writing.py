@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tautnet import InputError
-from tautnet.data.reading import read_table
 from tautnet.data.writing import atomic_output, check_output, write_csv
+from tautnet.readers.reading import read_table
 
 
 def test_numbers_come_back_exactly(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tautnet
-from tautnet.models.member import combine
+from tautnet.models.trained import combine
 from tests.exported import AWKWARD, pulses, random_table_model, table_rows
 from tests.random_models import STEP, random_model
 

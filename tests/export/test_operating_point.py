@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tautnet
-from tautnet.models.member import Member
+from tautnet.models.trained import TrainedNetwork
 from tautnet.networks.maps import Layer
 from tautnet.networks.state_space import layer_weights, state_space_network
 from tautnet.trajectory.grid import Timing
@@ -19,7 +19,7 @@ def one_state_model(leak, feedback):
     output = Layer(np.eye(1, 3), np.empty((0, 3)), np.empty((1, 0)))
     states = np.linspace(-1.5, 2.5, 9)[:, None]
     network = state_space_network(1, 1, 1, hidden=1)
-    member = Member.trained(network, layer_weights(rate, output), 1.0, states, np.ones(1))
+    member = TrainedNetwork.trained(network, layer_weights(rate, output), 1.0, states, np.ones(1))
     return model_of([member], Timing("euler", STEP), ["u"], ["y"])
 
 

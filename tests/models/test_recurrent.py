@@ -7,8 +7,8 @@ from scipy import signal, stats
 
 import tautnet
 from tautnet import InputError, Record, TautnetWarning, TrainingError
-from tautnet.models.member import combine
 from tautnet.models.scores import score_outputs
+from tautnet.models.trained import combine
 from tests.random_models import KINDS, STEP, random_model
 
 

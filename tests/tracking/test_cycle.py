@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tautnet import Record, TautnetWarning
-from tautnet.tracking.cycle import fold, sample_times, usual_step
+from tautnet.tracking.oscillators.cycle import fold, sample_times, usual_step
 
 
 @pytest.mark.filterwarnings("ignore:the last row repeats")

@@ -2,10 +2,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from tautnet.tracking.cycle import LAP
-from tautnet.tracking.lap import Lap
-from tautnet.tracking.neurons import add_listener, cascade, core
-from tautnet.tracking.orbit import Orbit, close, even_laps, floquet_multipliers, recovers
+from tautnet.tracking.oscillators.cycle import LAP
+from tautnet.tracking.oscillators.lap import Lap
+from tautnet.tracking.oscillators.neurons import add_listener, cascade, core
+from tautnet.tracking.oscillators.orbit import (
+    Orbit,
+    close,
+    even_laps,
+    floquet_multipliers,
+    recovers,
+)
 
 PHASES = np.linspace(0, LAP, 129)[:, None]
 SEGMENT = replace(even_laps(128, 1), targets=np.sin(2 * PHASES), emphasis=(PHASES < LAP) / 11.0)

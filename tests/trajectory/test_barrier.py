@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
-from tautnet.trajectory.barrier import Barrier, descend
-from tautnet.trajectory.dense import solve_definite
+from tautnet.compiled.dense import solve_definite
+from tautnet.trajectory.simultaneous.barrier import Barrier, descend
 
 
 def random_model(rng, size):

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tautnet.trajectory import bordered
-from tautnet.trajectory.bordered import Bordered
-from tautnet.trajectory.elimination import Terms
-from tautnet.trajectory.nested import Nested
+from tautnet.trajectory.nested.shooting import Nested
 from tautnet.trajectory.problem import replay
 from tautnet.trajectory.schemes import EULER, SCHEMES
+from tautnet.trajectory.simultaneous import bordered
+from tautnet.trajectory.simultaneous.bordered import Bordered
+from tautnet.trajectory.simultaneous.elimination import Terms
 from tests.numerics import NETWORKS, central_differences, random_problem
 from tests.transcription import Transcription
 

@@ -1,8 +1,8 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from tautnet.trajectory.geodesic import Accelerated
-from tautnet.trajectory.nested import Nested
+from tautnet.trajectory.nested.geodesic import Accelerated
+from tautnet.trajectory.nested.shooting import Nested
 from tautnet.trajectory.schemes import EULER
 from tests.numerics import NETWORKS, central_differences, random_problem
 

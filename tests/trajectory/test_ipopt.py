@@ -9,12 +9,12 @@ pytest.importorskip("casadi")
 from benchmarks.circle import Circle
 from tautnet.networks.ctrnn import ctrnn_network
 from tautnet.networks.state_space import state_space_network
-from tautnet.trajectory import ipopt
 from tautnet.trajectory.grid import sampled_segment
-from tautnet.trajectory.ipopt import Ipopt
-from tautnet.trajectory.nested import Nested
+from tautnet.trajectory.ipopt import solver as ipopt
+from tautnet.trajectory.ipopt.program import Program, casadi
+from tautnet.trajectory.ipopt.solver import Ipopt
+from tautnet.trajectory.nested.shooting import Nested
 from tautnet.trajectory.problem import Problem, replay
-from tautnet.trajectory.program import Program, casadi
 from tautnet.trajectory.schemes import RK4, SCHEMES
 from tautnet.trajectory.solution import Guess
 from tautnet.trajectory.stepping import linearize, new_batch

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tautnet.trajectory.nested import Nested
+from tautnet.trajectory.nested.shooting import Nested
 from tautnet.trajectory.problem import Point, replay
 from tautnet.trajectory.schemes import EULER, RK4
 from tautnet.trajectory.sensitivities import misfits, pack

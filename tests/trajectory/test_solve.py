@@ -10,11 +10,11 @@ from tautnet import InputError
 from tautnet.networks.maps import Layer
 from tautnet.networks.state_space import layer_weights, state_space_network
 from tautnet.optimize.status import Reason, Status
-from tautnet.trajectory import restraints
 from tautnet.trajectory import solve as solver
 from tautnet.trajectory.grid import sampled_segment
 from tautnet.trajectory.problem import Point, Problem, free_run, replay
 from tautnet.trajectory.schemes import EULER, HERMITE_SIMPSON, RK4, SCHEMES, TRAPEZOID
+from tautnet.trajectory.simultaneous import restraints
 from tautnet.trajectory.solve import Guess, Settings, solve
 from tests.numerics import NETWORKS, central_differences, random_problem
 from tests.transcription import Transcription

@@ -16,7 +16,7 @@ def inspect(file: Path, /, *, reading: Reading = AS_FOUND, json: bool = False) -
     json
         Print JSON.
     """
-    from tautnet.data.summary import summarize
+    from tautnet.readers.summary import summarize
 
     summary = summarize(file, reading)
     if json:

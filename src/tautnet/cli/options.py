@@ -9,7 +9,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from tautnet.data.options import AS_FOUND, ReadOptions
+from tautnet.readers.options import AS_FOUND, ReadOptions
 
 __all__ = ["AS_FOUND", "Reading", "split_names"]
 

@@ -54,8 +54,8 @@ def oscillator(
         Print JSON.
     """
     import tautnet
-    from tautnet.data.reading import read_signals
     from tautnet.data.writing import check_output
+    from tautnet.readers.reading import read_signals
 
     check_output(out, [file])
     record = read_signals(file, reading, split_names(outputs))

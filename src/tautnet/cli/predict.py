@@ -35,10 +35,10 @@ def predict(
         Add a column p_CLASS for each of a classifier's classes.
     """
     from tautnet.cli.console import tell
-    from tautnet.data.reading import read_table
     from tautnet.data.writing import check_output, write_csv
     from tautnet.models.loading import load
     from tautnet.models.table import TableModel
+    from tautnet.readers.reading import read_table
 
     check_output(out, [model, file])
     trained = load(model)

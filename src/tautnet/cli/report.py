@@ -34,8 +34,8 @@ def report(
     """
     import tautnet
     from tautnet.cli.running import read_for
-    from tautnet.data.reading import read_table
     from tautnet.data.writing import check_output
+    from tautnet.readers.reading import read_table
 
     check_output(out, [model, file])
     loaded = tautnet.load(model)

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from tautnet.data.options import ReadOptions
-from tautnet.data.reading import Run, read_run
 from tautnet.models.recurrent import RecurrentModel
+from tautnet.readers.options import ReadOptions
+from tautnet.readers.reading import Run, read_run
 
 
 def read_for(

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from tautnet.cli.console import print_json, print_table
-from tautnet.data.options import ReadOptions
-from tautnet.data.reading import read_table
 from tautnet.models.table import TableModel
 from tautnet.models.table_scores import score
+from tautnet.readers.options import ReadOptions
+from tautnet.readers.reading import read_table
 
 
 def score_table(model: TableModel, file: Path, reading: ReadOptions, as_json: bool) -> None:

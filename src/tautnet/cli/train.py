@@ -76,11 +76,11 @@ def train(
     json
         Print JSON.
     """
-    from tautnet.data.reading import read_table
     from tautnet.data.writing import check_output
     from tautnet.estimators.columns import training_rows
     from tautnet.estimators.settings import Settings
     from tautnet.estimators.training import train_table, trial_score
+    from tautnet.readers.reading import read_table
 
     given: dict[str, Any] = {"alpha": decay, "max_iter": max_iter, "restarts": restarts}
     settings = Settings(

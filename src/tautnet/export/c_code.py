@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from tautnet.arrays import Array, Indices
+from tautnet.equations.graph import Function, Node, Rules, interpret
 from tautnet.export import infix
-from tautnet.export.graph import Function, Node, Rules, interpret
 from tautnet.export.infix import Term
 
 _WIDTH = 100

@@ -3,9 +3,9 @@
 from functools import reduce
 from typing import Any
 
+from tautnet.equations.graph import Node, Rules, interpret
 from tautnet.errors import import_extra
 from tautnet.export.description import describe
-from tautnet.export.graph import Node, Rules, interpret
 
 
 def to_casadi(model: Any) -> Any:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tautnet.arrays import Array
+from tautnet.equations.numeric import evaluate
 from tautnet.errors import import_extra
 from tautnet.export.description import describe
-from tautnet.export.numeric import evaluate
 from tautnet.models.table_columns import Variable
 
 

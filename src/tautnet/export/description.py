@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tautnet import __version__
+from tautnet.equations.graph import Function
 from tautnet.errors import InputError
-from tautnet.export.graph import Function
 from tautnet.export.recurrent import Step, model_step
 from tautnet.export.table import model_row
 from tautnet.models.fit import Fit

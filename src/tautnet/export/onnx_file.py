@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from tautnet import __version__
 from tautnet.data.writing import FilePath, atomic_output
+from tautnet.equations.graph import Node, Rules, interpret
 from tautnet.errors import import_extra
 from tautnet.export.description import Description, describe
-from tautnet.export.graph import Node, Rules, interpret
 from tautnet.export.recurrent import Step
 
 # The oldest versions with every operator in float64, so that older runtimes open the file.

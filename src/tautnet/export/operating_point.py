@@ -9,12 +9,12 @@ from scipy import optimize
 
 from tautnet.arrays import Array
 from tautnet.data.record import Record
+from tautnet.equations.numeric import evaluate, jacobians
 from tautnet.errors import InputError, TrainingError, require_count
 from tautnet.export.description import as_model
-from tautnet.export.numeric import evaluate, jacobians
 from tautnet.export.recurrent import model_step
-from tautnet.models.member import Member
 from tautnet.models.recurrent import RecurrentModel
+from tautnet.models.trained import TrainedNetwork
 from tautnet.networks import maps
 
 # The largest rate that counts as rest. States and time are both scaled to about 1.
@@ -129,7 +129,7 @@ def state_from(model: RecurrentModel, starts: list[Array], earlier: Array) -> Ar
     return model_step(replace(model, _members=members)).initial
 
 
-def _rest(member: Member, u: Array, guesses: Array) -> Array:
+def _rest(member: TrainedNetwork, u: Array, guesses: Array) -> Array:
     """A zero of a member's rate: a stable one among the guesses, or else the nearest to them."""
     weights, _ = member.network.split(member.weights)
 

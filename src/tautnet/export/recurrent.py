@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tautnet.arrays import Array, Indices
-from tautnet.export import graph
-from tautnet.export.graph import Function, Node, affine, argument, constant, entrywise, join
-from tautnet.models.member import Member, trimmed
+from tautnet.equations import graph
+from tautnet.equations.graph import Function, Node, affine, argument, constant, entrywise, join
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.signals import Channels
+from tautnet.models.trained import TrainedNetwork, trimmed
 from tautnet.networks.maps import Layer
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.schemes import SCHEMES
@@ -33,7 +33,7 @@ def to_user(channels: Channels, values: Node) -> Node:
     return values * constant("y_scale", channels.scale) + constant("y_offset", channels.offset)
 
 
-def member_maps(member: Member, prefix: str = "") -> tuple[Function, Function]:
+def member_maps(member: TrainedNetwork, prefix: str = "") -> tuple[Function, Function]:
     """A member's rate and output, as functions of its states and the scaled inputs."""
     network = member.network
     arguments = argument("x", network.states), argument("v", network.inputs)
@@ -59,7 +59,7 @@ def _plus(start: Node, factors: Sequence[float], terms: Sequence[Node]) -> Node:
     return sum((float(factor) * term for factor, term in pairs if factor and term.size), start)
 
 
-def _substep(member: Member, timing: Timing, rate: Function, prefix: str) -> Function:
+def _substep(member: TrainedNetwork, timing: Timing, rate: Function, prefix: str) -> Function:
     """One step of the scheme on z = [x; v]. Over a whole sample, v moves by ``change``."""
     scheme, n = SCHEMES[timing.scheme], member.network.states
     z = argument("z", n + member.network.inputs)
@@ -110,7 +110,9 @@ class _Memory:
         return both[[line[-1] for line in lines]].named("delayed")
 
 
-def _member_output(member: Member, timing: Timing, v: Node, memory: _Memory, number: int) -> Node:
+def _member_output(
+    member: TrainedNetwork, timing: Timing, v: Node, memory: _Memory, number: int
+) -> Node:
     """A member's scaled output at this sample. ``number`` is 0 outside an ensemble."""
     prefix, whose = (f"member{number}_", f"member {number}'s") if number else ("", "the")
     rate, output = member_maps(member, prefix)

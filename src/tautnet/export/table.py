@@ -9,7 +9,16 @@ from itertools import groupby
 import numpy as np
 
 from tautnet.arrays import Array
-from tautnet.export.graph import Function, Node, affine, argument, constant, entrywise, join, middle
+from tautnet.equations.graph import (
+    Function,
+    Node,
+    affine,
+    argument,
+    constant,
+    entrywise,
+    join,
+    middle,
+)
 from tautnet.models.table import TableModel
 
 _ACTIVATIONS: dict[str, Callable[[Node], Node]] = {

@@ -11,8 +11,8 @@ from tautnet.identify.designs import Design
 from tautnet.identify.training import EXACT, Trained
 from tautnet.identify.trials import Result
 from tautnet.models.fit import Row
-from tautnet.models.member import Member
 from tautnet.models.scores import rms
+from tautnet.models.trained import TrainedNetwork
 
 # Scores are logarithms of errors. Twice the weights must buy this much: about 1% of the error.
 _SIZE_PRICE = 0.015
@@ -45,7 +45,7 @@ class Entry:
         return self.result.trained
 
     @property
-    def member(self) -> Member:
+    def member(self) -> TrainedNetwork:
         return self.trained.draft.member
 
     @cached_property

@@ -14,10 +14,10 @@ from tautnet.identify.search import Search
 from tautnet.identify.selection import choose
 from tautnet.identify.training import INTERRUPTED, OUT_OF_TIME
 from tautnet.models.fit import Fit, history_columns
-from tautnet.models.member import combine
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.scores import rms
 from tautnet.models.signals import Signals
+from tautnet.models.trained import combine
 
 # The most networks in an ensemble by default, for each fold.
 _MEMBERS = 4

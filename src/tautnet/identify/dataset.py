@@ -8,8 +8,8 @@ import numpy as np
 from tautnet.arrays import Array, Indices
 from tautnet.data.record import Record
 from tautnet.errors import InputError, warn
-from tautnet.models.member import Member
 from tautnet.models.signals import Channels, Signals
+from tautnet.models.trained import TrainedNetwork
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.problem import Segment
 
@@ -52,7 +52,7 @@ class Check:
     run: Run
     warmup: int
 
-    def errors(self, member: Member, timing: Timing) -> Array:
+    def errors(self, member: TrainedNetwork, timing: Timing) -> Array:
         """The errors of a free run after the warm-up."""
         run, late = self.run, int(member.delays.max(initial=0))
         # Until a delayed input has arrived, the outputs say nothing that the model could explain.

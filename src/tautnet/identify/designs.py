@@ -7,7 +7,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from tautnet.arrays import Array
-from tautnet.models.member import Member
+from tautnet.models.trained import TrainedNetwork
 from tautnet.networks.catalog import build_network
 from tautnet.networks.ctrnn import additive_weights
 from tautnet.networks.maps import Layer, Network
@@ -79,7 +79,7 @@ class Design:
 class Draft:
     """A network, and the initial state (runs, states) of each run that it was trained on."""
 
-    member: Member
+    member: TrainedNetwork
     starts: Array
 
 

@@ -16,7 +16,7 @@ from tautnet.identify.stability import stays_bounded
 from tautnet.identify.training import Effort, iteration_cost, train
 from tautnet.identify.trials import Result
 from tautnet.models.fit import Row
-from tautnet.models.member import Member
+from tautnet.models.trained import TrainedNetwork
 from tautnet.optimize.status import Reason
 from tautnet.trajectory.accuracy import departure
 from tautnet.trajectory.schemes import SCHEMES
@@ -86,7 +86,7 @@ class Finisher:
             entries = self.finish(entries)
         return entries, True
 
-    def _agrees(self, member: Member) -> bool:
+    def _agrees(self, member: TrainedNetwork) -> bool:
         timing, run = self.data.timing, max(self.data.runs, key=len)[:_CHECKED_STEPS]
         segment, _ = timing.segment(run.t, run.u, run.y, member.time_scale)
         scheme, start = SCHEMES[timing.scheme], member.initial_state

@@ -9,11 +9,11 @@ from tautnet.arrays import Array, Indices
 from tautnet.identify.dataset import Dataset
 from tautnet.identify.designs import Design, Draft
 from tautnet.identify.subspace import subspace
-from tautnet.models.member import Member
+from tautnet.models.trained import TrainedNetwork
 from tautnet.networks.maps import Layer
 from tautnet.networks.state_space import layer_weights
-from tautnet.trajectory.geodesic import Accelerated
-from tautnet.trajectory.nested import Nested
+from tautnet.trajectory.nested.geodesic import Accelerated
+from tautnet.trajectory.nested.shooting import Nested
 from tautnet.trajectory.problem import Point, Problem
 from tautnet.trajectory.schemes import SCHEMES
 
@@ -49,7 +49,7 @@ def linear_start(data: Dataset, design: Design) -> Draft:
     weights = point.weights.copy()
     weights[: network.rate.size] /= pace
     noise = np.full(data.outputs, np.sqrt(outcome.cost / data.samples / data.outputs))
-    member = Member.trained(network, weights, time_scale / pace, np.vstack(run), noise)
+    member = TrainedNetwork.trained(network, weights, time_scale / pace, np.vstack(run), noise)
     return Draft(replace(member, delays=delays), point.starts)
 
 

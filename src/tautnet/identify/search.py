@@ -19,7 +19,7 @@ from tautnet.identify.space import Space, shifted
 from tautnet.identify.training import EXACT, Effort, iteration_cost
 from tautnet.identify.trials import Result, Trial
 from tautnet.identify.workers import Runner, results
-from tautnet.models.member import Member
+from tautnet.models.trained import TrainedNetwork
 from tautnet.networks.catalog import describe
 
 _LINEAR_ITERATIONS = 10
@@ -226,11 +226,11 @@ class Search:
         self._say(text)
 
 
-def _poor(start: Member) -> bool:
+def _poor(start: TrainedNetwork) -> bool:
     return bool(start.noise.max() > _POOR_START)
 
 
-def gains_from_loose_opening(start: Member) -> bool:
+def gains_from_loose_opening(start: TrainedNetwork) -> bool:
     """Free runs mislead from a poor start, and where no input keeps them in phase."""
     return _poor(start) or not start.network.inputs
 

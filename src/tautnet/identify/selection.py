@@ -4,7 +4,7 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.identify.candidates import Candidate, Entry, log_error, unrelated
-from tautnet.models.member import combine
+from tautnet.models.trained import combine
 
 # Networks join an ensemble if their error is within this factor of their fold's best.
 _NEAR = np.log(1.6)

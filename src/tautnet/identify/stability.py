@@ -6,7 +6,7 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.identify.dataset import Dataset
-from tautnet.models.member import Member
+from tautnet.models.trained import TrainedNetwork
 
 # Standardised outputs this large are far outside any record, yet within an integrator's drift.
 _BOUND = 30.0
@@ -17,7 +17,7 @@ _MOST_SAMPLES = 50000
 _NUDGE, _AMPLIFIED, _GROWTH = 1e-7, 10.0, 2.5
 
 
-def stays_bounded(member: Member, data: Dataset) -> bool:
+def stays_bounded(member: TrainedNetwork, data: Dataset) -> bool:
     """Run on the longest run's input played louder and backwards, then mirrored, then as it is."""
     run = max(data.runs, key=len)[:_MOST_SAMPLES]
 

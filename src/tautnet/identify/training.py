@@ -11,12 +11,12 @@ from tautnet.arrays import Array
 from tautnet.identify.dataset import Dataset
 from tautnet.identify.designs import Design, Draft
 from tautnet.models.fit import Row
-from tautnet.models.member import Member
+from tautnet.models.trained import TrainedNetwork
 from tautnet.networks.maps import Network
 from tautnet.optimize.levenberg import Iterate
 from tautnet.optimize.status import Reason, Status, iteration_limit, not_finite
 from tautnet.trajectory import solution
-from tautnet.trajectory.geodesic import Accelerated
+from tautnet.trajectory.nested.geodesic import Accelerated
 from tautnet.trajectory.problem import Point, Problem, Replay, replay
 from tautnet.trajectory.schemes import SCHEMES
 from tautnet.trajectory.solve import solve
@@ -95,7 +95,9 @@ def train(
         status = _DIVERGED
     else:
         states, noise = np.vstack(run.states), _noise(problem, run)
-        fresh = Member.trained(member.network, point.weights, member.time_scale, states, noise)
+        fresh = TrainedNetwork.trained(
+            member.network, point.weights, member.time_scale, states, noise
+        )
         member = replace(fresh, delays=member.delays, earlier_input=data.runs[0].u[0].copy())
     held_out = [
         (np.where(np.isnan(y), np.inf, y)[at] - own.y)[own.held(fold)]

@@ -4,8 +4,8 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.errors import InputError
-from tautnet.models.member import Member
 from tautnet.models.scores import default_warmup
+from tautnet.models.trained import TrainedNetwork
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.problem import free_run
 from tautnet.trajectory.schemes import SCHEMES
@@ -17,7 +17,7 @@ _WINDOW_PER_STATE = 5
 
 
 def k_step_outputs(
-    members: tuple[Member, ...], timing: Timing, t: Array, u: Array, y: Array, horizon: int
+    members: tuple[TrainedNetwork, ...], timing: Timing, t: Array, u: Array, y: Array, horizon: int
 ) -> Array:
     """Each member's outputs, warmed up on samples that end ``horizon`` before the one predicted.
 

@@ -13,10 +13,10 @@ from tautnet.data.record import Record
 from tautnet.data.writing import FilePath
 from tautnet.errors import InputError, TrainingError, require_count, require_positive
 from tautnet.models import archive, recurrent_file, trust
-from tautnet.models.member import Member, combine
 from tautnet.models.prediction import k_step_outputs
 from tautnet.models.scores import Score, default_warmup, score_outputs
 from tautnet.models.signals import Signals
+from tautnet.models.trained import TrainedNetwork, combine
 from tautnet.networks.catalog import describe
 from tautnet.networks.ctrnn import AdditiveMap
 from tautnet.trajectory.grid import Timing
@@ -29,10 +29,10 @@ class RecurrentModel:
     ``fit``, ``track``, ``oscillator`` and ``load`` make these; the constructor is private.
     """
 
-    _members: tuple[Member, ...]
+    _members: tuple[TrainedNetwork, ...]
     _timing: Timing
     _signals: Signals
-    _baseline: Member | None = None  # the linear model of the same record
+    _baseline: TrainedNetwork | None = None  # the linear model of the same record
     _history: Mapping[str, Array] = field(default_factory=dict)  # columns, a row per iteration
     _period: float | None = None
     _floquet_multipliers: NDArray[np.complex128] | None = None

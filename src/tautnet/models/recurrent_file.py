@@ -9,8 +9,8 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.data import limits
 from tautnet.errors import require_count
-from tautnet.models.member import Member
 from tautnet.models.signals import Channels, Signals
+from tautnet.models.trained import TrainedNetwork
 from tautnet.networks.catalog import build_network, network_sizes
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.schemes import SCHEMES
@@ -20,10 +20,10 @@ _MEMBER_ARRAYS = ("weights", "initial_state", "visited", "noise", "earlier_input
 
 
 def pack(
-    _members: tuple[Member, ...],
+    _members: tuple[TrainedNetwork, ...],
     _timing: Timing,
     _signals: Signals,
-    _baseline: Member | None,
+    _baseline: TrainedNetwork | None,
     _history: Mapping[str, Array],
     _period: float | None,
     _floquet_multipliers: Any,
@@ -31,7 +31,7 @@ def pack(
     """The header and the arrays for a ``RecurrentModel``'s fields."""
     arrays: dict[str, Any] = {f"history.{name}": column for name, column in _history.items()}
 
-    def member(prefix: str, one: Member) -> dict[str, Any]:
+    def member(prefix: str, one: TrainedNetwork) -> dict[str, Any]:
         arrays.update({f"{prefix}.{name}": getattr(one, name) for name in _MEMBER_ARRAYS})
         sizes = network_sizes(one.network)
         return {"network": sizes, "time_scale": one.time_scale, "delays": one.delays.tolist()}
@@ -113,13 +113,15 @@ def _channels(header: dict[str, Any], arrays: dict[str, Any], role: str) -> Chan
     return channels
 
 
-def _member(entry: dict[str, Any], arrays: dict[str, Any], prefix: str, signals: Signals) -> Member:
+def _member(
+    entry: dict[str, Any], arrays: dict[str, Any], prefix: str, signals: Signals
+) -> TrainedNetwork:
     inputs, outputs = len(signals.inputs.names), len(signals.outputs.names)
     network = build_network(inputs=inputs, outputs=outputs, **entry["network"])
     for delay in entry["delays"]:
         require_count("a delay", delay, 0)
         limits.check(limits.SAMPLES, delay, "a delay")
-    return Member(
+    return TrainedNetwork(
         network,
         _array(arrays, f"{prefix}.weights", network.size),
         _positive(entry["time_scale"]),

@@ -128,7 +128,7 @@ class TableModel:
     def _features(self, table: Any) -> Array:
         """Return (rows, features) in the user's units, with NaN where missing."""
         if isinstance(table, str | os.PathLike) or hasattr(table, "columns"):
-            from tautnet.data.reading import read_table
+            from tautnet.readers.reading import read_table
 
             features = encode(self.inputs, table if isinstance(table, Table) else read_table(table))
         elif any(variable.categories for variable in self.inputs):

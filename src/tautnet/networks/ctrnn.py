@@ -12,7 +12,8 @@ from numba import carray
 from numpy.typing import ArrayLike
 
 from tautnet.arrays import Array, Indices
-from tautnet.compiled import inlined, tanh
+from tautnet.compiled import inlined
+from tautnet.compiled.elementary import tanh
 from tautnet.errors import require_count
 from tautnet.networks.maps import INPUTS, SIZE, STATES, Layer, Network, Pointer, map_shape
 from tautnet.networks.state_space import LayerMap

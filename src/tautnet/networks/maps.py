@@ -21,14 +21,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from tautnet.arrays import Array, Indices
-from tautnet.compiled import OPTIONS, kernel
+from tautnet.compiled import callback, kernel
 
 Pointer = Any
 MapKernel = Callable[..., None]
@@ -90,7 +89,7 @@ class Network:
 
 @cache
 def _compile(function: MapKernel) -> Any:
-    return numba.cfunc(_SIGNATURE, **OPTIONS)(function)
+    return callback(function, _SIGNATURE)
 
 
 @cache

@@ -11,7 +11,8 @@ import math
 import numpy as np
 
 from tautnet.arrays import Array, Indices
-from tautnet.compiled import exp, kernel, tanh
+from tautnet.compiled import kernel
+from tautnet.compiled.elementary import exp, tanh
 
 TANH, LOGISTIC, RELU = 0, 1, 2  # positions in mlp.ACTIVATIONS
 SQUARED, LOGISTIC_SQUARED, CROSS_ENTROPY = 0, 1, 2  # positions in mlp_loss.LOSSES

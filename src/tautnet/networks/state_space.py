@@ -11,7 +11,8 @@ import numpy as np
 from numba import carray
 
 from tautnet.arrays import Array, Indices
-from tautnet.compiled import inlined, tanh
+from tautnet.compiled import inlined
+from tautnet.compiled.elementary import tanh
 from tautnet.errors import require_count
 from tautnet.networks.maps import (
     INPUTS,

@@ -12,9 +12,9 @@ from tautnet.arrays import Array
 from tautnet.data.record import Record
 from tautnet.errors import TautnetWarning, TrainingError, warn
 from tautnet.models import trust
-from tautnet.models.member import combine
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.scores import correlation, correlation_error, rms, score_outputs
+from tautnet.models.trained import combine
 from tautnet.report import drawing
 from tautnet.report.drawing import BASELINE, GUIDE, MEASURED, MODEL, SERIES
 from tautnet.report.study import Chart, Figures, labelled

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tautnet.arrays import Array
-from tautnet.data.reading import read_table
 from tautnet.data.table import Table
 from tautnet.errors import InputError
 from tautnet.models.table import TableModel
 from tautnet.models.table_scores import score_rows, with_targets
+from tautnet.readers.reading import read_table
 from tautnet.report import drawing
 from tautnet.report.drawing import GUIDE, MODEL
 from tautnet.report.study import Chart, Figures, labelled

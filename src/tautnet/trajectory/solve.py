@@ -22,11 +22,11 @@ from tautnet.optimize.status import (
     time_limit,
 )
 from tautnet.threads import serial_blas
-from tautnet.trajectory.barrier import Barrier
-from tautnet.trajectory.formulation import Formulation, FreeRun
-from tautnet.trajectory.interior_point import InteriorPoint, Position
 from tautnet.trajectory.problem import Point, Problem, replay
-from tautnet.trajectory.simultaneous import Simultaneous
+from tautnet.trajectory.simultaneous.barrier import Barrier
+from tautnet.trajectory.simultaneous.defects import Simultaneous
+from tautnet.trajectory.simultaneous.formulation import Formulation, FreeRun
+from tautnet.trajectory.simultaneous.interior_point import InteriorPoint, Position
 from tautnet.trajectory.solution import Callback, Guess, Multipliers, Row, Settings, Solution
 
 __all__ = ["Guess", "Multipliers", "Row", "Settings", "Solution", "solve"]

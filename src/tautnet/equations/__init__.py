@@ -1,0 +1,1 @@
+"""The arithmetic graph in which networks describe themselves, and what evaluates it."""

@@ -1,0 +1,157 @@
+"""A model as plain equations, one for each number, to read or to type into another tool."""
+
+import textwrap
+from collections.abc import Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from tautnet.equations.graph import Function, Node, Rules, argument, interpret
+from tautnet.export import infix
+from tautnet.export.description import as_model, describe
+from tautnet.export.infix import Term
+from tautnet.export.recurrent import member_maps, to_network, to_user
+from tautnet.models.recurrent import RecurrentModel
+from tautnet.models.trained import TrainedNetwork, trimmed
+
+_WIDTH = 100
+Terms = list[Term]
+
+
+def to_equations(model: Any) -> str:
+    """The model as text: differential equations, or a table model's layers, with every digit.
+
+    Lines that start with ``#`` explain. An indented line continues the one before.
+
+    Args:
+        model: Any model, or a fitted estimator.
+    """
+    model, description = as_model(model), describe(model)
+    lines = [
+        f"# {line}".rstrip() for line in (*description.notes, "", *description.legend("{}{}", 1))
+    ]
+    if isinstance(model, RecurrentModel):
+        lines += ["#", *_comment(_stepping(model))]
+        for number, member in enumerate(model._members, start=1):
+            lines += ["", f"# Member {number}"] * (len(model._members) > 1)
+            lines += _member(model, member)
+    else:
+        lines += _written(description.function, ["y{}"])
+    return "\n".join(lines) + "\n"
+
+
+def _comment(text: str) -> list[str]:
+    return textwrap.wrap(text, _WIDTH, initial_indent="# ", subsequent_indent="# ")
+
+
+def _stepping(model: RecurrentModel) -> str:
+    """How to get from the equations to the model's output, in words."""
+    timing, members = model._timing, len(model._members)
+    text = f"The model takes {timing.substeps} {timing.scheme} step(s) a sample."
+    if model.inputs:
+        held = timing.interpolation == "hold"
+        text += f" Inputs {'are held' if held else 'move linearly'} between samples."
+    if timing.continuous:
+        text += " Any accurate solver gives nearly the same."
+    else:
+        text += " It was trained with these steps, and another solver gives another result."
+    if members > 1:
+        text += f" Each output is the mean of its values in the {members} members below"
+        cut = trimmed(members)
+        text += f", leaving out the {cut} lowest and the {cut} highest." if cut else "."
+    return text
+
+
+def _member(model: RecurrentModel, member: TrainedNetwork) -> list[str]:
+    inputs = model._signals.inputs
+    x, u = argument("x", member.network.states), argument("u", len(model.inputs))
+    v = to_network(inputs, u)
+    rate, output = member_maps(member)
+    results = rate(x, v) / member.time_scale, to_user(model._signals.outputs, output(x, v))
+    earlier = inputs.to_user(member.earlier_input).tolist()
+    delays = [
+        f"# u{k + 1} acts {delay} sample(s) late, and is {earlier[k]!r} until then."
+        for k, delay in enumerate(member.delays)
+        if delay
+    ]
+    starts = [f"x{k}(0) = {value!r}" for k, value in enumerate(member.initial_state.tolist(), 1)]
+    return [*delays, *_written(Function("", (x, u), results), ["dx{}/dt", "y{}"]), "", *starts]
+
+
+def _written(function: Function, patterns: Sequence[str]) -> list[str]:
+    """An equation for each entry of the named vectors, and then of the results."""
+    lines: list[str] = []
+
+    def define(pattern: str, terms: Terms) -> Terms:
+        names = [Term(pattern.format(k + 1)) for k in range(len(terms))]
+        lines.append("")
+        lines.extend(_equation(name, term) for name, term in zip(names, terms, strict=True))
+        return names
+
+    arguments = [
+        [Term(f"{one.name}{k + 1}") for k in range(one.size)] for one in function.arguments
+    ]
+    results = interpret(function, arguments, _RULES, lambda n, terms: define(n.name + "{}", terms))
+    for pattern, terms in zip(patterns, results, strict=True):
+        define(pattern, terms)
+    return lines
+
+
+def _equation(name: Term, term: Term) -> str:
+    """Lines break only before a plus or a minus."""
+    joined = f"{name.text} = {term.text}".replace(" ", "~").replace("~+~", " +~")
+    words = joined.replace("~-~", " -~")
+    lines = textwrap.fill(
+        words, _WIDTH, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
+    )
+    return lines.replace("~", " ")
+
+
+def _simplified(operation: str, left: Term, right: Term) -> Term:
+    """Leave out what changes nothing: adding 0, and a factor of 1."""
+    if right.text in (("0.0", "-0.0") if operation in ("add", "subtract") else ("1.0",)):
+        return left
+    if operation == "multiply" and left.text in ("1.0", "-1.0"):
+        return Term(left.text[:-3] + right.bracketed_below(infix.ATOM))
+    if operation == "add" and left.text == "0.0":
+        return right
+    if operation == "add" and right.rank == infix.SUM:
+        right = Term(right.text)  # a sum needs no brackets inside a sum
+    return infix.combined(operation, left, right)
+
+
+def _pairs(a: Terms, b: Terms) -> Any:
+    return np.broadcast(np.array(a), np.array(b))
+
+
+def _arithmetic(node: Node, a: Terms, b: Terms) -> Terms:
+    return [_simplified(node.operation, *pair) for pair in _pairs(a, b)]
+
+
+def _product(node: Node, vector: Terms) -> Terms:
+    def row_sum(row: Sequence[float]) -> Term:
+        pairs = zip(row, vector, strict=True)
+        terms = [_simplified("multiply", infix.number(w), term) for w, term in pairs if w]
+        return reduce(partial(_simplified, "add"), terms, infix.number(0))
+
+    return [row_sum(row) for row in node.data[1]]
+
+
+def _softmax(_: Node, scores: Terms) -> Terms:
+    powers = [f"exp({score.text})" for score in scores]
+    return [Term(f"{power} / ({' + '.join(powers)})", infix.PRODUCT) for power in powers]
+
+
+_RULES: Rules = {
+    **dict.fromkeys(infix.OPERATORS, _arithmetic),
+    "constant": lambda node: [infix.number(value) for value in node.data.flat],
+    "equal": lambda _, a, b: [Term(f"({p.text} == {q.text})") for p, q in _pairs(a, b)],
+    "fill": lambda _, a, _b: a,  # the notes say what becomes of a missing value
+    "tanh": lambda _, a: [Term(f"tanh({term.text})") for term in a],
+    "relu": lambda _, a: [Term(f"max({term.text}, 0)") for term in a],
+    "softmax": _softmax,
+    "product": _product,
+    "take": lambda node, a: [a[position] for position in node.data],
+    "join": lambda _, *parts: [term for part in parts for term in part],
+}

@@ -1,0 +1,111 @@
+"""One trained network of a model, in scaled signals."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tautnet.arrays import Array, Indices
+from tautnet.networks.maps import Network
+from tautnet.optimize.levenberg import Outcome
+from tautnet.trajectory.grid import Timing
+from tautnet.trajectory.nested.shooting import Nested
+from tautnet.trajectory.problem import Point, Problem, Segment, free_run
+from tautnet.trajectory.schemes import SCHEMES
+from tautnet.trajectory.sensitivities import misfits, pack
+
+# States kept from the training run. They are the first guesses of a warm-up, and its prior.
+_VISITED = 64
+# The width of the prior around each, as a part of their spread.
+_BUMP = 0.5
+# First guesses refined in a warm-up. More than one, as a sensor may hide the state's sign.
+_GUESSES = 3
+_WARMUP_ITERATIONS = 25
+# No output counts as more exact than this, and no state as surer, relative to its own spread.
+_LEAST_NOISE = 1e-6
+_LEAST_SPREAD = 0.05
+
+
+@dataclass(frozen=True)
+class TrainedNetwork:
+    """A network with its weights: ``dx/dt = rate(x, u) / time_scale`` and ``y = output(x, u)``.
+
+    Attributes:
+        initial_state: (states,) where a run without warm-up starts.
+        visited: (count, states) some states of the training run.
+        noise: (outputs,) the RMS error of the training run.
+        delays: (inputs,) how many samples late each input acts.
+        earlier_input: (inputs,) what delayed inputs were before a run without warm-up.
+    """
+
+    network: Network
+    weights: Array
+    time_scale: float
+    initial_state: Array
+    visited: Array
+    noise: Array
+    delays: Indices
+    earlier_input: Array
+
+    @classmethod
+    def trained(
+        cls, network: Network, weights: Array, time_scale: float, states: Array, noise: Array
+    ) -> "TrainedNetwork":
+        """A member without delays, from the states (M, states) of its training run."""
+        visited = states[np.linspace(0, len(states) - 1, _VISITED).astype(np.int64)]
+        delays, earlier = np.zeros(network.inputs, dtype=np.int64), np.zeros(network.inputs)
+        return cls(network, weights, time_scale, states[0].copy(), visited, noise, delays, earlier)
+
+    def run(self, timing: Timing, t: Array, u: Array, known: Array) -> tuple[Array, Array]:
+        """States and outputs of a free run, at the times t.
+
+        ``known`` (warm-up, outputs) holds the first outputs, from which the start is estimated.
+        """
+        targets = np.full((len(t), self.network.outputs), np.nan)
+        targets[: len(known)] = known
+        segment, rows = timing.segment(t, u, targets, self.time_scale)
+        earlier = u[0] if len(known) else self.earlier_input
+        segment = segment.delayed(self.delays * timing.substeps, earlier)
+        start = self.initial_state
+        if len(known):
+            start = self.estimate_start(timing, segment.part(0, rows[len(known) - 1] + 1))
+        x, y = free_run(self.network, SCHEMES[timing.scheme], self.weights, segment, start)
+        return x[rows], y[rows]
+
+    def estimate_start(self, timing: Timing, segment: Segment) -> Array:
+        """The likeliest initial state, given the segment's targets.
+
+        The prior is a bump around each state seen in training. It decides what a few samples
+        cannot show, such as a slow hidden state, and keeps to states that the network knows.
+        """
+        spread = self.visited.std(axis=0)
+        spread = np.maximum(spread, _LEAST_SPREAD * max(spread.max(), _LEAST_NOISE))
+        weighted = replace(
+            segment, emphasis=segment.emphasis / np.maximum(self.noise, _LEAST_NOISE)
+        )
+        fixed = np.zeros(self.network.size, dtype=bool)
+        problem = Problem(self.network, SCHEMES[timing.scheme], (weighted,), free=fixed)
+
+        def refined(state: Array) -> Outcome:
+            near = replace(problem, start_prior=(state, (_BUMP * spread) ** -2.0))
+            nested = Nested(near, Point(self.weights, state[None]))
+            return nested.minimize(state, max_iter=_WARMUP_ITERATIONS, ftol=1e-6)
+
+        known = np.vstack([self.initial_state, self.visited])
+        run = pack(problem, weighted, self.weights, np.empty((len(segment), len(spread))))
+        guesses = known[np.argsort(misfits(run, known), kind="stable")[:_GUESSES]]
+        return min(map(refined, guesses), key=lambda outcome: outcome.cost).x
+
+
+def trimmed(members: int) -> int:
+    """How many of the lowest outputs, and of the highest, an ensemble's mean leaves out."""
+    return members // 4
+
+
+def combine(outputs: Array) -> Array:
+    """An ensemble's output from its members' (members, samples, outputs).
+
+    The mean of the middle half is nearly as precise as the mean, and ignores a stray member.
+    """
+    cut = trimmed(len(outputs))
+    kept = np.sort(outputs, axis=0)[cut:-cut] if cut else outputs
+    return np.asarray(kept.mean(axis=0))

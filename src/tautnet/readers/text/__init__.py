@@ -1,0 +1,1 @@
+"""Delimited text: where its header is, and what separates its cells."""

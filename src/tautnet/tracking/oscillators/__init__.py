@@ -1,0 +1,1 @@
+"""``oscillator``: a CTRNN that holds a rhythm."""

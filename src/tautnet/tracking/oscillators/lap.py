@@ -1,0 +1,129 @@
+"""Training on one lap, under the constraint that it closes.
+
+The unknowns are the rate's weights, the start and the read-out. The residuals are the errors at
+the samples, the weights themselves, and the excess of each Floquet multiplier over a bound. Each
+step keeps to the linearised constraint, and Newton's method then closes the lap again, so every
+iterate is a periodic orbit: a lap that only nearly closes can fit by a slow transient.
+
+One sweep of sensitivities gives the Jacobians of the errors and of the constraint, and the
+monodromy matrix M. A multiplier with right and left eigenvectors r and l moves by ``l' dM r``,
+and ``dM r`` is the change in those sensitivities when the start moves along r.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tautnet.arrays import Array
+from tautnet.optimize.levenberg import NormalEquations
+from tautnet.tracking.oscillators.orbit import Orbit, close
+from tautnet.trajectory.problem import Segment
+
+# A disturbance should shrink at least this much in a lap.
+_MULTIPLIER_BOUND = 0.3
+# The penalties are in units of the error aimed for. A large read-out cancels large signals, which
+# a push would unbalance, so it pays more than the rate's weights.
+_RATE_DECAY = 5e-4
+_READ_OUT_DECAY = 1e-2
+_FIRMNESS = 3.0
+_CLOSING = 100.0  # the weight of the linearised constraint, against errors of at most 1
+_CLOSED = 1e-8
+_NUDGE = 1e-6
+
+
+@dataclass(frozen=True)
+class _Evaluation:
+    orbit: Orbit
+    gram: Array
+    onward: Array
+    multipliers: NDArray[Any]  # those over the bound, one of each conjugate pair
+    right: NDArray[Any]  # their eigenvectors, in rows; complex if any multiplier is
+    left: NDArray[Any]
+
+
+class Lap:
+    """A problem for ``levenberg_marquardt``, which starts at ``x0``.
+
+    Args:
+        segment: One lap, whose squared emphasis sums to about 1.
+        aim: The RMS error aimed for.
+        connections: (n, n) which entries of W are trained. A neuron with none is left as it is.
+    """
+
+    def __init__(
+        self, first: Orbit, segment: Segment, aim: float, connections: NDArray[np.bool_]
+    ) -> None:
+        network, n = first.network, first.network.states
+        self._network, self._segment, self._firmness = network, segment, _FIRMNESS * aim
+        self._blind = replace(segment, emphasis=np.zeros_like(segment.emphasis))
+        self._start = slice(network.rate.size, network.rate.size + n)
+        # W, the leaks' roots, the biases, the start and the read-out.
+        counts = [n * n, n, n, n, network.output.size]
+        own = np.tile(connections.any(axis=1), 3)
+        self._free = np.flatnonzero(np.r_[connections.ravel(), own, np.ones(counts[-1])])
+        decays = np.repeat([*[_RATE_DECAY] * 3, 0.0, _READ_OUT_DECAY], counts)
+        self._decay = aim**2 * decays[self._free]
+        self._rest = np.repeat([0.0, 1.0, 0.0, 0.0, 0.0], counts)[self._free]
+        # x counts from here. Closing a lap moves the point, and the origin takes up that move.
+        self._origin = self._vector(first)
+        self.x0 = np.zeros(len(self._free))
+
+    def orbit(self, x: Array) -> Orbit | None:
+        """The closed orbit that x stands for, if there is one."""
+        values = self._origin.copy()
+        values[self._free] += x
+        orbit = Orbit(self._network, np.delete(values, self._start), values[self._start])
+        return close(orbit, self._segment, _CLOSED)
+
+    def cost(self, x: Array) -> float:
+        """The sum of squared residuals."""
+        if (orbit := self.orbit(x)) is None:
+            return np.inf
+        gram, onward = orbit.sweep(self._segment)
+        if not (np.isfinite(gram).all() and np.isfinite(onward).all()):
+            return np.inf
+        values, vectors = np.linalg.eig(onward[:, self._start])
+        over = (np.abs(values) > _MULTIPLIER_BOUND) & (values.imag >= 0)
+        over[np.argmin(np.abs(values - 1))] = False
+        left = np.linalg.pinv(vectors)[over]
+        self._at = _Evaluation(orbit, gram, onward, values[over], vectors.T[over], left)
+        return float(gram[-1, -1] + np.sum(self._excess() ** 2) + self._decay @ self._strain() ** 2)
+
+    def linearize(self, x: Array) -> NormalEquations:
+        """The Gauss-Newton model at the point of the latest ``cost``."""
+        at, n, free = self._at, self._network.states, self._free
+        self._origin = self._vector(at.orbit)
+        self._origin[free] -= x
+        rows = np.zeros((n + len(at.multipliers), len(at.gram)))
+        rows[:, : self._start.stop] = np.vstack([_CLOSING * at.onward, *self._multiplier_rows()])
+        rows[:n, self._start] -= _CLOSING * np.eye(n)
+        rows[n:, -1] = self._excess()
+        total = at.gram + rows.T @ rows
+        matrix = total[np.ix_(free, free)] + np.diag(self._decay)
+        return NormalEquations(2 * matrix, 2 * (total[free, -1] + self._decay * self._strain()))
+
+    def _vector(self, orbit: Orbit) -> Array:
+        return np.insert(orbit.weights, self._start.start, orbit.start)
+
+    def _strain(self) -> Array:
+        return np.asarray(self._vector(self._at.orbit)[self._free] - self._rest)
+
+    def _excess(self) -> Array:
+        return np.asarray(self._firmness * (np.abs(self._at.multipliers) - _MULTIPLIER_BOUND))
+
+    def _multiplier_rows(self) -> list[Array]:
+        at = self._at
+
+        def bend(direction: Array) -> Array | float:
+            if not direction.any():
+                return 0.0
+            nudged = replace(at.orbit, start=at.orbit.start + _NUDGE * direction)
+            return (nudged.sweep(self._blind)[1] - at.onward) / _NUDGE
+
+        rows = []
+        for value, right, left in zip(at.multipliers, at.right, at.left, strict=True):
+            change = left @ (bend(right.real) + 1j * bend(right.imag))
+            rows.append(self._firmness * (change * abs(value) / value).real)
+        return rows

@@ -1,0 +1,134 @@
+"""A network's periodic orbit: closing it, its Floquet multipliers, and whether it recovers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tautnet.arrays import Array
+from tautnet.networks.ctrnn import additive_weights, ctrnn_network
+from tautnet.networks.maps import Network, evaluate
+from tautnet.tracking.oscillators.cycle import LAP
+from tautnet.trajectory import stepping
+from tautnet.trajectory.grid import sampled_segment
+from tautnet.trajectory.problem import Problem, Segment, free_run
+from tautnet.trajectory.schemes import RK4
+from tautnet.trajectory.sensitivities import gram
+
+_NEWTON_STEPS = 16
+_STILL_GOOD = 0.15  # Newton's matrix is kept while each step cuts the gap to this part
+_NUDGE = 1e-7
+# Pushes are tried at twice the promised tenth too, as only a sample of directions can be tried.
+_PUSHES = (0.1, -0.1, 0.2, -0.2)
+_PUSHED_PHASES = 8
+_RECOVERY_LAPS = 20
+
+
+@dataclass(frozen=True)
+class Orbit:
+    """A CTRNN without inputs, and a state to which it should return after the time ``LAP``."""
+
+    network: Network
+    weights: Array
+    start: Array
+
+    @classmethod
+    def of(
+        cls, connections: Array, leak: Array, bias: Array, read_out: Array, start: Array
+    ) -> "Orbit":
+        """The inverse of ``parts``."""
+        weights = np.concatenate([additive_weights(connections, leak, bias), read_out.ravel()])
+        return cls(ctrnn_network(len(start), 0, len(read_out)), weights, start)
+
+    def parts(self) -> tuple[Array, Array, Array, Array]:
+        """W (n, n), C's diagonal (n,), the bias (n,), and the read-out (outputs, n + 1)."""
+        rate, output = self.network.split(self.weights)
+        layer = self.network.rate.layer(rate)
+        read_out = self.network.output.layer(output).linear
+        return layer.outer, -np.diag(layer.linear), layer.linear[:, -1], read_out
+
+    def run(self, segment: Segment) -> tuple[Array, Array]:
+        """The states and outputs of a free run."""
+        return free_run(self.network, RK4, self.weights, segment, self.start)
+
+    def states(self, segment: Segment, start: Array) -> Array:
+        """The states alone of a free run from any start, in half the time."""
+        states = np.empty((len(segment), len(start)))
+        states[0] = start
+        rate, weights = self.network.rate.shape, self.network.split(self.weights)[0]
+        stepping.run(rate, weights, RK4.table, segment.steps, segment.stage_inputs, states)
+        return states
+
+    def sweep(self, segment: Segment) -> tuple[Array, Array]:
+        """``gram`` over a whole run, whose last point has no target."""
+        problem, states = Problem(self.network, RK4, (segment,)), self.states(segment, self.start)
+        return gram(problem, segment, self.weights, states, 0, len(segment) - 1)
+
+
+def even_laps(steps: int, outputs: int, laps: int = 1) -> Segment:
+    """Laps of so many equal steps each, without targets."""
+    points = steps * laps + 1
+    no_targets = np.full((points, outputs), np.nan)
+    return sampled_segment(RK4, np.full(points - 1, LAP / steps), np.empty((points, 0)), no_targets)
+
+
+def close(orbit: Orbit, lap: Segment, tolerance: float = 1e-11) -> Orbit | None:
+    """Make the run over ``lap`` end where it starts, or return None if Newton's method fails.
+
+    The unknowns are the network's speed and the start, which moves only across the flow.
+    """
+    n, matrix, before = orbit.network.states, np.empty(0), 0.0
+    for _ in range(_NEWTON_STEPS):
+        states = orbit.states(lap, orbit.start)
+        gap = states[-1] - orbit.start
+        size = np.abs(gap).max()
+        if not size < np.ptp(states, axis=0).max():  # it diverged, or has come to rest
+            return None
+        if size < tolerance:
+            return orbit
+        if size > _STILL_GOOD * before:
+            matrix = _closing_matrix(orbit, lap, states[-1])
+        if not np.isfinite(matrix).all():
+            return None
+        change, before = np.linalg.lstsq(matrix, np.append(-gap, 0.0))[0], size
+        *rates, read_out = orbit.parts()
+        connections, leak, bias = (part * np.exp(np.clip(change[n], -1, 1)) for part in rates)
+        orbit = Orbit.of(connections, leak, bias, read_out, orbit.start + change[:n])
+    return None
+
+
+def _closing_matrix(orbit: Orbit, lap: Segment, end: Array) -> Array:
+    """Newton's matrix for ``close``. By differences it costs far less than a sweep."""
+    n, (rate, _) = orbit.network.states, orbit.network.split(orbit.weights)
+    ends = [orbit.states(lap, orbit.start + move)[-1] for move in _NUDGE * np.eye(n)]
+    by_start = (np.array(ends) - end).T / _NUDGE - np.eye(n)
+    first, last = evaluate(orbit.network.rate, rate, np.array([orbit.start, end]), np.empty((2, 0)))
+    return np.block([[by_start, LAP * last[:, None]], [first, 0.0]])
+
+
+def floquet_multipliers(orbit: Orbit, lap: Segment) -> NDArray[np.complex128]:
+    """The multipliers of a closed orbit, largest first. One is 1: a shift along the cycle."""
+    _, onward = orbit.sweep(lap)
+    values = np.linalg.eigvals(onward[:, orbit.network.rate.size :]).astype(np.complex128)
+    return values[np.argsort(-np.abs(values), kind="stable")]
+
+
+def recovers(orbit: Orbit, steps: int, rng: np.random.Generator) -> bool:
+    """Whether runs pushed off a closed orbit, at several phases and in several ways, return to it.
+
+    The state is scaled, moved in a random direction by a part of its length, and has each entry
+    moved by a part of that neuron's swing.
+    """
+    outputs = orbit.network.outputs
+    cycle, _ = orbit.run(even_laps(steps, outputs))
+    chords = np.linalg.norm(np.diff(cycle, axis=0), axis=1)
+    laps = even_laps(steps, outputs, _RECOVERY_LAPS)
+    for state in cycle[np.arange(_PUSHED_PHASES) * steps // _PUSHED_PHASES]:
+        aim = rng.normal(size=len(state))
+        across = aim * np.linalg.norm(state) / np.linalg.norm(aim)
+        swing = np.sign(aim) * np.ptp(cycle, axis=0) / 2
+        for push in np.multiply.outer(_PUSHES, [state, across, swing]).reshape(-1, len(state)):
+            end = orbit.states(laps, state + push)[-1]
+            if not (np.linalg.norm(cycle[:-1] - end, axis=1) < chords).any():
+                return False
+    return True

@@ -1,0 +1,1 @@
+"""``track``: a CTRNN whose neurons follow a path."""

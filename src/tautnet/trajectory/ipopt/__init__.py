@@ -1,0 +1,1 @@
+"""Either formulation as a nonlinear program for Ipopt."""

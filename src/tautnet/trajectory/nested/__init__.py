@@ -1,0 +1,1 @@
+"""The nested formulation: the states come from a free run."""

@@ -1,0 +1,1 @@
+"""The simultaneous formulation: an interior point over weights and states."""
