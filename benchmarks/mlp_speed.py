@@ -134,7 +134,7 @@ def growth(counts):
             one = seconds(fit, repeats=3) / model.n_iter_
             model.set_params(n_jobs=2)
             two = seconds(fit, repeats=3, clock=time.perf_counter) / model.n_iter_
-            jacobian = 8 * count * model.model_._network.size / 1e6
+            jacobian = 8 * count * MLP(model.model_.summary()["layers"]).size / 1e6
             rows.append([solver, f"{count:,}", 1e3 * one, 1e3 * two, megabytes, jacobian])
     times = ["ms per iteration", "On two threads"]
     print_table(["Solver", "Rows", *times, "Peak MB", "MB of a whole Jacobian"], rows)

@@ -48,20 +48,20 @@ def predict(
         raise InputError(f"{model} is a classifier: give --probabilities in place of --std")
     if probabilities and not trained.classes:
         raise InputError(f"{model} is a regressor: give --std in place of --probabilities")
-    features = trained._features(read_table(file, reading))
-    values = trained._outputs(features)
+    table = read_table(file, reading)
     names = [target.name for target in trained.targets]
     columns: list[tuple[str, Any]]
     if trained.classes:
-        labels = trained.targets[0].labels
-        columns = [(names[0], [labels[k] for k in values.argmax(axis=1)])]
+        labels, shares = trained.targets[0].labels, trained.predict_proba(table)
+        columns = [(names[0], [labels[k] for k in shares.argmax(axis=1)])]
         if probabilities:
-            columns += zip((f"p_{label}" for label in labels), values.T, strict=True)
+            columns += zip((f"p_{label}" for label in labels), shares.T, strict=True)
     else:
-        columns = list(zip(names, values.T, strict=True))
-        if std:
-            columns += zip(
-                (f"{n}_std" for n in names), trained._deviations(features).T, strict=True
-            )
+        parts = trained.predict(table, return_std=True) if std else [trained.predict(table)]
+        columns = [
+            (name + suffix, values)
+            for suffix, part in zip(("", "_std"), parts, strict=False)
+            for name, values in zip(names, part.reshape(len(table), -1).T, strict=True)
+        ]
     write_csv(out, columns)
-    tell(f"Wrote {len(features)} rows to {out}")
+    tell(f"Wrote {len(table)} rows to {out}")

@@ -5,14 +5,14 @@ from typing import Any
 
 from tautnet.cli.console import print_json, print_table
 from tautnet.models.table import TableModel
-from tautnet.models.table_scores import score
+from tautnet.models.table_scores import compare
 from tautnet.readers.options import ReadOptions
 from tautnet.readers.reading import read_table
 
 
 def score_table(model: TableModel, file: Path, reading: ReadOptions, as_json: bool) -> None:
     """Print how well the model predicts the file's targets."""
-    scores = score(model, read_table(file, reading))
+    scores = compare(model, read_table(file, reading)).scores
     if as_json:
         print_json(scores)
     else:

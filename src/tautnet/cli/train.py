@@ -2,16 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
 from tautnet.cli.console import print_json, progress
 from tautnet.cli.options import AS_FOUND, Reading, split_names
 from tautnet.errors import InputError
-
-if TYPE_CHECKING:
-    from tautnet.models.table import TableModel
 
 
 def train(
@@ -107,7 +104,12 @@ def train(
         held_out = trial_score(*problem, settings, holdout, report("Trial")) if holdout else None
         model = train_table(*problem, settings, report("All rows"))
     model.save(out)
-    summary = _summary(model, len(problem[0].x), out) | {"held_out": held_out}
+    summary = {
+        "model": str(out),
+        "rows": len(problem[0].x),
+        **model.summary(),
+        "held_out": held_out,
+    }
     (print_json if json else _print_summary)(summary)
 
 
@@ -121,24 +123,6 @@ def _sizes(hidden: str | None) -> tuple[int, ...] | Literal["auto"]:
         return tuple(map(int, hidden.split(",")))
     except ValueError:
         raise InputError(f"--hidden takes whole numbers such as 20,10, not {hidden!r}") from None
-
-
-def _summary(model: "TableModel", rows: int, out: Path) -> dict[str, Any]:
-    training = model._training
-    return {
-        "model": str(out),
-        "task": "classification" if model.classes else "regression",
-        "rows": rows,
-        "inputs": [variable.name for variable in model.inputs],
-        "targets": [variable.name for variable in model.targets],
-        "layers": model._network.sizes,
-        "networks": len(model._weights),
-        "solver": training.solver,
-        "decay": training.alpha,
-        "iterations": len(training.history) - 1,
-        "status": training.status.reason.value,
-        "message": training.status.message,
-    }
 
 
 def _print_summary(summary: dict[str, Any]) -> None:

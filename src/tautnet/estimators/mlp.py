@@ -60,7 +60,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", _numbered("x", x.shape[1]))
         rows = Rows(x, y, _checked_weights(sample_weight, len(x)))
         self.model_ = train_table(rows, [Variable(n) for n in names], targets, self._settings())
-        training = self.model_._training
+        training = self.model_.training
         self.solver_, self.status_, self.alpha_ = training.solver, training.status, training.alpha
         self.loss_curve_, self.n_iter_ = training.history, len(training.history) - 1
         return self

@@ -18,7 +18,7 @@ from tautnet.estimators.rows import Rows, standard_scaling
 from tautnet.estimators.settings import EVIDENCE_WEIGHTS, Plan, Settings, make_plan
 from tautnet.models.table import TableModel, Training
 from tautnet.models.table_columns import Scaling, Variable
-from tautnet.models.table_scores import score_rows
+from tautnet.models.table_scores import Comparison
 from tautnet.networks.mlp import MLP
 from tautnet.networks.mlp_loss import SHARE_ROWS, Loss
 from tautnet.threads import count_jobs, serial_blas
@@ -88,7 +88,7 @@ def trial_score(
         return None
     seen, held = distinct.split(fraction, settings.seed, classify=bool(targets[0].categories))
     held = held.take(np.repeat(np.arange(len(held.x)), held.weight.astype(np.int64)))
-    return score_rows(train_table(seen, inputs, targets, settings, report), held.x, held.y)
+    return Comparison(train_table(seen, inputs, targets, settings, report), held.x, held.y).scores
 
 
 def _threads(rows: int) -> int:

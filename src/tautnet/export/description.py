@@ -7,7 +7,6 @@ from tautnet import __version__
 from tautnet.equations.graph import Function
 from tautnet.errors import InputError
 from tautnet.export.recurrent import Step, model_step
-from tautnet.export.table import model_row
 from tautnet.models.fit import Fit
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.table import TableModel
@@ -78,14 +77,15 @@ def describe(given: Any) -> Description:
 
 
 def _describe_table(model: TableModel, origin: str) -> Description:
-    network = model._network
+    about = model.summary()
+    layers = "-".join(map(str, about["layers"]))
     notes = [
         origin,
-        f"A table model: {len(model._weights)} MLP(s) of {network} units, {network.activation}.",
+        f"A table model: {about['networks']} MLP(s) of {layers} units, {about['activation']}.",
         "An input that is NaN, or is no category's code, takes its training mean.",
     ]
     outputs = model.targets
     if model.classes:
         notes.append(f"The outputs are the probabilities of the classes of {outputs[0].name!r}.")
         outputs = tuple(map(Variable, outputs[0].labels))
-    return Description(model_row(model), model.inputs, outputs, tuple(notes))
+    return Description(model.graph(), model.inputs, outputs, tuple(notes))

@@ -18,14 +18,24 @@ from numpy.typing import NDArray
 from tautnet.arrays import Array
 from tautnet.data.table import Table
 from tautnet.data.writing import FilePath
+from tautnet.equations.graph import Function, Node, argument, constant, entrywise, middle
 from tautnet.errors import InputError
 from tautnet.models import archive
-from tautnet.models.table_columns import Category, Scaling, Variable, encode, warn_of_gaps
+from tautnet.models.table_columns import (
+    Category,
+    Scaling,
+    Variable,
+    encode,
+    scaled_features,
+    warn_of_gaps,
+)
 from tautnet.networks.mlp import MLP
+from tautnet.networks.mlp_graph import layer_values, output_variance
 from tautnet.optimize.status import Reason, Status
 
 KIND = "table"
 ROWS_AT_ONCE = 8192  # bounds the memory of the hidden layers
+_NO_DEVIATION = "A classifier has no standard deviation. Use its probabilities."
 
 
 @dataclass(frozen=True)
@@ -42,12 +52,9 @@ class Training:
 class TableModel:
     """What ``tautnet train`` saves and a fitted estimator holds as ``model_``.
 
-    Attributes
-    ----------
-    inputs, targets
-        The columns, each with ``name``, ``unit`` and ``categories``.
-    classes
-        A classifier's classes, in the order of its probabilities. Empty for a regressor.
+    Attributes:
+        inputs: The columns that it reads, each with ``name``, ``unit`` and ``categories``.
+        targets: The columns that it predicts, likewise.
     """
 
     inputs: tuple[Variable, ...]
@@ -88,7 +95,30 @@ class TableModel:
 
     @property
     def classes(self) -> tuple[Category, ...]:
+        """A classifier's classes, in the order of its probabilities. Empty for a regressor."""
         return self.targets[0].categories
+
+    @property
+    def training(self) -> Training:
+        """The best network's ``solver``, ``status``, final ``alpha`` and loss ``history``."""
+        return self._training
+
+    def summary(self) -> dict[str, Any]:
+        """Return what the model is and how its training ended, as ``train --json`` prints it."""
+        training = self._training
+        return {
+            "task": "classification" if self.classes else "regression",
+            "inputs": [variable.name for variable in self.inputs],
+            "targets": [variable.name for variable in self.targets],
+            "layers": self._network.sizes,
+            "activation": self._network.activation,
+            "networks": len(self._weights),
+            "solver": training.solver,
+            "decay": training.alpha,
+            "iterations": len(training.history) - 1,
+            "status": training.status.reason.value,
+            "message": training.status.message,
+        }
 
     def predict(self, table: Any, *, return_std: bool = False) -> Any:
         """Return a class or a value for each row: (rows,), or (rows, targets) if there are several.
@@ -99,7 +129,7 @@ class TableModel:
         """
         if self.classes:
             if return_std:
-                raise InputError("A classifier has no standard deviation. Use predict_proba.")
+                raise InputError(_NO_DEVIATION)
             return np.array(self.classes)[self.predict_proba(table).argmax(axis=1)]
         features = self._features(table)
         columns = 0 if len(self.targets) == 1 else slice(None)
@@ -111,6 +141,32 @@ class TableModel:
         if not self.classes:
             raise InputError("A regressor has no probabilities. Use predict.")
         return self._outputs(self._features(table))
+
+    def graph(self, *, std: bool = False) -> Function:
+        """Return one row's arithmetic, ``u -> y``, which every export translates.
+
+        A text input is its category's position, and a classifier's ``y`` are probabilities. With
+        ``std``, a regressor's standard deviation is a second result.
+        """
+        u = argument("u", len(self.inputs))
+        v = scaled_features(self.inputs, self._input_scaling, u)
+        count = len(self._weights)
+        members = {
+            prefix: layer_values(self._network, weights, v, prefix)
+            for number, weights in enumerate(self._weights, start=1)
+            for prefix in [f"member{number}_" * (count > 1)]
+        }
+        if self.classes:
+            if std:
+                raise InputError(_NO_DEVIATION)
+            shares = [entrywise("softmax", m[-1]).named(f"{name}p") for name, m in members.items()]
+            return Function("predict", (u,), (middle(shares, cut=0),))
+        mean = middle([values[-1] for values in members.values()], cut=0)
+        scale = constant("y_scale", self._output_scaling.scale)
+        results = [mean * scale + constant("y_offset", self._output_scaling.mean)]
+        if std:
+            results.append(entrywise("sqrt", self._variance_graph(members, mean)) * scale)
+        return Function("predict", (u,), tuple(results))
 
     def save(self, path: FilePath) -> None:
         """Write the model to a file that ``tautnet.load`` opens."""
@@ -178,11 +234,27 @@ class TableModel:
         from tautnet.networks.mlp_loss import Loss  # plain predictions need not wait for Numba
 
         loss = Loss(self._network, x, total)
-        root = np.zeros((self._network.size, self._network.size))
-        for weights, packed in zip(self._weights, self._covariance_roots, strict=False):
-            root[np.tri(len(root), dtype=bool)] = packed
+        for weights, root in self._posteriors():
             total += loss.output_variance(np.array(weights), root)
         return total / len(self._covariance_roots)
+
+    def _variance_graph(self, members: Mapping[str, list[Node]], mean: Node) -> Node:
+        """The scaled variance that ``_deviations`` finds, from each member's layers."""
+        gaps = [values[-1] - mean for values in members.values()]
+        noise = constant("noise", self._noise)
+        leverages = [
+            output_variance(self._network, weights, root, members[prefix], prefix)
+            for prefix, (weights, root) in zip(members, self._posteriors(), strict=False)
+        ]
+        own = noise * (middle(leverages, cut=0) + 1.0) if leverages else noise
+        return middle([gap * gap for gap in gaps], cut=0) + own
+
+    def _posteriors(self) -> Iterator[tuple[Array, Array]]:
+        """Yield the weights and the unpacked covariance root of each member that has one."""
+        for weights, packed in zip(self._weights, self._covariance_roots, strict=False):
+            root = np.zeros((len(weights), len(weights)))
+            root[np.tri(len(weights), dtype=bool)] = packed
+            yield weights, root
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
         return {

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.data.names import check_unit, fold, listed
 from tautnet.data.table import Table
+from tautnet.equations.graph import Node, affine, constant, entrywise, join
 from tautnet.errors import warn
 
 Category = str | int | float | bool
@@ -99,3 +101,23 @@ class Scaling:
 
     def undo(self, scaled: Array) -> Array:
         return self.mean + self.scale * scaled
+
+
+def scaled_features(variables: Sequence[Variable], scaling: Scaling, u: Node) -> Node:
+    """``encode`` and ``scaling.apply`` as a graph. In ``u``, a category is its position."""
+    parts: list[Node] = []
+
+    def scaled(name: str, values: Node) -> Node:
+        entries = sum(part.size for part in parts) + np.arange(values.size)
+        offset = constant(f"{name}_offset", scaling.mean[entries])
+        return (values - offset) / constant(f"{name}_scale", scaling.scale[entries])
+
+    for is_text, run in groupby(range(u.size), lambda k: bool(variables[k].categories)):
+        if not is_text:
+            parts.append(entrywise("fill", scaled("u", u[list(run)]), 0.0))
+            continue
+        for k in run:
+            width = variables[k].width
+            flags = entrywise("equal", u[[k]], constant("codes", range(width))).named(f"is{k + 1}_")
+            parts.append(scaled("flag", flags) * affine("known", np.ones((1, width)), flags))
+    return join(*parts).named("v")

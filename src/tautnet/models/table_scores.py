@@ -1,5 +1,7 @@
 """How well a table model predicts rows whose targets are known."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,24 +32,46 @@ def with_targets(targets: tuple[Variable, ...], table: Table) -> Any:
     return known
 
 
-def score(model: TableModel, table: Table) -> dict[str, Any]:
-    """Score a table. A class that the model never saw counts as a mistake."""
-    known = with_targets(model.targets, table)
-    truth = np.hstack([target.encode(table, unseen=0.0) for target in model.targets])
-    return score_rows(model, model._features(table)[known], truth[known])
+@dataclass(frozen=True)
+class Comparison:
+    """A model on encoded rows. ``measured`` is (rows, outputs), with 0 or 1 for each class."""
+
+    model: TableModel
+    features: Array
+    measured: Array
+
+    @cached_property
+    def predicted(self) -> Array:
+        """The values or probabilities, (rows, outputs)."""
+        return self.model._outputs(self.features)
+
+    @cached_property
+    def scores(self) -> dict[str, Any]:
+        """What ``--json`` prints."""
+        model = self.model
+        if model.classes:
+            figures = [_class_figures(model.targets[0], self.predicted, self.measured)]
+        else:
+            deviations = model._deviations(self.features)
+            columns = zip(self.predicted.T, deviations.T, self.measured.T, strict=True)
+            figures = [_error_figures(*column) for column in columns]
+        named = zip(model.targets, figures, strict=True)
+        outputs = [{"name": target.name, "unit": target.unit, **rest} for target, rest in named]
+        return {"rows": len(self.measured), "outputs": outputs}
 
 
-def score_rows(model: TableModel, features: Array, truth: Array) -> dict[str, Any]:
-    """Score encoded rows. The result is what ``--json`` prints."""
-    predicted = model._outputs(features)
-    if model.classes:
-        figures = [_class_figures(model.targets[0], predicted, truth)]
-    else:
-        columns = zip(predicted.T, model._deviations(features).T, truth.T, strict=True)
-        figures = [_error_figures(*column) for column in columns]
-    named = zip(model.targets, figures, strict=True)
-    outputs = [{"name": target.name, "unit": target.unit, **rest} for target, rest in named]
-    return {"rows": len(truth), "outputs": outputs}
+def compare(model: TableModel, data: Table | tuple[Any, Any]) -> Comparison:
+    """Compare on a table or on ``(X, y)``. A class that the model never saw is a mistake."""
+    if isinstance(data, Table):
+        known = with_targets(model.targets, data)
+        measured = np.hstack([target.encode(data, known, 0.0) for target in model.targets])
+        return Comparison(model, model._features(data)[known], measured)
+    features, y = model._features(data[0]), np.asarray(data[1])
+    y = y.reshape(len(y), -1)
+    if y.shape != (len(features), len(model.targets)):
+        raise InputError(f"y must be {len(features)} rows of {len(model.targets)} target(s)")
+    measured = y == np.array(model.classes) if model.classes else y
+    return Comparison(model, features, np.asarray(measured, float))
 
 
 def _error_figures(predicted: Array, deviation: Array, truth: Array) -> dict[str, float]:

@@ -9,9 +9,8 @@ from matplotlib.axes import Axes
 
 from tautnet.arrays import Array
 from tautnet.data.table import Table
-from tautnet.errors import InputError
 from tautnet.models.table import TableModel
-from tautnet.models.table_scores import score_rows, with_targets
+from tautnet.models.table_scores import Comparison, compare
 from tautnet.readers.reading import read_table
 from tautnet.report import drawing
 from tautnet.report.drawing import GUIDE, MODEL
@@ -30,39 +29,27 @@ class TableStudy:
         self.model, self.data = model, data
 
     @cached_property
-    def _rows(self) -> tuple[Array, Array]:
-        """Features and targets of the rows whose target is known. A class is a 0 or 1 for each."""
-        model = self.model
-        if not isinstance(self.data, tuple):
-            table = self.data if isinstance(self.data, Table) else read_table(self.data)
-            known = with_targets(model.targets, table)
-            truth = np.hstack([target.encode(table, known, 0.0) for target in model.targets])
-            return model._features(table)[known], truth
-        features, y = model._features(self.data[0]), np.asarray(self.data[1])
-        y = y.reshape(len(y), -1)
-        if y.shape != (len(features), len(model.targets)):
-            raise InputError(f"y must be {len(features)} rows of {len(model.targets)} target(s)")
-        return features, np.asarray(y == np.array(model.classes) if model.classes else y, float)
+    def _comparison(self) -> Comparison:
+        data = self.data if isinstance(self.data, Table | tuple) else read_table(self.data)
+        return compare(self.model, data)
 
-    @cached_property
+    @property
     def _compared(self) -> tuple[Array, Array]:
-        """Measured and predicted, (rows, outputs)."""
-        features, measured = self._rows
-        return measured, self.model._outputs(features)
+        return self._comparison.measured, self._comparison.predicted
 
-    @cached_property
+    @property
     def _scores(self) -> list[dict[str, Any]]:
-        return list(score_rows(self.model, *self._rows)["outputs"])
+        return list(self._comparison.scores["outputs"])
 
     def facts(self) -> dict[str, str]:
-        model, network = self.model, self.model._network
-        members = len(model._weights)
-        kind = "classifier" if model.classes else "regressor"
-        mean = f", the mean of {members} networks" * (members > 1)
-        facts = {"Model": f"MLP {kind} of {network} units, {network.activation}{mean}"}
+        model, about = self.model, self.model.summary()
+        kind, layers = "classifier" if model.classes else "regressor", about["layers"]
+        mean = f", the mean of {about['networks']} networks" * (about["networks"] > 1)
+        units = f"{'-'.join(map(str, layers))} units, {about['activation']}"
+        facts = {"Model": f"MLP {kind} of {units}{mean}"}
         for role, variables in (("Inputs", model.inputs), ("Target", model.targets)):
             facts[role] = ", ".join(labelled(one.name, one.unit) for one in variables)
-        facts["Training"] = f"Solver {model._training.solver}. {model._training.status}"
+        facts["Training"] = f"Solver {about['solver']}. {about['message']}"
         if self.data is not None:
             facts["Table"] = f"{len(self._compared[0]):,} rows with a target"
         return facts
@@ -77,7 +64,7 @@ class TableStudy:
         if self.data is not None:
             regression = {"parity": self._parity, "residuals": self._residuals}
             charts |= {"confusion": self._confusion} if self.model.classes else regression
-        return charts | {"history": self._history} if len(self.model._training.history) else charts
+        return charts | {"history": self._history} if len(self.model.training.history) else charts
 
     def _labels(self) -> list[str]:
         return [labelled(target.name, target.unit) for target in self.model.targets]
@@ -165,6 +152,6 @@ class TableStudy:
         )
 
     def _history(self) -> Chart:
-        loss = self.model._training.history
+        loss = self.model.training.history
         caption = "The best network's mean loss per row, in scaled targets."
         return drawing.history_chart(loss, "loss", caption)
