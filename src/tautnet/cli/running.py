@@ -1,19 +1,21 @@
 """What the commands that run a saved recurrent model on a file share."""
 
+from functools import partial
 from pathlib import Path
 
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.readers.options import ReadOptions
 from tautnet.readers.reading import Run, read_run
+from tautnet.readers.remembered import read_as_trained
 
 
 def read_for(
     model: RecurrentModel, file: Path, reading: ReadOptions, output_rows: int | None = None
 ) -> Run:
     """Read the model's columns, and its outputs in the first ``output_rows`` rows only."""
-    return read_run(
+    read = partial(
+        read_run,
         file,
-        reading,
         inputs=model.inputs,
         outputs=model.outputs,
         units=model.units,
@@ -21,3 +23,4 @@ def read_for(
         step=model.step,
         output_rows=output_rows,
     )
+    return read_as_trained(read, reading, getattr(model._signals, "reading", {}))

@@ -1,5 +1,6 @@
 """A measured record, and the rules for gaps in inputs, repeated times and long pauses."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -36,29 +37,19 @@ class Record:
     A missing input holds its last value, and of rows with the same time the last is kept; each
     comes with a warning. ``len(record)`` counts samples and ``record[a:b]`` selects some.
 
-    Parameters
-    ----------
-    t
-        Times, (samples,): numbers, timestamps or durations. With neither ``t`` nor ``dt``, they
-        come from a data frame's time index, or else count the samples.
-    u
-        Inputs, (samples, inputs), as an array, a series or a data frame. One signal may be a
-        vector. NaN marks a missing value.
-    y
-        Outputs, (samples, outputs), in the same forms.
-    dt
-        The step between samples, in place of ``t``.
-    inputs
-        The inputs' names: by default those of the data frame, or u, or u1, u2 and so on. A model
-        matches named signals by name, and others by position.
-    outputs
-        The outputs' names, likewise.
-    units
-        The unit of each signal that has one, by name.
-    time_name
-        The name of time.
-    time_unit
-        Its unit. Times in a known unit are converted to seconds.
+    Args:
+        t: Times, (samples,): numbers, timestamps or durations. With neither ``t`` nor ``dt``,
+            they come from a data frame's time index, or else count the samples.
+        u: Inputs, (samples, inputs), as an array, a series or a data frame. One signal may be a
+            vector. NaN marks a missing value.
+        y: Outputs, (samples, outputs), in the same forms.
+        dt: The step between samples, in place of ``t``.
+        inputs: The inputs' names: by default those of the data frame, or u, or u1, u2 and so on.
+            A model matches named signals by name, and others by position.
+        outputs: The outputs' names, likewise.
+        units: The unit of each signal that has one, by name.
+        time_name: The name of time.
+        time_unit: Its unit. Times in a known unit are converted to seconds.
     """
 
     t: Array
@@ -73,6 +64,7 @@ class Record:
     _named_outputs: bool
     _timed: bool  # False if t only counts the samples, so that a model may use its own step
     _lost: Mask  # the rows inside a long gap in an input
+    _reading: dict[str, Any]  # the flags that read its file, as JSON, for a model to remember
 
     def __init__(
         self,
@@ -117,7 +109,7 @@ class Record:
         )
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        for name, value in state.items():
+        for name, value in {"_reading": {}, **state}.items():
             if isinstance(value, np.ndarray):
                 value = np.ascontiguousarray(value)
                 value.flags.writeable = False
@@ -163,10 +155,13 @@ class Record:
         if not parts:
             raise InputError("nothing is left of the record between its pauses and input gaps")
         left_out = len(self) - sum(map(len, parts))
+        remedy = ". For an input that is logged only when it changes, give --hold-inputs NAME"
         warn(
             f"the record has pauses or input gaps of over {PAUSE_STEPS} steps, the first after "
             f"{self.time_name} = {self.t[edges[1] - 1]:g}. It is used as {len(parts)} segment(s), "
-            "each with its own initial state" + (f", less {left_out} row(s)" if left_out else "")
+            "each with its own initial state"
+            + (f", less {left_out} row(s)" if left_out else "")
+            + (remedy if self._lost.any() else "")
         )
         return parts
 
@@ -233,6 +228,7 @@ def _hold_inputs(u: Array, names: Sequence[str]) -> Mask:
         lost |= gaps & (lengths[before] > PAUSE_STEPS * usual)
         warn(
             f"the input {name!r} is missing in {gaps.sum()} row(s), first row "
-            f"{gaps.argmax() + 1}; its last value is held"
+            f"{gaps.argmax() + 1}; its last value is held. If it is logged only when it "
+            f"changes, give --hold-inputs {shlex.quote(name)}"
         )
     return lost

@@ -1,36 +1,36 @@
 """What a user may say about a file. The command line imports this, so it imports no numerics."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
-from tautnet.errors import InputError
+from tautnet.errors import InputError, require_count
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """How to read a file, where the file itself does not say.
 
-    Parameters
-    ----------
-    time
-        The time column, or DATE,CLOCK. By default a column called t or time.
-    dt
-        Seconds between rows, in place of a time column.
-    time_unit
-        The unit of a time column of numbers, such as ms or h.
-    time_zone
-        The zone of local timestamps that cross a clock change, such as Europe/Berlin.
-    date_order
-        Whether 01/02/2024 has the day or the month first.
-    decimal
-        The decimal mark, which settles what 1,234 means.
-    missing
-        A number or word that stands for a missing value. May be repeated.
-    sheet
-        The name of the workbook's sheet. By default the first that holds a table.
-    header_line
-        The line that holds the column names, counted from 1, or 0 if there is none.
+    Attributes:
+        time: The time column, or DATE,CLOCK. By default a column called t or time.
+        dt: Seconds between rows, in place of a time column.
+        time_unit: The unit of a time column of numbers, such as ms or h.
+        time_zone: The zone of local timestamps that cross a clock change, such as Europe/Berlin.
+        date_order: Whether 01/02/2024 has the day or the month first.
+        decimal: The decimal mark, which settles what 1,234 means.
+        separator: The character between cells, or tab or spaces.
+        encoding: The text's encoding, such as cp1251 or shift-jis.
+        missing: A number or word that stands for a missing value. May be repeated.
+        sheet: The workbook's sheet, or the file in a zip archive. By default the first sheet
+            that holds a table.
+        header_line: The line that holds the column names, counted from 1, or 0 if there is none.
+        run: Which of a file's several runs to read, counted from 1.
+        hold_inputs: An input that is logged only when it changes, so that its empty cells are
+            no gaps. May be repeated.
+        drop_repeats: An output from a slow sensor, whose repeats of the last value are no
+            measurements. May be repeated.
+        unwrap: NAME,PERIOD for an angle that wraps round, such as yaw,360 or yaw,2pi. May be
+            repeated.
     """
 
     time: str | None = None
@@ -39,9 +39,15 @@ class ReadOptions:
     time_zone: str | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal: Literal["point", "comma"] | None = None
+    separator: str | None = None
+    encoding: str | None = None
     missing: Sequence[str] = ()
     sheet: str | None = None
     header_line: int | None = None
+    run: int | None = None
+    hold_inputs: Sequence[str] = ()
+    drop_repeats: Sequence[str] = ()
+    unwrap: Sequence[str] = ()
 
     def check(self) -> None:
         """Refuse options that contradict each other or mean nothing."""
@@ -55,6 +61,27 @@ class ReadOptions:
             raise InputError(f"--decimal is point or comma, not {self.decimal!r}")
         if (self.header_line or 0) < 0:
             raise InputError("--header-line counts from 1, or is 0 for a table without names")
+        if self.run is not None:
+            require_count("--run", self.run, 1)
+
+    def flags(self) -> dict[str, Any]:
+        """The options that were given, as JSON for a model to remember. A run is not kept."""
+        return {
+            name: list(value) if isinstance(value, list | tuple) else value
+            for name, value in vars(self).items()
+            if value not in (None, (), []) and name != "run"
+        }
+
+    def over(self, remembered: Mapping[str, Any]) -> "ReadOptions":
+        """These options, with a model's remembered flags where none was given."""
+        overridden = set(self.flags())
+        if overridden & {"time", "dt"}:  # the old unit was another column's
+            overridden |= {"time", "dt"}
+            overridden |= {"time_unit"} if self.time != remembered.get("time", "") else set()
+        if self.time_unit:
+            overridden.add("dt")
+        kept = remembered.keys() & vars(self).keys() - overridden
+        return replace(self, **{name: remembered[name] for name in kept})
 
 
 AS_FOUND = ReadOptions()

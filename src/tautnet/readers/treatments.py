@@ -1,0 +1,52 @@
+"""What the user may ask to have done to a signal: hold it, drop its repeats, or unwrap it."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tautnet.arrays import Array
+from tautnet.data.names import listed, matches
+from tautnet.errors import InputError
+from tautnet.readers.options import ReadOptions
+
+
+def treat(
+    u: Array, y: Array, names: Sequence[str], units: Sequence[str], options: ReadOptions
+) -> None:
+    """Apply the options in place. ``names`` and ``units`` are the inputs', then the outputs'.
+
+    No row is changed by a later one, so a forecast learns nothing of the future from this.
+    """
+    signals, count = [*u.T, *y.T], u.shape[1]
+
+    def chosen(flag: str, given: Sequence[str], role: str, among: slice) -> Iterator[Array]:
+        for text in given:
+            whole = matches(text, names[among], units[among])
+            for name in [text] if whole else text.split(","):
+                if len(found := matches(name, names[among], units[among])) != 1:
+                    raise InputError(
+                        f"{flag} names {name!r}, but the {role} are {listed(names[among])}"
+                    )
+                yield signals[among][found[0]]
+
+    for name, period in map(_angle, options.unwrap):
+        for signal in chosen("--unwrap", [name], "signals", slice(None)):
+            known = ~np.isnan(signal)
+            signal[known] = np.unwrap(signal[known], period=period)
+    for signal in chosen("--hold-inputs", options.hold_inputs, "inputs", slice(count)):
+        signal[:] = signal[np.maximum.accumulate(np.arange(len(signal)) * ~np.isnan(signal))]
+    for signal in chosen("--drop-repeats", options.drop_repeats, "outputs", slice(count, None)):
+        rows = np.flatnonzero(~np.isnan(signal))
+        signal[rows[1:][np.diff(signal[rows]) == 0]] = np.nan
+
+
+def _angle(text: str) -> tuple[str, float]:
+    name, _, written = text.rpartition(",")
+    try:
+        period = math.tau if written.strip() == "2pi" else float(written)
+    except ValueError:
+        period = math.nan
+    if not name or not 0 < period < math.inf:
+        raise InputError(f"--unwrap takes NAME,PERIOD, such as yaw,360 or yaw,2pi, not {text!r}")
+    return name, period
