@@ -54,15 +54,14 @@ class Judge:
 
     def __init__(self, model):
         (member,) = model._members
-        rate, output = member.network.split(member.weights)
-        self.rate = member.network.rate.layer(rate)
-        self.read_out = member.network.output.layer(output).linear
+        parts = member.network.parts(member.weights)
+        self.connections, self.roots, self.drive, self.read_out = parts
         self.scale, self.start = member.time_scale, member.initial_state
         self.channels = model._signals.outputs
 
     def slope(self, _t, v):
-        linear = self.rate.linear
-        return (self.rate.outer @ np.tanh(v) + linear[:, :-1] @ v + linear[:, -1]) / self.scale
+        leak = self.roots**2 * v
+        return (self.connections @ np.tanh(v) - leak + self.drive[:, -1]) / self.scale
 
     def run(self, start, t):
         run = solve_ivp(self.slope, (0, t[-1]), start, "DOP853", t_eval=t, rtol=1e-9, atol=1e-9)

@@ -15,15 +15,14 @@ from multiprocessing import get_context
 import numpy as np
 
 from benchmarks.common import print_table
-from tautnet.networks.maps import Layer
-from tautnet.networks.state_space import layer_weights, state_space_network
+from tautnet.networks.state_space import Layer, StateSpaceNetwork, layer_weights
 from tautnet.trajectory.grid import sampled_segment
 from tautnet.trajectory.problem import Problem, free_run
 from tautnet.trajectory.schemes import EULER
 from tautnet.trajectory.solve import Guess, Settings, solve
 
 STATES, HIDDEN = 4, 12
-NETWORK = state_space_network(STATES, 1, 1, HIDDEN)
+NETWORK = StateSpaceNetwork(STATES, 1, 1, HIDDEN)
 ITERATIONS = 4
 
 

@@ -10,8 +10,7 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 
 from benchmarks.common import data_folder, print_table
-from tautnet.networks.maps import Layer
-from tautnet.networks.state_space import layer_weights, state_space_network
+from tautnet.networks.state_space import Layer, StateSpaceNetwork, layer_weights
 from tautnet.trajectory.grid import sampled_segment
 from tautnet.trajectory.ipopt.solver import Ipopt
 from tautnet.trajectory.problem import Problem, free_run
@@ -25,7 +24,7 @@ def tanks():
     """The training record, and two lags in series with idle units as the guess."""
     table = np.loadtxt(data_folder() / "sysid/cascaded_tanks_train.csv", delimiter=",", skiprows=1)
     u, y = np.hsplit((table[:, 1:] - table[:, 1:].mean(axis=0)) / table[:, 1:].std(axis=0), 2)
-    network = state_space_network(STATES, 1, 1, HIDDEN)
+    network = StateSpaceNetwork(STATES, 1, 1, HIDDEN)
     lags = np.array([[-1.0, 0.0, 2.0, 0.0], [1.0, -1.0, 0.0, 0.0]])
     inner = 0.3 * np.random.default_rng(0).normal(size=(HIDDEN, 4))
     read_out = Layer(np.eye(1, 4, 1), np.zeros((0, 4)), np.zeros((1, 0)))

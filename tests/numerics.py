@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from tautnet.networks.ctrnn import ctrnn_network
-from tautnet.networks.state_space import state_space_network
+from tautnet.networks.ctrnn import AdditiveMap, CTRNNetwork
+from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.trajectory.grid import sampled_segment
 from tautnet.trajectory.problem import Point, Problem
 
 NETWORKS = {
-    "state-space": state_space_network(3, 2, 2, hidden=5, output_hidden=3),
-    "linear": state_space_network(1, 1, 1),
-    "autonomous": state_space_network(2, 0, 1, hidden=9),
-    "ctrnn": ctrnn_network(4, 1, 2),
+    "state-space": StateSpaceNetwork(3, 2, 2, hidden=5, output_hidden=3),
+    "linear": StateSpaceNetwork(1, 1, 1),
+    "autonomous": StateSpaceNetwork(2, 0, 1, hidden=9),
+    "ctrnn": CTRNNetwork(4, 1, 2),
 }
 
 
@@ -22,6 +22,11 @@ def central_differences(function, x, step=1e-6):
 
 
 def dense_map(function, weights, x, u):
+    if isinstance(function, AdditiveMap):
+        n = function.states
+        connections, roots, drive = np.split(weights, [n * n, n * n + n])
+        u = np.concatenate([u, np.ones((*x.shape[:-1], 1))], axis=-1)
+        return np.tanh(x) @ connections.reshape(n, n).T - roots**2 * x + u @ drive.reshape(n, -1).T
     layer = function.layer(weights)
     z = np.concatenate([x, u, np.ones((*x.shape[:-1], 1))], axis=-1)
     return z @ layer.linear.T + np.tanh(z @ layer.inner.T) @ layer.outer.T

@@ -7,8 +7,8 @@ import numpy as np
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.signals import Channels, Signals
 from tautnet.models.trained import TrainedNetwork
-from tautnet.networks.ctrnn import ctrnn_network
-from tautnet.networks.state_space import state_space_network
+from tautnet.networks.ctrnn import CTRNNetwork
+from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.trajectory.grid import Timing
 
 STEP = 0.05
@@ -34,7 +34,7 @@ def model_of(members, timing, inputs=("u1", "u2"), outputs=("y1", "y2")):
 
     units = dict(zip(outputs, ("m", "Pa"), strict=False))
     signals = Signals(channels(inputs, [2.0, 0.5]), channels(outputs, [0.1, 30.0]), units, "t", "s")
-    baseline = random_member(state_space_network(2, len(inputs), len(outputs)), 99)
+    baseline = random_member(StateSpaceNetwork(2, len(inputs), len(outputs)), 99)
     history = {"iteration": np.arange(1.0, 6), "objective": 0.5 ** np.arange(5)}
     return RecurrentModel(tuple(members), timing, signals, baseline, history)
 
@@ -42,18 +42,18 @@ def model_of(members, timing, inputs=("u1", "u2"), outputs=("y1", "y2")):
 def random_model(kind, **names):
     """One of KINDS. All but "autonomous" have two inputs and two outputs."""
     euler, rk4 = Timing("euler", STEP), Timing("rk4", STEP, 2, continuous=True)
-    network = state_space_network(3, 2, 2, hidden=4, output_hidden=2)
+    network = StateSpaceNetwork(3, 2, 2, hidden=4, output_hidden=2)
     if kind == "autonomous":
-        return model_of([random_member(ctrnn_network(3, 0, 2))], rk4, **{**names, "inputs": ()})
+        return model_of([random_member(CTRNNetwork(3, 0, 2))], rk4, **{**names, "inputs": ()})
     members, timing = {
         "euler": ([random_member(network)], euler),
-        "linear": ([random_member(state_space_network(2, 2, 2))], euler),
+        "linear": ([random_member(StateSpaceNetwork(2, 2, 2))], euler),
         "delayed": ([random_member(network, delays=[3, 0])], euler),
         "rk4": ([random_member(network)], rk4),
         "interpolated": ([random_member(network)], replace(rk4, interpolation="linear")),
-        "ctrnn": ([random_member(ctrnn_network(4, 2, 2))], euler),
+        "ctrnn": ([random_member(CTRNNetwork(4, 2, 2))], euler),
         "ensemble": (
-            [random_member(state_space_network(1 + k % 3, 2, 2, 3), k, [k, 1]) for k in range(5)],
+            [random_member(StateSpaceNetwork(1 + k % 3, 2, 2, 3), k, [k, 1]) for k in range(5)],
             euler,
         ),
     }[kind]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tautnet
-from tautnet.networks.state_space import state_space_network
+from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.trajectory.grid import Timing
 from tests.exported import AWKWARD, RUNNERS, pulses, random_table_model, table_rows
 from tests.random_models import KINDS, STEP, model_of, random_member, random_model
@@ -27,13 +27,13 @@ def test_a_recurrent_model_repeats_its_free_run(export, kind, tmp_path):
 
 @pytest.mark.parametrize("members", [2, 9])
 def test_delays_interpolation_and_substeps_combine(export, members, tmp_path):
-    network = state_space_network(2, 2, 2, hidden=3)
+    network = StateSpaceNetwork(2, 2, 2, hidden=3)
     ensemble = [random_member(network, k, [k % 4, 1]) for k in range(members)]
     assert_same_run(export, model_of(ensemble, Timing("rk4", STEP, 3, "linear")), tmp_path)
 
 
 def test_every_vector_may_be_a_single_number(export, tmp_path):
-    member = random_member(state_space_network(1, 1, 1, hidden=1, output_hidden=1), delays=[1])
+    member = random_member(StateSpaceNetwork(1, 1, 1, hidden=1, output_hidden=1), delays=[1])
     assert_same_run(export, model_of([member], Timing("euler", STEP), ["u"], ["y"]), tmp_path)
 
 

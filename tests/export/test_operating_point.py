@@ -3,8 +3,7 @@ import pytest
 
 import tautnet
 from tautnet.models.trained import TrainedNetwork
-from tautnet.networks.maps import Layer
-from tautnet.networks.state_space import layer_weights, state_space_network
+from tautnet.networks.state_space import Layer, StateSpaceNetwork, layer_weights
 from tautnet.trajectory.grid import Timing
 from tests.exported import pulses, random_table_model
 from tests.random_models import STEP, model_of, random_model
@@ -18,7 +17,7 @@ def one_state_model(leak, feedback):
     rate = Layer(np.array([[-leak, 1.0, 0.0]]), np.eye(1, 3), np.array([[feedback]]))
     output = Layer(np.eye(1, 3), np.empty((0, 3)), np.empty((1, 0)))
     states = np.linspace(-1.5, 2.5, 9)[:, None]
-    network = state_space_network(1, 1, 1, hidden=1)
+    network = StateSpaceNetwork(1, 1, 1, hidden=1)
     member = TrainedNetwork.trained(network, layer_weights(rate, output), 1.0, states, np.ones(1))
     return model_of([member], Timing("euler", STEP), ["u"], ["y"])
 

@@ -9,7 +9,7 @@ from tautnet.identify import workers
 from tautnet.identify.demo_plant import spring_record
 from tautnet.identify.designs import Design, Draft, grown
 from tautnet.identify.trials import Trial
-from tautnet.networks.state_space import state_space_network
+from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.trajectory.grid import Timing
 from tests.random_models import random_member
 
@@ -91,7 +91,7 @@ def test_a_heavily_oversampled_record_is_searched_on_a_coarser_grid():
 
 
 def test_a_grown_network_begins_as_its_parent_ended():
-    parent = random_member(state_space_network(2, 1, 2, hidden=3))
+    parent = random_member(StateSpaceNetwork(2, 1, 2, hidden=3))
     design = Design("state-space", states=4, hidden=7, output_hidden=2, delays=(0,))
     child = grown(Draft(parent, np.zeros((1, 2))), design, np.random.default_rng(0)).member
     run = (

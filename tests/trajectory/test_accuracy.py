@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 from scipy.signal import lsim
 
-from tautnet.networks.maps import Layer
-from tautnet.networks.state_space import layer_weights, state_space_network
+from tautnet.networks.state_space import Layer, StateSpaceNetwork, layer_weights
 from tautnet.trajectory.accuracy import departure, reference_run
 from tautnet.trajectory.grid import sampled_segment
 from tautnet.trajectory.schemes import EULER, RK4
 
-NETWORK = state_space_network(1, 1, 1)
+NETWORK = StateSpaceNetwork(1, 1, 1)
 START = np.array([0.5])
 
 

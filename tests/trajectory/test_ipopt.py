@@ -7,8 +7,8 @@ import pytest
 pytest.importorskip("casadi")
 
 from benchmarks.circle import Circle
-from tautnet.networks.ctrnn import ctrnn_network
-from tautnet.networks.state_space import state_space_network
+from tautnet.networks.ctrnn import CTRNNetwork
+from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.trajectory.grid import sampled_segment
 from tautnet.trajectory.ipopt import solver as ipopt
 from tautnet.trajectory.ipopt.program import Program, casadi
@@ -49,7 +49,7 @@ def kernel_defects(problem, weights, segment, states):
 
 @pytest.mark.parametrize("nested", [False, True])
 @pytest.mark.parametrize("scheme", SCHEMES.values(), ids=SCHEMES)
-@pytest.mark.parametrize("network", [ctrnn_network(3, 1, 2), state_space_network(2, 2, 1, 3, 2)])
+@pytest.mark.parametrize("network", [CTRNNetwork(3, 1, 2), StateSpaceNetwork(2, 2, 1, 3, 2)])
 def test_the_program_agrees_with_the_kernels(network, scheme, nested):
     every = np.arange(network.size)
     terms = {"decay": 0.3, "l1": 0.2 * (every % 2), "free": every % 3 > 0, "start_prior": (1, 0.5)}
@@ -67,7 +67,7 @@ def test_the_program_agrees_with_the_kernels(network, scheme, nested):
 @pytest.mark.parametrize("hessian", ipopt.HESSIANS)
 @pytest.mark.parametrize("formulation", ["simultaneous", "nested"])
 def test_it_ends_where_the_adjoint_gradient_vanishes(formulation, hessian):
-    network = state_space_network(2, 1, 1, 1)
+    network = StateSpaceNetwork(2, 1, 1, 1)
     problem, guess = random_case(network, RK4, decay=0.5, start_prior=(0.0, 0.5))
     solution = Ipopt(problem, guess.weights, formulation=formulation, hessian=hessian).solve(guess)
     nested = Nested(problem, solution.point)
@@ -83,7 +83,7 @@ def test_the_circle_has_the_papers_sizes():
 
 def test_a_warm_start_at_a_solution_has_little_to_do():
     problem, guess = random_case(
-        state_space_network(2, 1, 1, 1),
+        StateSpaceNetwork(2, 1, 1, 1),
         RK4,
         decay=0.1,
         l1=0.05,
@@ -122,7 +122,7 @@ def test_ctrl_c_returns_the_iterate_and_the_set_up_survives(monkeypatch):
 
 
 def test_failures_are_not_reported_as_success():
-    problem, guess = random_case(state_space_network(2, 1, 1), RK4)
+    problem, guess = random_case(StateSpaceNetwork(2, 1, 1), RK4)
     wild = replace(guess, weights=1e200 * guess.weights)
     diverged = Ipopt(problem, wild.weights, formulation="nested").solve(wild)
     assert (diverged.status.reason, diverged.objective) == ("diverged", np.inf)

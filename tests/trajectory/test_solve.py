@@ -7,8 +7,7 @@ from scipy.optimize import minimize
 
 from benchmarks.circle import GOOD, L1, Circle
 from tautnet import InputError
-from tautnet.networks.maps import Layer
-from tautnet.networks.state_space import layer_weights, state_space_network
+from tautnet.networks.state_space import Layer, StateSpaceNetwork, layer_weights
 from tautnet.optimize.status import Reason, Status
 from tautnet.trajectory import solve as solver
 from tautnet.trajectory.grid import sampled_segment
@@ -20,7 +19,7 @@ from tests.numerics import NETWORKS, central_differences, random_problem
 from tests.transcription import Transcription
 
 FORMULATIONS = ["simultaneous", "nested"]
-NETWORK = state_space_network(2, 1, 1, hidden=2)
+NETWORK = StateSpaceNetwork(2, 1, 1, hidden=2)
 
 
 def small(scheme=EULER, seed=0, **options):
@@ -146,7 +145,7 @@ def test_states_converge_at_the_scheme_s_order(scheme):
 
 def plant(seed, noise, length=400, sensor=np.positive):
     """A noisy record of a lightly damped oscillator, and the linear model as a guess."""
-    rng, network = np.random.default_rng(seed), state_space_network(2, 1, 1, hidden=6)
+    rng, network = np.random.default_rng(seed), StateSpaceNetwork(2, 1, 1, hidden=6)
     linear, read_out = np.array([[0, 1, 0, 0], [-1, -0.6, 2, 0.0]]), np.eye(1, 4)
     rate = Layer(linear, 0.4 * rng.normal(size=(6, 4)), np.zeros((2, 6)))
     weights = layer_weights(rate, Layer(read_out, np.zeros((0, 4)), np.zeros((1, 0))))
@@ -172,7 +171,7 @@ def test_defects_cannot_pass_off_an_unstable_network(monkeypatch):
     u = np.random.default_rng(0).normal(size=(200, 1))
     ahead = sum(np.roll(u, -k) / 2**k for k in range(20))
     segment = sampled_segment(EULER, np.ones(199), u, ahead)
-    problem = Problem(state_space_network(1, 1, 1), EULER, (segment,), decay=1e-3)
+    problem = Problem(StateSpaceNetwork(1, 1, 1), EULER, (segment,), decay=1e-3)
     guess = Guess(np.array([-0.5, 0.0, 0.0, 1.0, 0.0, 0.0]), [ahead])
     guarded = solve(problem, guess)
     assert guarded.status.converged

@@ -2,9 +2,8 @@
 
 import math
 
-import numpy as np
-
 from tautnet.compiled import ordered
+from tautnet.compiled.lanes import Number, clamp, power_of_two
 
 _LOG2_E = 1.4426950408889634
 _LN2_HIGH = 0.6931471803691238  # its low bits are zero, so k * _LN2_HIGH is exact
@@ -14,7 +13,7 @@ _TAYLOR = tuple(1.0 / math.factorial(k) for k in range(14))
 
 
 @ordered
-def _exp_parts(x: float) -> tuple[float, float]:
+def _exp_parts(x: Number) -> tuple[Number, Number]:
     """Return S = 2^k and q with e^x = S (1 + q), for |x| <= 708.
 
     The series is summed in pairs (Estrin's scheme): a free run waits on its latency.
@@ -29,27 +28,19 @@ def _exp_parts(x: float) -> tuple[float, float]:
     middle = (c[6] + c[7] * r) + (c[8] + c[9] * r) * r2
     high = (c[10] + c[11] * r) + (c[12] + c[13] * r) * r2
     q = r + r2 * (low + r4 * (middle + r4 * high))
-    exponent = (np.float64(shifted).view(np.int64) + 1023) << 52
-    return float(np.int64(exponent).view(np.float64)), q
+    return power_of_two(shifted), q
 
 
 @ordered
-def _clamp(x: float, bound: float) -> float:
-    """Limit x to [-bound, bound], passing NaN through."""
-    x = bound if x > bound else x
-    return -bound if x < -bound else x
-
-
-@ordered
-def exp(x: float) -> float:
+def exp(x: Number) -> Number:
     """e^x without branches or library calls, so that loops over it vectorise."""
-    scale, q = _exp_parts(_clamp(x, 708.0))
+    scale, q = _exp_parts(clamp(x, 708.0))
     return scale + scale * q
 
 
 @ordered
-def tanh(x: float) -> float:
+def tanh(x: Number) -> Number:
     """tanh x, vectorisable, to a few units in the last place."""
-    scale, q = _exp_parts(2.0 * _clamp(x, 20.0))
+    scale, q = _exp_parts(2.0 * clamp(x, 20.0))
     m = (scale - 1.0) + scale * q
     return m / (m + 2.0)

@@ -1,18 +1,25 @@
-"""A model as arithmetic on vectors: the one description that every export translates.
+"""Arithmetic on vectors: the one description of a network, which solvers and exports translate.
 
-An export supplies a rule for each operation, and ``interpret`` applies the rules in order::
+Each supplies a rule for each operation, and ``interpret`` applies the rules in order::
 
     constant                          ``data``, a vector or one number
     add, subtract, multiply, divide   entry by entry; an operand of size 1 serves every entry
-    equal                             likewise: 1 where the operands are equal, else 0
+    power                             likewise
+    equal, less                       likewise: 1 where the comparison holds, else 0
+    where                             likewise: the second operand; the third where the first is 0
     fill                              likewise: the first operand, or where it is NaN the second
-    tanh, relu                        entry by entry
+    tanh, relu, sqrt, exp, log, sin, cos    entry by entry
     softmax                           over the whole vector
     product                           a matrix times the operand; ``data`` is its name and it
     take                              the entries at the positions ``data``
     join                              the operands, end to end
     middle                            the operands' mean, less the ``data`` lowest and highest
     call                              the function ``data``, ``times`` times on its own result
+
+A network's graph names its weights by their positions, until ``bind`` puts numbers in::
+
+    weights                           the weights at the positions ``data``
+    dense                             a matrix of weights times the operand, plus a bias
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -55,6 +62,9 @@ class Node:
 
     def __rmul__(self, other: float) -> "Node":
         return self if other == 1 else entrywise("multiply", other, self)
+
+    def __rsub__(self, other: float) -> "Node":
+        return entrywise("subtract", other, self)
 
     def __truediv__(self, other: "Node | float") -> "Node":
         return entrywise("divide", self, other)
@@ -117,6 +127,47 @@ def affine(name: str, matrix: Array, vector: Node, bias: Array | None = None) ->
     """``matrix @ vector + bias``."""
     result = Node("product", len(matrix), (vector,), (f"{name}_weights", matrix))
     return result if bias is None else result + constant(f"{name}_bias", bias)
+
+
+def weights(name: str, positions: Indices) -> Node:
+    return Node("weights", len(positions), data=positions, name=name)
+
+
+def dense(name: str, matrix: Indices, vector: Node, bias: Indices | None = None) -> Node:
+    """``affine`` with the positions of weights, which must lie at even strides."""
+    return Node("dense", len(matrix), (vector,), (name, matrix, bias))
+
+
+def weights_of(function: Function) -> Indices:
+    """The positions of all the weights that a function uses."""
+    parts = [np.empty(0, dtype=np.int64)]
+    for node in function.nodes:
+        if node.operation == "weights":
+            parts.append(node.data)
+        elif node.operation == "dense":
+            parts += [part.ravel() for part in node.data[1:] if part is not None]
+        elif node.operation == "call":
+            parts.append(weights_of(node.data))
+    return np.concatenate(parts)
+
+
+def bind(function: Function, values: Array, prefix: str = "") -> Function:
+    """The function with numbers for its weights, and a prefix on its own name and on theirs."""
+    bound = {node: node for node in function.arguments}
+    for node in function.nodes:
+        operands = tuple(bound[operand] for operand in node.operands)
+        if node.operation == "weights":
+            bound[node] = constant(prefix + node.name, values[node.data])
+        elif node.operation == "dense":
+            name, matrix, bias = node.data
+            offsets = None if bias is None else values[bias]
+            layer = affine(prefix + name, values[matrix], operands[0], offsets)
+            bound[node] = layer.named(node.name)
+        else:
+            data = bind(node.data, values, prefix) if node.operation == "call" else node.data
+            bound[node] = replace(node, operands=operands, data=data)
+    results = tuple(bound[result] for result in function.results)
+    return replace(function, name=prefix + function.name, results=results)
 
 
 def join(*parts: Node) -> Node:

@@ -1,5 +1,6 @@
 """A description evaluated by NumPy, for any number of leading axes, with exact Jacobians."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,12 @@ def _middle(node: Node, *members: Array) -> Any:
     return np.sort(members, axis=0)[node.data : -node.data].mean(axis=0)
 
 
+def _join(parts: Sequence[Array]) -> Array:
+    vectors = [np.atleast_1d(part) for part in parts]  # a constant has no leading axes
+    leading = np.broadcast_shapes(*(part.shape[:-1] for part in vectors))
+    return np.concatenate([np.broadcast_to(v, (*leading, v.shape[-1])) for v in vectors], axis=-1)
+
+
 _RULES: Rules = {
     "constant": lambda node: node.data,
     "add": lambda _, a, b: a + b,
@@ -24,12 +31,17 @@ _RULES: Rules = {
     "divide": lambda _, a, b: a / b,
     "equal": lambda _, a, b: 1.0 * (a == b),
     "fill": lambda _, a, b: np.where(np.isnan(a), b, a),
-    "tanh": lambda _, a: np.tanh(a),
+    "less": lambda _, a, b: 1.0 * (np.real(a) < np.real(b)),
+    "where": lambda _, condition, a, b: np.where(condition != 0, a, b),
+    **dict.fromkeys(
+        ("power", "tanh", "sqrt", "exp", "log", "sin", "cos"),
+        lambda node, *operands: getattr(np, node.operation)(*operands),
+    ),
     "relu": lambda _, a: np.maximum(a, 0.0),
     "softmax": lambda _, a: special.softmax(a, axis=-1),
     "product": lambda node, a: a @ node.data[1].T,
     "take": lambda node, a: a[..., node.data],
-    "join": lambda _, *parts: np.concatenate(parts, axis=-1),
+    "join": lambda _, *parts: _join(parts),
     "middle": _middle,
 }
 
@@ -43,5 +55,6 @@ def jacobians(function: Function, *arguments: Array) -> list[list[Array]]:
     """The derivative of each result by each argument, (result's size, argument's size)."""
     edges = np.cumsum([len(argument) for argument in arguments])
     points = np.concatenate(arguments) + 1j * _COMPLEX_STEP * np.eye(edges[-1])
-    results = evaluate(function, *np.split(points, edges[:-1], axis=1))
+    values = evaluate(function, *np.split(points, edges[:-1], axis=1))
+    results = [np.broadcast_to(one, (len(points), np.shape(one)[-1])) for one in values]
     return [np.split(result.imag.T / _COMPLEX_STEP, edges[:-1], axis=1) for result in results]

@@ -11,11 +11,10 @@ import numpy as np
 
 from tautnet.arrays import Array, Indices
 from tautnet.equations import graph
-from tautnet.equations.graph import Function, Node, affine, argument, constant, entrywise, join
+from tautnet.equations.graph import Function, Node, argument, constant, join
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.signals import Channels
 from tautnet.models.trained import TrainedNetwork, trimmed
-from tautnet.networks.maps import Layer
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.schemes import SCHEMES
 
@@ -35,23 +34,8 @@ def to_user(channels: Channels, values: Node) -> Node:
 
 def member_maps(member: TrainedNetwork, prefix: str = "") -> tuple[Function, Function]:
     """A member's rate and output, as functions of its states and the scaled inputs."""
-    network = member.network
-    arguments = argument("x", network.states), argument("v", network.inputs)
-    z = join(*arguments)
-
-    def written(name: str, layer: Layer, units: str, summary: str) -> Function:
-        name = prefix + name
-        value = affine(name, layer.linear[:, :-1], z, layer.linear[:, -1])
-        if len(layer.inner):
-            drive = affine(f"{name}_inner", layer.inner[:, :-1], z, layer.inner[:, -1])
-            value += affine(f"{name}_outer", layer.outer, entrywise("tanh", drive).named(units))
-        return graph.function(name, arguments, value, summary)
-
-    rate, output = network.split(member.weights)
-    return (
-        written("rate", network.rate.layer(rate), "h", "dx/dt, in the network's unit of time"),
-        written("output", network.output.layer(output), "g", "The scaled outputs"),
-    )
+    rate, output = (graph.bind(one, member.weights, prefix) for one in member.network.functions)
+    return rate, output
 
 
 def _plus(start: Node, factors: Sequence[float], terms: Sequence[Node]) -> Node:

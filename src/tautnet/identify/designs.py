@@ -10,8 +10,8 @@ from tautnet.arrays import Array
 from tautnet.models.trained import TrainedNetwork
 from tautnet.networks.catalog import build_network
 from tautnet.networks.ctrnn import additive_weights
-from tautnet.networks.maps import Layer, Network
-from tautnet.networks.state_space import layer_weights
+from tautnet.networks.network import Network
+from tautnet.networks.state_space import Layer, layer_weights
 
 # The affine terms carry the linear model, which decay should barely touch.
 _AFFINE_DECAY = 0.01

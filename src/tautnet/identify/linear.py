@@ -10,8 +10,7 @@ from tautnet.identify.dataset import Dataset
 from tautnet.identify.designs import Design, Draft
 from tautnet.identify.subspace import subspace
 from tautnet.models.trained import TrainedNetwork
-from tautnet.networks.maps import Layer
-from tautnet.networks.state_space import layer_weights
+from tautnet.networks.state_space import Layer, layer_weights
 from tautnet.trajectory.nested.geodesic import Accelerated
 from tautnet.trajectory.nested.shooting import Nested
 from tautnet.trajectory.problem import Point, Problem

@@ -20,7 +20,6 @@ from tautnet.identify.training import EXACT, Effort, iteration_cost
 from tautnet.identify.trials import Result, Trial
 from tautnet.identify.workers import Runner, results
 from tautnet.models.trained import TrainedNetwork
-from tautnet.networks.catalog import describe
 
 _LINEAR_ITERATIONS = 10
 _ITERATIONS = 40
@@ -220,7 +219,7 @@ class Search:
     def _report(self, done: int, total: int) -> None:
         text = f"Searching: network {self._trials - total + done} of {self._trials}"
         if leaders := self.nonlinear or self.linear:
-            network = describe(leaders[0].design.network(self.data.outputs))
+            network = leaders[0].design.network(self.data.outputs)
             error = np.sqrt(np.nanmean(leaders[0].held_out ** 2))
             text += f"; best so far {network}, with a held-out error of {error:.2%}"
         self._say(text)

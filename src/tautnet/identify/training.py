@@ -12,7 +12,7 @@ from tautnet.identify.dataset import Dataset
 from tautnet.identify.designs import Design, Draft
 from tautnet.models.fit import Row
 from tautnet.models.trained import TrainedNetwork
-from tautnet.networks.maps import Network
+from tautnet.networks.network import Network
 from tautnet.optimize.levenberg import Iterate
 from tautnet.optimize.status import Reason, Status, iteration_limit, not_finite
 from tautnet.trajectory import solution

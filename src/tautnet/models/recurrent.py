@@ -17,8 +17,6 @@ from tautnet.models.prediction import k_step_outputs
 from tautnet.models.scores import Score, default_warmup, score_outputs
 from tautnet.models.signals import Signals
 from tautnet.models.trained import TrainedNetwork, combine
-from tautnet.networks.catalog import describe
-from tautnet.networks.ctrnn import AdditiveMap
 from tautnet.trajectory.grid import Timing
 
 
@@ -81,10 +79,9 @@ class RecurrentModel:
     def weights(self) -> Array:
         """A single CTRNN's matrix W, per unit of time. Otherwise all weights in a vector."""
         first, *others = self._members
-        if others or not isinstance(first.network.rate, AdditiveMap):
+        if others:
             return np.concatenate([member.weights for member in self._members])
-        rate, _ = first.network.split(first.weights)
-        return first.network.rate.layer(rate).outer / first.time_scale
+        return first.network.shown(first.weights, first.time_scale)
 
     @property
     def baseline(self) -> "RecurrentModel | None":
@@ -157,7 +154,7 @@ class RecurrentModel:
         return f"<RecurrentModel: {self._describe()}; {self.inputs} -> {self.outputs}>"
 
     def _describe(self) -> str:
-        first, count = describe(self._members[0].network), len(self._members)
+        first, count = str(self._members[0].network), len(self._members)
         networks = first if count == 1 else f"ensemble of {count}, led by {first}"
         time = "continuous time" if self.continuous else "discrete time"
         step = f"{self.step:.6g} {self._signals.time_unit}".strip()

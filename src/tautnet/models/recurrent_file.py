@@ -11,7 +11,7 @@ from tautnet.data import limits
 from tautnet.errors import require_count
 from tautnet.models.signals import Channels, Signals
 from tautnet.models.trained import TrainedNetwork
-from tautnet.networks.catalog import build_network, network_sizes
+from tautnet.networks.catalog import build_network
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.schemes import SCHEMES
 
@@ -33,7 +33,7 @@ def pack(
 
     def member(prefix: str, one: TrainedNetwork) -> dict[str, Any]:
         arrays.update({f"{prefix}.{name}": getattr(one, name) for name in _MEMBER_ARRAYS})
-        sizes = network_sizes(one.network)
+        sizes = one.network.sizes
         return {"network": sizes, "time_scale": one.time_scale, "delays": one.delays.tolist()}
 
     def channels(prefix: str, these: Channels) -> list[str]:

@@ -1,7 +1,8 @@
 """A recurrent model's signals: their names, and the scaling between the user and the networks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -55,3 +56,4 @@ class Signals:
     units: Mapping[str, str]
     time_name: str = "t"
     time_unit: str = ""
+    reading: Mapping[str, Any] = field(default_factory=dict)  # the flags that read it

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tautnet.arrays import Array, Indices
-from tautnet.networks.maps import Network
+from tautnet.models.noise import NoiseModel
+from tautnet.networks.network import Network
 from tautnet.optimize.levenberg import Outcome
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.nested.shooting import Nested
@@ -35,6 +36,7 @@ class TrainedNetwork:
         noise: (outputs,) the RMS error of the training run.
         delays: (inputs,) how many samples late each input acts.
         earlier_input: (inputs,) what delayed inputs were before a run without warm-up.
+        noise_model: What a forecast needs besides. Only ``fit`` gives one.
     """
 
     network: Network
@@ -45,6 +47,7 @@ class TrainedNetwork:
     noise: Array
     delays: Indices
     earlier_input: Array
+    noise_model: NoiseModel | None = None
 
     @classmethod
     def trained(

@@ -1,46 +1,34 @@
-"""The recurrent networks by name, as model files and summaries know them."""
+"""The kinds of recurrent network, by the names that model files know them by."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from tautnet.data import limits
-from tautnet.errors import require_count
-from tautnet.networks.ctrnn import ctrnn_network
-from tautnet.networks.maps import Network
-from tautnet.networks.state_space import LayerMap, state_space_network
+from tautnet.errors import InputError, require_count
+from tautnet.networks.ctrnn import CTRNNetwork
+from tautnet.networks.network import Network
+from tautnet.networks.state_space import StateSpaceNetwork
 
-_BUILDERS = {"state-space": state_space_network, "ctrnn": ctrnn_network}
+Kind = TypeVar("Kind", bound=type[Network])
+
+_KINDS: dict[str, type[Network]] = {}
 
 
-def build_network(kind: str, states: int, inputs: int, outputs: int, **sizes: int) -> Network:
+def register(kind: Kind) -> Kind:
+    """Let model files hold this kind."""
+    _KINDS[kind.kind] = kind
+    return kind
+
+
+register(StateSpaceNetwork)
+register(CTRNNetwork)
+
+
+def build_network(kind: str, states: int, inputs: int, outputs: int, **sizes: Any) -> Network:
     """A network of this kind, if its sizes are within the limits."""
+    if kind not in _KINDS:
+        raise InputError(f"this version of tautnet knows no network of the kind {kind!r}")
     require_count("states", states, 1)
-    for name, size in sizes.items():
-        require_count(name, size, 0)
     limits.check(limits.STATES, states, "the network")
-    build: Any = _BUILDERS[kind]
-    network: Network = build(states, inputs, outputs, **sizes)
+    network = _KINDS[kind](states, inputs, outputs, **sizes)
     limits.check(limits.WEIGHTS, network.size, "the network")
     return network
-
-
-def network_sizes(network: Network) -> dict[str, Any]:
-    """The arguments, other than inputs and outputs, that build this network again."""
-    rate, output = network.rate, network.output
-    if isinstance(rate, LayerMap) and isinstance(output, LayerMap):
-        layers = {"hidden": int(rate.hidden), "output_hidden": int(output.hidden)}
-        return {"kind": "state-space", "states": int(network.states), **layers}
-    return {"kind": "ctrnn", "states": int(network.states)}
-
-
-def describe(network: Network) -> str:
-    """The network in a few words."""
-    sizes = network_sizes(network)
-    if sizes["kind"] == "ctrnn":
-        return f"CTRNN of {network.states} neurons"
-    parts = {
-        "state": network.states,
-        "unit": sizes["hidden"],
-        "output unit": sizes["output_hidden"],
-    }
-    states, *units = (f"{n} {name}{'s' * (n > 1)}" for name, n in parts.items() if n)
-    return ", ".join([states, *units]) if units else f"linear, {states}"

@@ -6,17 +6,23 @@ a leak negative), then ``[B, bias]`` by rows. Its output is an affine read-out o
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numba import carray
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from tautnet.arrays import Array, Indices
 from tautnet.compiled import inlined
 from tautnet.compiled.elementary import tanh
+from tautnet.compiled.lanes import Pointer
+from tautnet.equations import graph
+from tautnet.equations.graph import Node, dense, entrywise, join
 from tautnet.errors import require_count
-from tautnet.networks.maps import INPUTS, SIZE, STATES, Layer, Network, Pointer, map_shape
-from tautnet.networks.state_space import LayerMap
+from tautnet.networks.maps import INPUTS, SIZE, STATES, map_shape
+from tautnet.networks.network import Network
+from tautnet.networks.state_space import AFFINE_DECAY, LayerMap
 
 
 @inlined
@@ -101,22 +107,55 @@ class AdditiveMap:
         n = self.states
         return map_shape(_value, _jacobians, n, self.inputs, n, self.size, n)
 
-    def layer(self, weights: Array) -> Layer:
-        n = self.states
-        connections, roots, drive = np.split(weights, [n * n, n * n + n])
-        linear = np.hstack([-np.diag(roots**2), drive.reshape(n, -1)])
-        return Layer(linear, np.eye(*linear.shape), connections.reshape(n, n))
-
 
 def additive_weights(connections: Array, leak: Array, drive: Array) -> Array:
     """The rate's weights from W (n, n), C's diagonal (n,) and ``[B, bias]`` (n, inputs + 1)."""
     return np.concatenate([connections.ravel(), np.sqrt(leak), drive.ravel()])
 
 
-def ctrnn_network(neurons: int, inputs: int, outputs: int) -> Network:
-    """A CTRNN of these dimensions."""
-    read_out = LayerMap(neurons, inputs, outputs, 0)
-    return Network(neurons, inputs, outputs, AdditiveMap(neurons, inputs), read_out)
+@dataclass(frozen=True)
+class CTRNNetwork(Network):
+    """A CTRNN with as many neurons as states."""
+
+    kind = "ctrnn"
+
+    def __str__(self) -> str:
+        return f"CTRNN of {self.states} neurons"
+
+    @cached_property
+    def size(self) -> int:
+        return self.rate.size + self.output.size
+
+    @cached_property
+    def rate(self) -> AdditiveMap:
+        return AdditiveMap(self.states, self.inputs)
+
+    @cached_property
+    def output(self) -> LayerMap:
+        return LayerMap(self.states, self.inputs, self.outputs, 0)
+
+    @property
+    def decays(self) -> Array:
+        return np.full(self.size, AFFINE_DECAY)
+
+    def parts(self, weights: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+        """Views of W (n, n), the leaks' roots (n,), ``[B, bias]`` (n, m + 1) and the read-out."""
+        n = self.states
+        connections, roots, drive, read_out = np.split(weights, [n * n, n * n + n, self.rate.size])
+        matrices = drive.reshape(n, -1), read_out.reshape(self.outputs, -1)
+        return connections.reshape(n, n), roots, *matrices
+
+    def graph(self, x: Node, v: Node) -> tuple[Node, Node]:
+        connections, roots, drive, read_out = self.parts(np.arange(self.size))
+        root, firing = graph.weights("leak_root", roots), entrywise("tanh", x).named("h")
+        rate = dense("connections", connections, firing, drive[:, -1]) - root * root * x
+        if self.inputs:
+            rate += dense("drive", drive[:, :-1], v)
+        return rate, dense("output", read_out[:, :-1], join(x, v), read_out[:, -1])
+
+    def shown(self, weights: Array, time_scale: float) -> Array:
+        """W, per unit of the user's time."""
+        return np.asarray(self.parts(weights)[0] / time_scale)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""The one protocol through which a recurrent network reaches the solvers.
+"""The protocol through which a recurrent network reaches the solvers of one network.
 
 A network is two maps of the state x and the input u, each with weights of its own::
 
@@ -17,7 +17,6 @@ A ``shape`` whose size is zero asks the second kernel to leave ``by_weights`` ou
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol
 
@@ -29,7 +28,6 @@ from numba.extending import intrinsic
 from tautnet.arrays import Array, Indices
 from tautnet.compiled import callback, kernel
 
-Pointer = Any
 MapKernel = Callable[..., None]
 
 # The entries of a map's ``shape``: its kernels' addresses, its sizes, and the scratch numbers
@@ -38,18 +36,6 @@ VALUE, JACOBIANS, STATES, INPUTS, ROWS, SIZE, SCRATCH = range(7)
 
 _DOUBLES = types.CPointer(types.float64)
 _SIGNATURE = types.void(types.CPointer(types.int64), _DOUBLES, types.int64, *[_DOUBLES] * 6)
-
-
-@dataclass(frozen=True)
-class Layer:
-    """``linear @ z + outer @ tanh(inner @ z)`` with ``z = [x; u; 1]``: a map written out.
-
-    Shapes: ``linear`` (rows, len(z)), ``inner`` (units, len(z)), ``outer`` (rows, units).
-    """
-
-    linear: Array
-    inner: Array
-    outer: Array
 
 
 class Map(Protocol):
@@ -62,29 +48,6 @@ class Map(Protocol):
     @property
     def size(self) -> int:
         """The number of weights."""
-
-    def layer(self, weights: Array) -> Layer:
-        """The same function as matrices, for exports. Solvers do not ask for it."""
-
-
-@dataclass(frozen=True)
-class Network:
-    """A recurrent network of known dimensions. Its weights are the rate's, then the output's."""
-
-    states: int
-    inputs: int
-    outputs: int
-    rate: Map
-    output: Map
-
-    @property
-    def size(self) -> int:
-        """The number of weights."""
-        return self.rate.size + self.output.size
-
-    def split(self, weights: Array) -> tuple[Array, Array]:
-        """Views of the rate's and the output's weights."""
-        return weights[: self.rate.size], weights[self.rate.size :]
 
 
 @cache

@@ -6,25 +6,44 @@ innermost axis of every loop.
 """
 
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numba import carray
+from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
 from tautnet.compiled import inlined
 from tautnet.compiled.elementary import tanh
+from tautnet.compiled.lanes import Pointer
+from tautnet.equations.graph import Node, dense, entrywise, join
 from tautnet.errors import require_count
-from tautnet.networks.maps import (
-    INPUTS,
-    ROWS,
-    SCRATCH,
-    SIZE,
-    STATES,
-    Layer,
-    Network,
-    Pointer,
-    map_shape,
-)
+from tautnet.networks.maps import INPUTS, ROWS, SCRATCH, SIZE, STATES, map_shape
+from tautnet.networks.network import Network
+
+# The affine terms carry the linear model, which decay should barely touch.
+AFFINE_DECAY = 0.01
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One map's weights, or their positions.
+
+    Shapes: ``linear`` (rows, len(z)), ``inner`` (units, len(z)), ``outer`` (rows, units).
+    """
+
+    linear: NDArray[Any]
+    inner: NDArray[Any]
+    outer: NDArray[Any]
+
+    def graph(self, name: str, units: str, z: Node) -> Node:
+        """The map of ``[x; u]``, from positions. Its tanh units get a name too."""
+        value = dense(name, self.linear[:, :-1], z, self.linear[:, -1])
+        if not len(self.inner):
+            return value
+        drive = dense(f"{name}_inner", self.inner[:, :-1], z, self.inner[:, -1])
+        return value + dense(f"{name}_outer", self.outer, entrywise("tanh", drive).named(units))
 
 
 @inlined
@@ -130,9 +149,10 @@ class LayerMap:
         sizes = (self.states, self.inputs, self.rows, self.size, self.hidden)
         return map_shape(_value, _jacobians, *sizes)
 
-    def layer(self, weights: Array) -> Layer:
+    def layer(self, weights: NDArray[Any]) -> Layer:
         width = self.states + self.inputs + 1
-        linear, inner, outer = np.split(weights, np.cumsum([self.rows, self.hidden]) * width)
+        first, second = self.rows * width, (self.rows + self.hidden) * width
+        linear, inner, outer = weights[:first], weights[first:second], weights[second:]
         return Layer(
             linear.reshape(self.rows, width),
             inner.reshape(width, self.hidden).T,
@@ -171,9 +191,53 @@ class StateSpace:
                 require_count(name, getattr(self, name), least)
 
 
-def state_space_network(
-    states: int, inputs: int, outputs: int, hidden: int = 0, output_hidden: int = 0
-) -> Network:
-    """A state-space network of these dimensions."""
-    rate = LayerMap(states, inputs, states, hidden)
-    return Network(states, inputs, outputs, rate, LayerMap(states, inputs, outputs, output_hidden))
+@dataclass(frozen=True)
+class StateSpaceNetwork(Network):
+    """With so many tanh units in the rate, and in the output."""
+
+    kind = "state-space"
+
+    hidden: int = 0
+    output_hidden: int = 0
+
+    def __post_init__(self) -> None:
+        require_count("hidden", self.hidden, 0)
+        require_count("output_hidden", self.output_hidden, 0)
+
+    def __str__(self) -> str:
+        parts = {"state": self.states, "unit": self.hidden, "output unit": self.output_hidden}
+        words = ", ".join(f"{n} {name}{'s' * (n > 1)}" for name, n in parts.items() if n)
+        return f"linear, {words}" if self.linear else words
+
+    @property
+    def linear(self) -> bool:
+        return not (self.hidden or self.output_hidden)
+
+    @cached_property
+    def size(self) -> int:
+        return self.rate.size + self.output.size
+
+    @cached_property
+    def rate(self) -> LayerMap:
+        return LayerMap(self.states, self.inputs, self.states, self.hidden)
+
+    @cached_property
+    def output(self) -> LayerMap:
+        return LayerMap(self.states, self.inputs, self.outputs, self.output_hidden)
+
+    @property
+    def decays(self) -> Array:
+        shares = np.ones(self.size)
+        for layer in self.layers(shares):
+            layer.linear[:] = AFFINE_DECAY
+        return shares
+
+    def layers(self, weights: NDArray[Any]) -> tuple[Layer, Layer]:
+        """Views of the rate's and the output's weights."""
+        rate, output = self.split(weights)
+        return self.rate.layer(rate), self.output.layer(output)
+
+    def graph(self, x: Node, v: Node) -> tuple[Node, Node]:
+        rate, output = self.layers(np.arange(self.size))
+        z = join(x, v)
+        return rate.graph("rate", "h", z), output.graph("output", "g", z)

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.integrate import DOP853
 
 from tautnet.arrays import Array
-from tautnet.networks.maps import Network, evaluate
+from tautnet.networks.maps import evaluate
+from tautnet.networks.network import Network
 from tautnet.trajectory.problem import Segment, free_run
 from tautnet.trajectory.schemes import Scheme
 

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
 from tautnet.compiled import kernel
-from tautnet.networks.maps import Network, evaluate
+from tautnet.networks.maps import evaluate
+from tautnet.networks.network import Network
 from tautnet.trajectory import stepping
 from tautnet.trajectory.schemes import RK4, Scheme
 

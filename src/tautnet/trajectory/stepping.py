@@ -10,7 +10,8 @@ import numpy as np
 
 from tautnet.arrays import Array, Indices
 from tautnet.compiled import inlined, kernel
-from tautnet.networks.maps import JACOBIANS, SCRATCH, VALUE, Network, call
+from tautnet.networks.maps import JACOBIANS, SCRATCH, VALUE, call
+from tautnet.networks.network import Network
 from tautnet.trajectory.schemes import BLEND, QUADRATURE, Scheme
 
 # Numbers in one batch's Jacobian by the weights: small enough for the second-level cache, and

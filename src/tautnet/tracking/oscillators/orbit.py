@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tautnet.arrays import Array
-from tautnet.networks.ctrnn import additive_weights, ctrnn_network
-from tautnet.networks.maps import Network, evaluate
+from tautnet.networks.ctrnn import CTRNNetwork, additive_weights
+from tautnet.networks.maps import evaluate
 from tautnet.tracking.oscillators.cycle import LAP
 from tautnet.trajectory import stepping
 from tautnet.trajectory.grid import sampled_segment
@@ -28,7 +28,7 @@ _RECOVERY_LAPS = 20
 class Orbit:
     """A CTRNN without inputs, and a state to which it should return after the time ``LAP``."""
 
-    network: Network
+    network: CTRNNetwork
     weights: Array
     start: Array
 
@@ -38,14 +38,12 @@ class Orbit:
     ) -> "Orbit":
         """The inverse of ``parts``."""
         weights = np.concatenate([additive_weights(connections, leak, bias), read_out.ravel()])
-        return cls(ctrnn_network(len(start), 0, len(read_out)), weights, start)
+        return cls(CTRNNetwork(len(start), 0, len(read_out)), weights, start)
 
     def parts(self) -> tuple[Array, Array, Array, Array]:
         """W (n, n), C's diagonal (n,), the bias (n,), and the read-out (outputs, n + 1)."""
-        rate, output = self.network.split(self.weights)
-        layer = self.network.rate.layer(rate)
-        read_out = self.network.output.layer(output).linear
-        return layer.outer, -np.diag(layer.linear), layer.linear[:, -1], read_out
+        connections, roots, drive, read_out = self.network.parts(self.weights)
+        return connections, roots**2, drive[:, -1], read_out
 
     def run(self, segment: Segment) -> tuple[Array, Array]:
         """The states and outputs of a free run."""

@@ -13,7 +13,7 @@ from tautnet.data.record import Record
 from tautnet.errors import InputError, require_size
 from tautnet.networks.catalog import build_network
 from tautnet.networks.ctrnn import CTRNN, additive_weights
-from tautnet.networks.maps import Network
+from tautnet.networks.network import Network
 from tautnet.tracking.paths.checks import bounds, numbers, shaped
 from tautnet.tracking.paths.signals import Signal, Source, input_signal, target_signal
 from tautnet.trajectory.problem import Problem, Segment

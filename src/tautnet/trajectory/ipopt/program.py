@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 
 from tautnet.arrays import Array
+from tautnet.equations.graph import interpret
+from tautnet.equations.symbolic import rules
 from tautnet.errors import import_extra
-from tautnet.networks.maps import Map
+from tautnet.networks.network import Network
 from tautnet.trajectory.problem import Point, Problem, Segment, replay
 from tautnet.trajectory.solution import Guess, Multipliers
 
 casadi: Any = import_extra("casadi", "ipopt")
 Symbolic = Any
+Columns = Callable[[Symbolic, Array], Symbolic]
 Step = Callable[[Segment, Symbolic, Symbolic], Symbolic]
 
 
@@ -132,8 +135,8 @@ class Program:
         decay = np.broadcast_to(problem.decay, self._weights.shape)
         objective = casadi.dot(signed**2, np.array(decay)) + casadi.dot(sizes, np.array(self._l1))
         mean, precision = (np.full(self._n, part) for part in problem.start_prior)
-        rate, output = problem.network.split(_entries(signed))
-        step, defects = _stepper(problem, rate), []
+        step, defects = _stepper(problem, signed), []
+        output = _function(problem.network, 1, signed)
         for segment, block in zip(problem.segments, blocks, strict=True):
             states = casadi.reshape(block, self._n, -1)
             if self._nested:
@@ -141,35 +144,24 @@ class Program:
             else:
                 reached = step(segment, states[:, :-1], states[:, 1:])
                 defects.append(casadi.vec(states[:, 1:] - reached))
-            y = _function(problem.network.output, output)(states, segment.inputs)
+            y = output(states, segment.inputs)
             objective += casadi.sumsqr((y - segment.targets.T) * segment.emphasis.T)
             objective += casadi.dot((states[:, 0] - mean) ** 2, precision)
         return {"x": x, "f": objective, "g": casadi.vertcat(casadi.SX(0, 1), *defects)}
 
 
-def _entries(vector: Symbolic) -> Array:
-    """A NumPy vector of scalar expressions, which a map can lay out as it does numbers."""
-    return np.fromiter(casadi.vertsplit(vector), dtype=object)
+def _function(network: Network, which: int, weights: Symbolic) -> Columns:
+    """The rate or the output, as a function of x (states, count) and inputs (count, inputs)."""
+    x, v = casadi.SX.sym("x", network.states), casadi.SX.sym("v", network.inputs)
+    w, function = casadi.SX.sym("w", network.size), network.functions[which]
+    [value] = interpret(function, [x, v][: len(function.arguments)], rules(casadi, w))
+    one = casadi.Function("map", [x, v, w], [value])
+    return lambda states, u: one.map(len(u))(states, u.T, weights)
 
 
-def _function(function: Map, weights: Array) -> Callable[[Symbolic, Array], Symbolic]:
-    """A map as a function of states (states, count) and inputs (count, inputs)."""
-    layer = function.layer(weights)
-    linear, inner, outer = (
-        casadi.reshape(casadi.SX(casadi.vertcat(*part.T.ravel())), *part.shape)
-        for part in (layer.linear, layer.inner, layer.outer)
-    )
-
-    def value(x: Symbolic, u: Array) -> Symbolic:
-        z = casadi.vertcat(x, np.vstack([u.T, np.ones(len(u))]))
-        return linear @ z + outer @ casadi.tanh(inner @ z)
-
-    return value
-
-
-def _stepper(problem: Problem, weights: Array) -> Step:
+def _stepper(problem: Problem, weights: Symbolic) -> Step:
     """A function that gives where each step of a segment leads, from both of its ends."""
-    scheme, rate = problem.scheme, _function(problem.network.rate, weights)
+    scheme, rate = problem.scheme, _function(problem.network, 0, weights)
 
     def step(segment: Segment, start: Symbolic, end: Symbolic) -> Symbolic:
         steps = np.tile(segment.steps, (start.shape[0], 1))

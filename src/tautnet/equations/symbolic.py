@@ -1,0 +1,54 @@
+"""The graph in CasADi's expressions."""
+
+from functools import reduce
+from typing import Any
+
+from tautnet.equations.graph import Node, Rules
+
+
+def rules(casadi: Any, weights: Any = None) -> Rules:
+    """The rules, given the CasADi module and, for a graph that is not bound, its weights."""
+
+    def dense(node: Node, vector: Any) -> Any:
+        _, matrix, bias = node.data
+        product = casadi.reshape(weights[matrix.T.ravel().tolist()], *matrix.shape) @ vector
+        return product if bias is None else product + weights[bias.tolist()]
+
+    def softmax(_: Node, scores: Any) -> Any:
+        powers = casadi.exp(scores - casadi.mmax(scores))
+        return powers / casadi.sum1(powers)
+
+    def middle(node: Node, *members: Any) -> Any:
+        """A sorting network: symbols cannot be compared."""
+        values = list(members)
+        for end in range(len(values), 1, -1):
+            for i in range(end - 1):
+                pair = values[i : i + 2]
+                values[i : i + 2] = casadi.fmin(*pair), casadi.fmax(*pair)
+        kept = values[node.data : -node.data]
+        return reduce(casadi.plus, kept) / len(kept)
+
+    return {
+        "constant": lambda node: casadi.DM(node.data),
+        "add": lambda _, a, b: a + b,
+        "subtract": lambda _, a, b: a - b,
+        "multiply": lambda _, a, b: a * b,
+        "divide": lambda _, a, b: a / b,
+        "equal": lambda _, a, b: casadi.eq(a, b),
+        # CasADi would simplify a == a, the usual test for NaN, to true.
+        "fill": lambda _, a, b: casadi.if_else(casadi.fabs(a) < casadi.inf, a, b),
+        "less": lambda _, a, b: casadi.lt(a, b),
+        "where": lambda _, condition, a, b: casadi.if_else(condition, a, b),
+        **dict.fromkeys(
+            ("power", "tanh", "sqrt", "exp", "log", "sin", "cos"),
+            lambda node, *operands: getattr(casadi, node.operation)(*operands),
+        ),
+        "weights": lambda node: weights[node.data.tolist()],
+        "dense": dense,
+        "relu": lambda _, a: casadi.fmax(a, 0.0),
+        "softmax": softmax,
+        "product": lambda node, a: casadi.mtimes(casadi.DM(node.data[1]), a),
+        "take": lambda node, a: a[node.data.tolist(), 0],
+        "join": lambda _, *parts: casadi.vertcat(*parts),
+        "middle": middle,
+    }
