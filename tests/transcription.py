@@ -6,7 +6,7 @@ from tests.numerics import dense_map
 
 
 class Transcription:
-    """The unknowns are the free weights, then every state that is neither given nor a repeat."""
+    """The unknowns are the free weights, then every state that is not given."""
 
     def __init__(self, problem, weights, states):
         self.problem, self.weights, self.states = problem, weights, states
@@ -17,15 +17,12 @@ class Transcription:
         self.free = np.ones(len(weights), bool) if problem.free is None else problem.free
         self.unknown = np.ones(len(states), bool)
         self.unknown[self.firsts] = problem.free_start
-        self.unknown[self.lasts] &= not problem.periodic
         self.z0 = np.r_[weights[self.free], states[self.unknown].ravel()]
 
     def unpack(self, z):
         weights, states = self.weights.copy(), self.states.copy()
         weights[self.free], rest = np.split(z, [self.free.sum()])
         states[self.unknown] = rest.reshape(-1, states.shape[1])
-        if self.problem.periodic:
-            states[self.lasts] = states[self.firsts]
         return weights, states
 
     def _segments(self, z):

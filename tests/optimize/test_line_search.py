@@ -4,7 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tautnet.optimize.line_search import LINE_SEARCHES, MAX_TRIALS, Trial, cubic_minimizer, search
+from tautnet.optimize.line_search import (
+    LINE_SEARCHES,
+    MAX_TRIALS,
+    LinePoint,
+    cubic_minimizer,
+    search,
+)
 
 # Each returns f(t) and f'(t). The first two are from Moré and Thuente's tests.
 FUNCTIONS = [
@@ -47,5 +53,5 @@ def test_a_line_without_a_minimum_fails_after_bounded_trials():
 
 
 def test_interpolation_is_exact_on_a_cubic():
-    a, b = (Trial(t, t**3 - 3 * t, 3 * t * t - 3) for t in (0.2, 2.5))
+    a, b = (LinePoint(t, t**3 - 3 * t, 3 * t * t - 3) for t in (0.2, 2.5))
     assert cubic_minimizer(a, b) == pytest.approx(1)

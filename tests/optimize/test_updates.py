@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tautnet import InputError
-from tautnet.optimize.updates import Step, hartley_transform, make_rule
+from tautnet.optimize.updates import SecantPair, hartley_transform, make_rule
 
 # The directions after two fixed steps on a tridiagonal quadratic, by dense algebra.
 DIRECTIONS = {
@@ -49,7 +49,7 @@ def steps(rule, hessian, x, lengths):
         s = length * d
         y = hessian @ s
         g = g + y
-        step = Step(length, s, y, g, y @ s, y @ y / (y @ s))
+        step = SecantPair(length, s, y, g, y @ s, y @ y / (y @ s))
         d = rule.direction(step)
         yield step, d
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 from tautnet.compiled.dense import solve_definite
-from tautnet.trajectory.simultaneous.barrier import Barrier, descend
+from tautnet.trajectory.interior.barrier import Barrier, descend
 
 
 def random_model(rng, size):
@@ -45,9 +45,9 @@ def test_a_descent_reports_its_models_decrease_and_leaves_its_arguments_alone():
     barrier, x, mu = Barrier(np.full(6, -0.1), np.full(6, np.inf), np.zeros(6)), np.zeros(6), 0.01
     given = x, barrier.central_duals(x, mu), matrix, gradient
     copies = [array.copy() for array in given]
-    step, _, toll, decrease = descend(barrier, mu, *given, 0.5)
-    assert toll == pytest.approx(-mu * np.log(step + 0.1).sum())
-    after = gradient @ step + step @ matrix @ step / 2 + toll
+    step, _, barrier_cost, decrease = descend(barrier, mu, *given, 0.5)
+    assert barrier_cost == pytest.approx(-mu * np.log(step + 0.1).sum())
+    after = gradient @ step + step @ matrix @ step / 2 + barrier_cost
     assert decrease == pytest.approx(-mu * 6 * np.log(0.1) - after)
     assert decrease > 0
     for array, copy in zip(given, copies, strict=True):

@@ -14,8 +14,6 @@ from tests.transcription import Transcription
 VARIANTS = {
     "free start": {"start_prior": (0.3, 0.7)},
     "fixed start": {"free_start": False},
-    "periodic": {"periodic": True},
-    "periodic from a fixed start": {"periodic": True, "free_start": False},
 }
 
 
@@ -28,7 +26,7 @@ def dense_model(dense, z, terms):
     """H and g of the model ``d'H d + 2 g'd + constant`` over all unknowns."""
 
     def residuals(z):
-        weighed = dense.defects(z) / np.sqrt(terms.slack * dense.steps)[:, None]
+        weighed = dense.defects(z) / np.sqrt(terms.variance * dense.steps)[:, None]
         return np.r_[dense.errors(z), weighed.ravel()]
 
     r, jacobian = residuals(z), central_differences(residuals, z)
@@ -71,14 +69,14 @@ def test_structured_step_equals_a_dense_solve(name, scheme, variant, piece, monk
     found, costates = structured.settle(weights, states, terms)
     assert_allclose(found.ravel(), moves @ step, atol=1e-6)
     after = dense.defects(dense.z0) + central_differences(dense.defects, dense.z0) @ step
-    slack = -costates[dense.leaving] * terms.slack * dense.steps[:, None]
+    slack = -costates[dense.leaving] * terms.variance * dense.steps[:, None]
     assert_allclose(slack, after, atol=1e-6)
 
     misfit, roughness, squares, largest = structured.measure(weights, states)
     defects, r = dense.defects(dense.z0), residuals(dense.z0)
     assert (squares, largest) == pytest.approx((np.sum(defects**2), np.abs(defects).max()))
     prior = problem.start_prior[1] * (states[[0, 5]] - problem.start_prior[0]) ** 2
-    assert misfit + prior.sum() + roughness / terms.slack == pytest.approx(r @ r)
+    assert misfit + prior.sum() + roughness / terms.variance == pytest.approx(r @ r)
 
 
 def test_nothing_cancels_without_slack_and_threads_change_no_digit():

@@ -13,7 +13,7 @@ from tautnet.trajectory import solve as solver
 from tautnet.trajectory.grid import sampled_segment
 from tautnet.trajectory.problem import Point, Problem, free_run, replay
 from tautnet.trajectory.schemes import EULER, HERMITE_SIMPSON, RK4, SCHEMES, TRAPEZOID
-from tautnet.trajectory.simultaneous import restraints
+from tautnet.trajectory.simultaneous import state_penalties
 from tautnet.trajectory.solve import Guess, Settings, solve
 from tests.numerics import NETWORKS, central_differences, random_problem
 from tests.transcription import Transcription
@@ -69,7 +69,6 @@ CASES = {
     "weight bounds": {"weight_bounds": (-0.2, 0.4)},
     "l1 and bounds": {"l1": 0.05, "weight_bounds": (-0.2, np.inf)},
     "state bounds": {"state_bounds": (-0.15, np.array([0.2, np.inf]))},
-    "periodic": {"periodic": True},
 }
 
 
@@ -84,8 +83,6 @@ def test_converged_points_satisfy_the_kkt_conditions(case, scheme):
         assert np.abs(np.r_[found.weights, np.vstack(found.states).ravel()]).max() > 1e-3
     if "l1" in case:
         assert 0 < np.count_nonzero(solution.point.weights) < NETWORK.size
-    if case == "periodic":
-        assert all((states[0] == states[-1]).all() for states in solution.states)
 
 
 @pytest.mark.parametrize("formulation", FORMULATIONS)
@@ -162,7 +159,7 @@ def test_loose_states_keep_their_scale_only_because_of_the_anchor(monkeypatch):
         return np.linalg.eigvalsh(np.cov(last.states[0].T))[0]
 
     assert least_variance() > 0.5
-    monkeypatch.setattr(restraints, "_GRIP", 0.0)
+    monkeypatch.setattr(state_penalties, "_ANCHOR_WEIGHT", 0.0)
     assert least_variance() < 0.05
 
 
@@ -178,8 +175,8 @@ def test_defects_cannot_pass_off_an_unstable_network(monkeypatch):
     assert guarded.history[-1].objective == pytest.approx(guarded.objective)
     assert guarded.objective < np.sum((ahead - u) ** 2)
 
-    monkeypatch.setattr(solver._Search, "_guard", lambda *_: None)
-    monkeypatch.setattr(solver._Search, "_misled", lambda *_: False)
+    monkeypatch.setattr(solver._Solver, "_guard", lambda *_: None)
+    monkeypatch.setattr(solver._Solver, "_misled", lambda *_: False)
     fooled = solve(problem, guess)
     assert fooled.history[-1].objective < 0.1 < 1e6 < fooled.history[-1].replayed
     assert fooled.objective > guarded.objective
@@ -267,7 +264,7 @@ def test_a_weight_without_room_is_held():
 @pytest.mark.parametrize(
     ("options", "formulation", "cause"),
     [
-        ({"periodic": True}, "nested", "need the simultaneous"),
+        ({"state_bounds": (-1.0, 1.0)}, "nested", "need the simultaneous"),
         ({"scheme": TRAPEZOID}, "nested", "need the simultaneous"),
         ({"weight_bounds": (1.0, 0.0)}, "nested", "lower bound on a weight"),
         ({"state_bounds": (1.0, 1.0)}, "simultaneous", "lower bound on a state"),

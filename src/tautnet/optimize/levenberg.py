@@ -6,13 +6,15 @@ At x a problem offers a quadratic model of its cost, with gradient g and curvatu
 
 The step solves (A + damping D) p = -g for a positive diagonal D, and the model predicts the
 decrease m(0) - m(p) = p'(damping D p - g)/2. The gain, actual over predicted decrease, sets the
-next damping by Nielsen's rule. How A is stored and solved is the problem's own affair.
+next damping by Nielsen's rule. How A is stored and solved is the problem's own affair, and so is
+what a point and a step are: vectors by default, or anything with a rule to move one by the other.
 """
 
 import math
+import operator
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 from scipy.linalg import lapack
@@ -31,6 +33,9 @@ MAX_RETRIES = 20  # the growth factor doubles each time, so the damping spans 60
 MIN_DAMPING = 1e-30  # above zero, so that multiplying can raise it again
 ROUNDING = 1e-14  # a relative change this small is noise in a long sum
 
+At = TypeVar("At")
+_Given = TypeVar("_Given", contravariant=True)
+
 
 class LocalModel(Protocol):
     """A quadratic model of the cost around one point."""
@@ -43,17 +48,17 @@ class LocalModel(Protocol):
     def cost(self) -> float | None:
         """The cost here, if linearising changed the objective. None keeps the known cost."""
 
-    def step(self, damping: float) -> tuple[Array, float] | None:
+    def step(self, damping: float) -> tuple[Any, float] | None:
         """Return the step and its predicted decrease, or None if not positive definite."""
 
 
-class Problem(Protocol):
+class CostFunction(Protocol[_Given]):
     """What the loop minimises."""
 
-    def cost(self, x: Array) -> float:
+    def cost(self, x: _Given, /) -> float:
         """Return the cost. Infinity or NaN rejects the step."""
 
-    def linearize(self, x: Array) -> LocalModel:
+    def linearize(self, x: _Given, /) -> LocalModel:
         """Model the cost around x, always the argument of the latest call to ``cost``."""
 
 
@@ -85,20 +90,21 @@ def shifted_cholesky(matrix: Array, shift: Array | float) -> Array | None:
     return None if failed else factor
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Iterate:
     """The state after an accepted step. Iterations count from 1."""
 
     iteration: int
-    x: Array
+    x: Any
     cost: float
     damping: float
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The last accepted point, and why the loop ended there."""
+    """The last accepted point, its unknowns, and why the loop ended there."""
 
+    point: Any
     x: Array
     cost: float
     status: Status
@@ -107,8 +113,8 @@ class Outcome:
 
 
 def levenberg_marquardt(
-    problem: Problem,
-    x0: Array,
+    problem: CostFunction[At],
+    x0: At,
     *,
     max_iter: int = 200,
     ftol: float = 1e-10,
@@ -116,35 +122,54 @@ def levenberg_marquardt(
     xtol: float = 1e-12,
     damping: float = 1e-3,
     callback: Callable[[Iterate], Status | None] | None = None,
+    move: Callable[[At, Any], At] = operator.add,
+    unknowns: Callable[[Any], Array] = np.asarray,
+    continues: Callable[[float], bool] | None = None,
 ) -> Outcome:
     """Minimise a problem's cost from x0, which is left unchanged.
 
-    The loop converges when a step changes the cost by less than the fraction ``ftol`` or x by less
-    than the fraction ``xtol``, or no gradient entry exceeds ``gtol``. The callback sees each
-    accepted step and may return a status to stop. Ctrl-C is not raised: it returns the last
-    accepted point with the reason INTERRUPTED, for the caller to act on.
+    Ctrl-C is not raised: it returns the last accepted point with the reason INTERRUPTED, for the
+    caller to act on.
+
+    Args:
+        ftol: Converged once a step changes the cost by less than this fraction,
+        gtol: or no gradient entry exceeds this,
+        xtol: or a step changes the unknowns by less than this fraction.
+        callback: Sees each accepted step, and may return a status to stop.
+        move: Moves a point by a step of its model.
+        unknowns: A point or a step as a vector.
+        continues: Asked when the loop has converged or stalled, with the damping that it would go
+            on from. It may change the problem and return True.
     """
-    x = np.array(x0, dtype=np.float64)
-    run = _Run(problem, Iterate(0, x, problem.cost(x), damping), ftol, gtol, xtol)
-    status = None if math.isfinite(run.at.cost) else not_finite("the cost at the starting point")
+    loop = _Loop(
+        problem, Iterate(0, x0, problem.cost(x0), damping), ftol, gtol, xtol, move, unknowns
+    )
+    status = None if math.isfinite(loop.at.cost) else not_finite("the cost at the starting point")
     try:
         while status is None:
-            before = run.at.iteration
-            status = run.advance() if before < max_iter else iteration_limit(max_iter)
-            if callback is not None and run.at.iteration > before:
-                status = callback(run.at) or status
+            before = loop.at.iteration
+            status = loop.advance() if before < max_iter else iteration_limit(max_iter)
+            if callback is not None and loop.at.iteration > before:
+                status = callback(loop.at) or status
+            if continues and status and status.reason in (Reason.CONVERGED, Reason.STALLED):
+                bold = min(loop.at.damping, damping)  # or a short step looks like the end
+                if continues(bold):
+                    status, loop.at, loop.last_decrease = None, replace(loop.at, damping=bold), 0.0
     except KeyboardInterrupt:
-        status = interrupted(run.at.iteration)
-    return Outcome(run.at.x, run.at.cost, status, run.at.iteration, run.at.damping)
+        status = interrupted(loop.at.iteration)
+    at = loop.at
+    return Outcome(at.x, unknowns(at.x), at.cost, status, at.iteration, at.damping)
 
 
 @dataclass
-class _Run:
-    problem: Problem
+class _Loop(Generic[At]):
+    problem: CostFunction[At]
     at: Iterate
     ftol: float
     gtol: float
     xtol: float
+    move: Callable[[At, Any], At]
+    unknowns: Callable[[Any], Array]
     last_decrease: float = 0.0
 
     def advance(self) -> Status | None:
@@ -166,12 +191,12 @@ class _Run:
         boldest = None
         for _ in range(MAX_RETRIES):
             proposal = model.step(damping)
-            if proposal is not None and 0.0 < proposal[1] < math.inf:
+            if proposal is not None and 0.0 <= proposal[1] < math.inf:
                 boldest = boldest or proposal
                 step, predicted = proposal
-                x = at.x + step
+                x = self.move(at.x, step)
                 cost = self.problem.cost(x)
-                if -math.inf < cost < at.cost:
+                if -math.inf < cost < at.cost and predicted:
                     gain = min((at.cost - cost) / predicted, 1.0)
                     damping *= max(1 / 3, 1 - (2 * gain - 1) ** 3)
                     self.at = Iterate(at.iteration + 1, x, cost, max(damping, MIN_DAMPING))
@@ -186,22 +211,24 @@ class _Run:
             f"{damping:.2g}. The cost may be at the limit of its precision, or not smooth here.",
         )
 
-    def _settled(self, step: Array, decrease: float) -> Status | None:
+    def _settled(self, step: Any, decrease: float) -> Status | None:
         # Steps that are small only because the damping is high grow as it falls.
         shrinking = decrease <= self.last_decrease
         self.last_decrease = decrease
         return self._negligible(step, decrease) if shrinking else None
 
-    def _negligible(self, step: Array, decrease: float, floor: float = 0.0) -> Status | None:
-        ftol, xtol, x = max(self.ftol, floor), max(self.xtol, floor), self.at.x
+    def _negligible(self, step: Any, decrease: float, floor: float = 0.0) -> Status | None:
+        ftol, xtol = max(self.ftol, floor), max(self.xtol, floor)
         if decrease <= ftol * abs(self.at.cost):
             return Status(
                 Reason.CONVERGED,
                 f"Converged: a step changes the cost, {self.at.cost:.6g}, by {decrease:.2g}, "
                 f"less than {ftol:.2g} of it.",
             )
-        length = math.sqrt(step @ step)
-        if length <= xtol * (xtol + math.sqrt(x @ x)):
+        if not xtol:
+            return None
+        step, x = self.unknowns(step), self.unknowns(self.at.x)
+        if (length := math.sqrt(step @ step)) <= xtol * (xtol + math.sqrt(x @ x)):
             return Status(
                 Reason.CONVERGED,
                 f"Converged: the step, {length:.2g}, is less than {xtol:.2g} of the unknowns.",

@@ -17,7 +17,7 @@ GROWTH = (2.0, 10.0)  # the least and most that a step grows before there is a b
 ROUNDING = 1e-14  # two costs this close, relatively, differ by noise alone
 
 
-class Trial(NamedTuple):
+class LinePoint(NamedTuple):
     """The step length t, f(t) - f(0) and f'(t)."""
 
     length: float
@@ -42,17 +42,17 @@ class Wolfe:
         if not (0 < self.c1 < self.c2 < 1 and 0 <= self.c3 < self.c2):
             raise InputError(f"The line search needs 0 < c1 < c2 < 1 and c3 < c2, not {self}.")
 
-    def too_long(self, trial: Trial, slope: float) -> bool:
+    def too_long(self, trial: LinePoint, slope: float) -> bool:
         return (
             trial.rise > self.c1 * trial.length * slope
             or (self.strong and trial.slope > -self.c2 * slope)
             or abs(trial.slope) < -self.c3 * slope
         )
 
-    def too_short(self, trial: Trial, slope: float) -> bool:
+    def too_short(self, trial: LinePoint, slope: float) -> bool:
         return trial.slope < self.c2 * slope
 
-    def aim(self, short: Trial, long: Trial, slope: float) -> float:
+    def aim(self, short: LinePoint, long: LinePoint, slope: float) -> float:
         if abs(long.slope) < -self.c3 * slope:
             # The minimum itself is excluded, so aim at a slope in the middle of those allowed.
             wanted = 0.5 * (self.c2 + self.c3) * slope
@@ -71,13 +71,13 @@ class Goldstein:
         if not 0 < self.c1 < 0.5:
             raise InputError(f"The Goldstein search needs 0 < c1 < 0.5, not {self.c1}.")
 
-    def too_long(self, trial: Trial, slope: float) -> bool:
+    def too_long(self, trial: LinePoint, slope: float) -> bool:
         return trial.rise > self.c1 * trial.length * slope
 
-    def too_short(self, trial: Trial, slope: float) -> bool:
+    def too_short(self, trial: LinePoint, slope: float) -> bool:
         return trial.rise < (1 - self.c1) * trial.length * slope
 
-    def aim(self, short: Trial, long: Trial, slope: float) -> float:
+    def aim(self, short: LinePoint, long: LinePoint, slope: float) -> float:
         return cubic_minimizer(short, long)
 
 
@@ -102,7 +102,7 @@ def search(
 
     ``along(t)`` gives f(t) and f'(t); ``cost`` and ``slope`` are f(0) and f'(0) < 0.
     """
-    before = short = Trial(0.0, 0.0, slope)
+    before = short = LinePoint(0.0, 0.0, slope)
     long = None
     for _ in range(MAX_TRIALS):
         value, new_slope = along(length)
@@ -110,7 +110,7 @@ def search(
         if abs(rise) <= ROUNDING * abs(cost):
             # The slopes keep their digits after the costs have lost theirs.
             rise = 0.5 * length * (slope + new_slope)
-        trial = Trial(length, rise, new_slope)
+        trial = LinePoint(length, rise, new_slope)
         if not math.isfinite(rise + new_slope) or conditions.too_long(trial, slope):
             long = trial
         elif conditions.too_short(trial, slope):
@@ -126,7 +126,7 @@ def search(
     return None
 
 
-def cubic_minimizer(a: Trial, b: Trial) -> float:
+def cubic_minimizer(a: LinePoint, b: LinePoint) -> float:
     """The local minimum of the cubic through two trials, the shorter first; NaN if it has none."""
     width = b.length - a.length
     d1 = a.slope + b.slope - 3 * (b.rise - a.rise) / width
@@ -136,7 +136,7 @@ def cubic_minimizer(a: Trial, b: Trial) -> float:
     return b.length - width * (b.slope + d2 - d1) / denominator if denominator else math.nan
 
 
-def _beyond(before: Trial, short: Trial) -> float:
+def _beyond(before: LinePoint, short: LinePoint) -> float:
     least, most = (factor * short.length for factor in GROWTH)
     guess = cubic_minimizer(before, short)
     return min(max(guess, least), most) if guess > short.length else most

@@ -22,7 +22,7 @@ from tautnet.optimize.status import (
     not_finite,
     small_gradient,
 )
-from tautnet.optimize.updates import Rule, Step
+from tautnet.optimize.updates import Rule, SecantPair
 
 # Returns the cost and its gradient. An infinite or NaN cost shortens the step.
 Objective = Callable[[Array], tuple[float, Array]]
@@ -72,7 +72,7 @@ def quasi_newton(
     The callback sees each accepted point and may return a status to stop. Ctrl-C is not raised:
     it returns the last accepted point with the reason INTERRUPTED, for the caller to act on.
     """
-    run = _Run(objective, x0, rule, conditions)
+    run = _Driver(objective, x0, rule, conditions)
     status = None
     try:
         while status is None:
@@ -96,7 +96,7 @@ def _ending(now: Progress, max_iter: int, gtol: float, stop_at: float) -> Status
     return iteration_limit(max_iter) if now.iteration >= max_iter else None
 
 
-class _Run:
+class _Driver:
     def __init__(self, objective: Objective, x0: Array, rule: Rule, conditions: Conditions):
         self.objective, self.rule, self.conditions = objective, rule, conditions
         self.x = np.array(x0, dtype=np.float64)
@@ -159,7 +159,7 @@ class _Run:
         row = (len(self.history), self.evaluations, self.cost, _largest(self.g), length)
         self.history.append(Progress(*row, math.sqrt(yy / ss) if ss else math.inf, p))
         if ys > LEAST_CURVATURE * length * -self.slope and ss > 0 and 0 < p < math.inf:
-            self.d, self.fresh = self.rule.direction(Step(length, s, y, self.g, ys, p)), False
+            self.d, self.fresh = self.rule.direction(SecantPair(length, s, y, self.g, ys, p)), False
         else:
             self._restart()
 

@@ -112,7 +112,7 @@ def least_squares(
         With ``x``, ``cost``, ``fun`` (the residuals), ``jac``, ``grad``, ``nit``, ``nfev``,
         ``njev``, ``success``, ``message`` and ``status``, which is 0 on success as in ``minimize``.
     """
-    x = interface.starting_point(x0)
+    x = interface.starting_point(x0).copy()
     typical = np.where(x == 0, 1.0, np.minimum(np.abs(x), 1.0))
     problem = _Residuals(fun, jac, interface.as_arguments(args), typical, np.zeros(x.size))
     observe = callback and interface.observer(callback)

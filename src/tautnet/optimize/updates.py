@@ -25,7 +25,7 @@ SAFE_SHARE_OF_P = 0.01
 FLOOR = 1e-12  # the most that one update may shrink an eigenvalue of L, so that it stays positive
 
 
-class Step(NamedTuple):
+class SecantPair(NamedTuple):
     """An accepted step s = length * d, with the gradient g at its end."""
 
     length: float
@@ -42,7 +42,7 @@ class Rule(Protocol):
     def restart(self, gradient: Array) -> None:
         """Forget all curvature. The next step is along minus this gradient."""
 
-    def direction(self, step: Step) -> Array:
+    def direction(self, step: SecantPair) -> Array:
         """Learn from a step along the latest direction, and return the next as a new array."""
 
 
@@ -53,7 +53,7 @@ def first_alpha(choice: FirstAlpha, p: float) -> float:
     return choice
 
 
-def scalar_direction(alpha: float, step: Step) -> Array:
+def scalar_direction(alpha: float, step: SecantPair) -> Array:
     """Solve B d = -g for L = alpha I."""
     a, b = step.s.dot(step.g) / step.ys, step.y.dot(step.g) / step.ys
     d: Array = a * step.y
@@ -72,7 +72,7 @@ class Memoryless:
     def restart(self, gradient: Array) -> None:
         """There is nothing to forget."""
 
-    def direction(self, step: Step) -> Array:
+    def direction(self, step: SecantPair) -> Array:
         return scalar_direction(first_alpha(self.alpha, step.p), step)
 
 
@@ -84,26 +84,26 @@ class GeneralizedBattiti:
     s and y need not outlive the update.
     """
 
-    next_alpha: Callable[[float, Step, Array], float]
+    next_alpha: Callable[[float, SecantPair, Array], float]
     alpha0: FirstAlpha
     alpha: float | None = None
 
     def restart(self, gradient: Array) -> None:
         self.alpha = None
 
-    def direction(self, step: Step) -> Array:
+    def direction(self, step: SecantPair) -> Array:
         alpha = self.alpha or first_alpha(self.alpha0, step.p)
         d = scalar_direction(alpha, step)
         self.alpha = self.next_alpha(alpha, step, d)
         return d
 
 
-def mean_eigenvalue(alpha: float, step: Step, d: Array) -> float:
+def mean_eigenvalue(alpha: float, step: SecantPair, d: Array) -> float:
     """GB1: trace(B)/n, which makes alpha I the nearest scalar matrix to B."""
     return alpha + (step.p - alpha) / d.size
 
 
-def nearest_after_update(alpha: float, step: Step, d: Array) -> float:
+def nearest_after_update(alpha: float, step: SecantPair, d: Array) -> float:
     """GB2: the alpha whose next update, along d, is nearest to the same update of B.
 
     The paper's formula (7) subtracts two nearly equal terms. Here they are cancelled by hand, in
@@ -147,7 +147,7 @@ class LQN:
         self.g = self.transform(gradient)
         self.d = -self.g
 
-    def direction(self, step: Step) -> Array:
+    def direction(self, step: SecantPair) -> Array:
         g = self.transform(step.g)
         s, y = self.d, np.subtract(g, self.g, out=self.g)
         s *= step.length

@@ -75,7 +75,6 @@ class Problem:
             ``sum precision * (start - mean)^2`` for each segment.
         weight_bounds: Lower and upper limits of the free weights, each one for all or (size,).
         state_bounds: Lower and upper limits of the states, each one for all or (states,).
-        periodic: Whether each segment's last state must equal its first.
     """
 
     network: Network
@@ -88,7 +87,6 @@ class Problem:
     start_prior: tuple[Array | float, Array | float] = (0.0, 0.0)
     weight_bounds: Bounds = UNBOUNDED
     state_bounds: Bounds = UNBOUNDED
-    periodic: bool = False
 
     @property
     def trained(self) -> NDArray[np.bool_]:
@@ -99,11 +97,6 @@ class Problem:
     def bounds_states(self) -> bool:
         """Whether any state has a finite limit."""
         return any(np.isfinite(limit).any() for limit in self.state_bounds)
-
-    @property
-    def constrains_states(self) -> bool:
-        """Whether the states must satisfy more than the scheme, which a free run cannot ensure."""
-        return self.periodic or self.bounds_states
 
     def explicit(self) -> "Problem":
         """The problem as it is replayed: a collocation scheme gives way to rk4 on the same grid."""

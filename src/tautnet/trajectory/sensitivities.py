@@ -1,6 +1,6 @@
 """Derivatives of a free run: forward sensitivities for Gauss-Newton, and the adjoint gradient.
 
-Both sweep a segment in batches, so that no array of samples by weights is ever held.
+Both sweep a segment in batches, so that no array of samples by weights is ever states_at.
 """
 
 from typing import NamedTuple
@@ -20,7 +20,7 @@ _ROWS = 512
 _NEGLIGIBLE = 1e-100
 
 
-class Run(NamedTuple):
+class PackedRun(NamedTuple):
     """A segment and its free run, as kernels read them."""
 
     rate: Indices
@@ -36,10 +36,10 @@ class Run(NamedTuple):
     states: Array
 
 
-def pack(problem: Problem, segment: Segment, weights: Array, states: Array) -> Run:
+def pack(problem: Problem, segment: Segment, weights: Array, states: Array) -> PackedRun:
     """A segment with these weights and states."""
     rate, output = problem.network.split(weights)
-    return Run(
+    return PackedRun(
         problem.network.rate.shape,
         rate,
         problem.network.output.shape,
@@ -55,7 +55,7 @@ def pack(problem: Problem, segment: Segment, weights: Array, states: Array) -> R
 
 
 @kernel
-def misfits(run: Run, starts: Array) -> Array:
+def misfits(run: PackedRun, starts: Array) -> Array:
     """The squared error of a free run from each of many starts. It overwrites ``run.states``."""
     x, y, output = run.states, np.empty_like(run.targets), run.output
     costs, scratch = np.empty(len(starts)), np.empty(len(x) * output[SCRATCH])
@@ -69,7 +69,9 @@ def misfits(run: Run, starts: Array) -> Array:
 
 
 @kernel
-def linearize_run(run: Run, first: int, count: int, batch: Batch) -> tuple[Array, Array, Array]:
+def linearize_run(
+    run: PackedRun, first: int, count: int, batch: Batch
+) -> tuple[Array, Array, Array]:
     """Linearise the steps that leave ``count`` grid points, and return their outputs' Jacobians."""
     x, outputs = run.states, run.targets.shape[1]
     leaving = min(count, len(run.steps) - first)
@@ -85,7 +87,7 @@ def linearize_run(run: Run, first: int, count: int, batch: Batch) -> tuple[Array
 
 
 @kernel
-def _sweep(run: Run, first: int, last: int, batch: Batch, carried: Array, rows: Array) -> int:
+def _sweep(run: PackedRun, first: int, last: int, batch: Batch, carried: Array, rows: Array) -> int:
     """Write a row ``[dr/d(rate weights, start, output weights), r]`` for each residual r.
 
     ``carried[k % 2]`` is dx_k/d(rate weights, start). Returns the number of rows.
@@ -152,7 +154,7 @@ def gram(
 
 @kernel
 def _adjoint(
-    run: Run, batch: Batch, pull: Array, by_rate: Array, by_output: Array, costate: Array
+    run: PackedRun, batch: Batch, pull: Array, by_rate: Array, by_output: Array, costate: Array
 ) -> None:
     n = len(costate)
     later = np.empty(n)

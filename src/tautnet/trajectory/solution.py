@@ -3,16 +3,18 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.errors import InputError, require_choice, require_count
 from tautnet.optimize.status import Status
+from tautnet.optimize.updates import RULES
 from tautnet.trajectory.problem import Point
 
 FORMULATIONS = ("simultaneous", "nested")
-HESSIANS = ("gauss-newton", "exact")
+HESSIANS = ("gauss-newton", "exact", *RULES)
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,9 @@ class Settings:
     """How to solve, and when to stop.
 
     Attributes:
-        tol: Converged once the objective can fall by no more than this fraction.
+        hessian: One of ``HESSIANS``. A quasi-Newton rule needs only the adjoint's gradient.
+        tol: Converged once the objective can fall by no more than this fraction; with a
+            quasi-Newton rule, once no entry of the gradient exceeds it.
         stop_at: Stop once the replayed objective is below this.
         deadline: Stop once ``time.monotonic()`` passes this.
         loose: Leave the defects loose throughout, to find a start for another solver.
@@ -76,13 +80,14 @@ class Settings:
     def __post_init__(self) -> None:
         require_choice("formulation", self.formulation, FORMULATIONS)
         require_choice("hessian", self.hessian, HESSIANS)
+        if self.hessian in RULES and self.formulation != "nested":
+            raise InputError(f'{self.hessian} needs formulation="nested"')
         require_count("max_iter", self.max_iter, 0)
         if not 0 <= self.tol < 1:
             raise InputError(f"tol must be at least 0 and below 1, not {self.tol!r}")
 
 
-@dataclass(frozen=True)
-class Row:
+class LogEntry(NamedTuple):
     """One iteration, counted from 1.
 
     Attributes:
@@ -99,7 +104,7 @@ class Row:
     damping: float
 
 
-Callback = Callable[[Row], Status | None]
+Callback = Callable[[LogEntry], Status | None]
 
 
 @dataclass(frozen=True)
@@ -121,5 +126,5 @@ class Solution:
     optimality: float
     feasibility: float
     status: Status
-    history: tuple[Row, ...]
+    history: tuple[LogEntry, ...]
     last: Guess

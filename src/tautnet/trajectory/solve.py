@@ -6,13 +6,16 @@ disagrees with the states, training goes back to that point and continues on fre
 """
 
 import math
+import sys
 import time
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tautnet.arrays import Array
 from tautnet.errors import InputError
+from tautnet.optimize.quasi_newton import Progress, quasi_newton
 from tautnet.optimize.status import (
     Reason,
     Status,
@@ -21,15 +24,15 @@ from tautnet.optimize.status import (
     not_finite,
     time_limit,
 )
+from tautnet.optimize.updates import RULES, make_rule
 from tautnet.threads import serial_blas
+from tautnet.trajectory.interior.loop import InteriorPoint, PrimalDual
+from tautnet.trajectory.nested.shooting import Nested
 from tautnet.trajectory.problem import Point, Problem, replay
-from tautnet.trajectory.simultaneous.barrier import Barrier
 from tautnet.trajectory.simultaneous.defects import Simultaneous
-from tautnet.trajectory.simultaneous.formulation import Formulation, FreeRun
-from tautnet.trajectory.simultaneous.interior_point import InteriorPoint, Position
-from tautnet.trajectory.solution import Callback, Guess, Multipliers, Row, Settings, Solution
+from tautnet.trajectory.solution import Callback, Guess, LogEntry, Multipliers, Settings, Solution
 
-__all__ = ["Guess", "Multipliers", "Row", "Settings", "Solution", "solve"]
+__all__ = ["Guess", "LogEntry", "Multipliers", "Settings", "Solution", "solve"]
 
 _DEFAULTS = Settings()
 # While even the solver's own objective is above ``stop_at``, few iterations are worth a free run.
@@ -59,7 +62,7 @@ def solve(
     returns the best point so far with the reason INTERRUPTED, for the caller to act on.
     """
     with serial_blas(), np.errstate(all="ignore"):
-        return _Search(*_checked(problem, guess), settings, callback).run()
+        return _Solver(*_checked(problem, guess), settings, callback).run()
 
 
 def _checked(problem: Problem, guess: Guess) -> tuple[Problem, Guess]:
@@ -81,25 +84,21 @@ def _checked(problem: Problem, guess: Guess) -> tuple[Problem, Guess]:
 
 
 def _begin(problem: Problem, guess: Guess, settings: Settings) -> InteriorPoint[Any]:
-    """The loop at the guess, with the weights put inside their bounds."""
-    free, warm, weights = problem.trained, guess.multipliers is not None, guess.weights.copy()
-    limits = (*problem.weight_bounds, problem.l1)
-    barrier = Barrier(*(np.full(len(free), limit, float)[free] for limit in limits))
-    weights[free] = barrier.inside(weights[free], warm)
-    kind = FreeRun if settings.formulation == "nested" else Simultaneous
-    form: Formulation[Any] = kind(problem, replace(guess, weights=weights), settings)
-    return InteriorPoint(form, barrier.padded(len(form.start.x)), settings, warm)
+    if settings.formulation == "simultaneous":
+        return Simultaneous(problem, guess, settings).loop
+    nested = Nested(problem, guess.point, settings.jobs)
+    return nested.loop(nested.x0, settings.hessian == "exact", guess.multipliers is not None)
 
 
 class _Judged(NamedTuple):
-    """A position of a loop, and its free run's objective."""
+    """A point of a loop, and its free run's objective."""
 
     replayed: float
-    at: Position[Any]
+    at: PrimalDual[Any]
     loop: InteriorPoint[Any]
 
 
-class _Search:
+class _Solver:
     def __init__(
         self, problem: Problem, guess: Guess, settings: Settings, callback: Callback | None
     ) -> None:
@@ -107,16 +106,16 @@ class _Search:
         self._problem, self._explicit = problem, problem.explicit()
         self._settings, self._callback = settings, callback
         # Otherwise a free run solves a different problem, and the last iterate is the answer.
-        self._replay_decides = problem.scheme.explicit and not problem.constrains_states
+        self._replay_decides = problem.scheme.explicit and not problem.bounds_states
         self._guarded = self._replay_decides and settings.formulation == "simultaneous"
         self._guarded &= not settings.loose
-        self._history: list[Row] = []
+        self._history: list[LogEntry] = []
         self._loop = _begin(problem, guess, settings)
         self._best = self._latest = self._judge()
 
     def run(self) -> Solution:
         try:
-            status = self._limit() or self._loop.run(self._observe)
+            status = self._limit() or self._iterate()
             if self._guarded and (status is _STEERED or self._misled(status)):
                 status = self._retreat()
             last = self._judge_once()
@@ -127,12 +126,46 @@ class _Search:
         )
         return self._solution(last if as_good or not self._replay_decides else self._best, status)
 
+    def _iterate(self) -> Status:
+        settings, loop = self._settings, self._loop
+        if isinstance(loop.form, Nested) and settings.hessian in RULES:
+            return self._quasi_newton(loop.form, settings.hessian)
+        return loop.run(
+            lambda now: self._observe(now.cost, now.damping),
+            max_iter=sys.maxsize,
+            ftol=settings.tol,
+            xtol=0.0,
+            stop_at=settings.stop_at,
+        ).status
+
+    def _quasi_newton(self, nested: Nested, rule: str) -> Status:
+        loop = self._loop
+        if loop.barrier.inequalities:
+            raise InputError(f"{rule} takes no l1 penalty and no bounds. The native solver does")
+
+        def objective(x: Array) -> tuple[float, Array]:
+            cost = nested.cost(x)
+            return cost, nested.gradient(x) if cost < math.inf else np.full(len(x), np.nan)
+
+        def accept(x: Array, now: Progress) -> Status | None:
+            loop.at = replace(loop.at, primal=nested.primal(x))
+            return self._observe(now.cost, 0.0)
+
+        return quasi_newton(
+            objective,
+            loop.at.x,
+            make_rule(rule),
+            max_iter=sys.maxsize,
+            gtol=self._settings.tol,
+            callback=accept,
+        ).status
+
     def _judge(self) -> _Judged:
-        trial = self._loop.at.trial
-        if isinstance(self._loop.form, FreeRun):
-            replayed = trial.objective + float(np.sum(self._problem.l1 * np.abs(trial.weights)))
+        primal = self._loop.at.primal
+        if isinstance(self._loop.form, Nested):
+            replayed = primal.objective + float(np.sum(self._problem.l1 * np.abs(primal.weights)))
         else:
-            replayed = replay(self._explicit, trial.point).objective
+            replayed = replay(self._explicit, primal.point).objective
         return _Judged(replayed, self._loop.at, self._loop)
 
     def _judge_once(self) -> _Judged:
@@ -141,13 +174,15 @@ class _Search:
             self._best = min(self._latest, self._best, key=lambda judged: judged.replayed)
         return self._latest
 
-    def _observe(self, damping: float) -> Status | None:
+    def _observe(self, objective: float, damping: float) -> Status | None:
         stop_at, iteration = self._settings.stop_at, len(self._history) + 1
-        objective, replayed = self._loop.objective(), math.nan
+        replayed = math.nan
         if stop_at is None or objective < stop_at or iteration % _REPLAY_EVERY == 0:
             replayed = self._judge_once().replayed
-        seconds, feasibility = time.perf_counter() - self._began, self._loop.at.trial.feasibility
-        self._history.append(Row(iteration, seconds, objective, replayed, feasibility, damping))
+        seconds, feasibility = time.perf_counter() - self._began, self._loop.at.primal.feasibility
+        self._history.append(
+            LogEntry(iteration, seconds, objective, replayed, feasibility, damping)
+        )
         told = self._callback(self._history[-1]) if self._callback else None
         return told or self._limit() or self._guard(objective, replayed)
 
@@ -167,17 +202,17 @@ class _Search:
 
     def _reached(self) -> bool:
         """A free run shows nothing of the states' constraints unless the states are that run."""
-        return not self._problem.constrains_states or self._latest.at.trial.violation <= _FEASIBLE
+        return not self._problem.bounds_states or self._latest.at.primal.violation <= _FEASIBLE
 
     def _guard(self, objective: float, replayed: float) -> Status | None:
         """Hurry the defects to zero while the free run disagrees, and give up if it still does."""
         if not self._guarded or not replayed > _DISAGREEMENT * objective + _EXACT_FIT:
             return None
-        form, trial = self._loop.form, self._loop.at.trial
-        if form.tight or objective > self._best.replayed:
+        form, primal = self._loop.form, self._loop.at.primal
+        if not isinstance(form, Simultaneous) or form.tight or objective > self._best.replayed:
             return _STEERED
-        if form.penalty(trial) < _SUSPECT * objective:
-            form.tighten(trial, 0.0, 0.0)
+        if form.penalty(primal) < _SUSPECT * objective:
+            form.tighten(primal, 0.0, 0.0)
         return None
 
     def _misled(self, status: Status) -> bool:
@@ -185,53 +220,54 @@ class _Search:
         if status.reason is Reason.CONVERGED:
             agreed = _DISAGREEMENT * self._loop.objective() + _EXACT_FIT
             return self._judge_once().replayed > agreed
-        return status.reason is Reason.STALLED and self._loop.at.trial.violation > _ROUNDING
+        return status.reason is Reason.STALLED and self._loop.at.primal.violation > _ROUNDING
 
     def _retreat(self) -> Status:
         """Continue from the best free run, by the nested formulation."""
         if self._best.replayed == math.inf:
             return not_finite("every free run's objective")
-        trial, note = self._best.at.trial, f" From iteration {len(self._history) + 1} on"
+        primal, note = self._best.at.primal, f" From iteration {len(self._history) + 1} on"
         settings = replace(self._settings, formulation="nested")
-        self._loop = _begin(self._problem, Guess(trial.weights, trial.states), settings)
+        self._loop = _begin(self._problem, Guess(primal.weights, primal.states), settings)
         self._guarded = False
-        status = self._loop.run(self._observe)
+        status = self._iterate()
         note += ", the states were free runs, as the defects had misled the solver."
         return Status(status.reason, status.message + note)
 
     def _solution(self, chosen: _Judged, status: Status) -> Solution:
-        (trial, duals, _), form, barrier = chosen.at, chosen.loop.form, chosen.loop.barrier
+        primal, duals = chosen.at.primal, chosen.at.duals
+        form, barrier = chosen.loop.form, chosen.loop.barrier
         free, (point, replayed) = self._problem.trained, self._with_zeros(chosen)
-        x = np.concatenate([point.weights[free], trial.x[free.sum() :]])
+        x = np.concatenate([point.weights[free], primal.x[free.sum() :]])
         on_weights = np.zeros(len(free))
         on_weights[free] = barrier.multipliers(duals)[: free.sum()]
-        defects, on_states = form.multipliers(trial)
+        defects, on_states = form.multipliers(primal)
         return Solution(
             point,
-            trial.states,
+            primal.states,
             Multipliers(defects, on_weights, on_states),
             replayed,
-            barrier.residual(x, duals, form.linearize(trial).gradient),
-            trial.violation,
-            self._verdict(status, replayed, trial.violation),
+            barrier.residual(x, duals, form.gradient_near(primal, primal.x)),
+            primal.violation,
+            self._verdict(status, replayed, primal.violation),
             tuple(self._history),
-            Guess(self._loop.at.trial.weights, self._loop.at.trial.states),
+            Guess(self._loop.at.primal.weights, self._loop.at.primal.states),
         )
 
     def _with_zeros(self, chosen: _Judged) -> tuple[Point, float]:
         """The point with the weights that the L1 penalty removed at zero, if it runs as well."""
-        (trial, _, mu), free = chosen.at, np.flatnonzero(self._problem.trained)
-        removed = chosen.loop.barrier.removed(trial.x, mu)[: len(free)]
+        primal, free = chosen.at.primal, np.flatnonzero(self._problem.trained)
+        removed = chosen.loop.barrier.removed(primal.x, chosen.at.mu)[: len(free)]
         if removed.any():
-            weights = trial.weights.copy()
+            weights = primal.weights.copy()
             weights[free[removed]] = 0.0
-            point, limit = Point(weights, trial.point.starts), chosen.replayed * (1 + _TIE)
+            point, limit = Point(weights, primal.point.starts), chosen.replayed * (1 + _TIE)
             stop_at = self._settings.stop_at
             if stop_at is not None and chosen.replayed < stop_at:
                 limit = stop_at
             if (replayed := replay(self._explicit, point).objective) <= limit:
                 return point, replayed
-        return trial.point, chosen.replayed
+        return primal.point, chosen.replayed
 
     def _verdict(self, status: Status, replayed: float, violation: float) -> Status:
         """No success without a finite free run, nor with defects left."""

@@ -11,23 +11,23 @@ from tautnet.arrays import Array
 from tautnet.errors import InputError, TrainingError, require_choice
 from tautnet.optimize.status import Reason
 from tautnet.optimize.updates import RULES
+from tautnet.tracking.paths.level import Level
 from tautnet.tracking.paths.path import Path
-from tautnet.tracking.paths.refinement import Level
-from tautnet.trajectory.nested.descent import descend_nested
 from tautnet.trajectory.problem import Problem
+from tautnet.trajectory.refinement import refine
 from tautnet.trajectory.schemes import Scheme
 from tautnet.trajectory.solution import FORMULATIONS, Guess, Settings, Solution
 from tautnet.trajectory.solve import solve
 
 # Each solver's usual Hessian and iteration limit. Ipopt's are the paper's.
 _DEFAULTS = {"native": ("gauss-newton", 1000), "ipopt": ("exact", 3000)}
-_DEFAULTS |= dict.fromkeys(RULES, ("gauss-newton", 10_000))
+_DEFAULTS |= {rule: (rule, 10_000) for rule in RULES}
 _MOST_HALVINGS = 6
 _NEGLIGIBLE = 1e-4  # an RMS error this small beside the target needs no other start
 
 
 @dataclass(frozen=True)
-class Method:
+class PathSolver:
     """The arguments of ``track`` that say how to solve. ``stop_at`` is in the user's units."""
 
     scheme: Scheme
@@ -43,6 +43,8 @@ class Method:
         require_choice("solver", self.solver, _DEFAULTS)
         if self.solver in RULES and self.hessian is not None:
             raise InputError(f"{self.solver} builds its own Hessian, so it takes no hessian")
+        if self.solver == "native" and self.hessian is not None:
+            require_choice("hessian", self.hessian, ("gauss-newton", "exact"))
         if self.formulation == "nested" and not self.scheme.explicit:
             raise InputError(
                 f"{self.scheme.name} is a collocation scheme, which needs the simultaneous "
@@ -70,18 +72,19 @@ class Method:
             best = replace(best, status=solutions[-1].status)
         return Level(path, step, problem, best)
 
-    def refine(self, first: Level, tolerance: float) -> list[Level]:
+    def refine(self, first: Level, tolerance: float) -> Level:
         """Halve the step and solve again, until DOP853 agrees to the tolerance."""
-        levels = [first]
-        for _ in range(_MOST_HALVINGS):
-            level = levels[-1]
-            if self._over(level.solution) or level.departure() <= tolerance:
-                break
+
+        def done(level: Level) -> bool:
+            return self._over(level.solution) or level.departure() <= tolerance
+
+        def halve(level: Level) -> Level:
             path, step = level.path, level.step / 2
             problem = path.problem(self.scheme, step)
             guess = level.halved(len(problem.segments[0]))
-            levels.append(Level(path, step, problem, self._solver(path, problem, guess)(guess)))
-        return levels
+            return Level(path, step, problem, self._solver(path, problem, guess)(guess), level)
+
+        return refine(first, done, halve, _MOST_HALVINGS)[0]
 
     def _over(self, solution: Solution) -> bool:
         return solution.status.reason is Reason.INTERRUPTED or time.monotonic() > self.deadline
@@ -99,8 +102,6 @@ class Method:
                 stop_at=stop_at,
                 deadline=self.deadline,
             )
-            if self.solver in RULES:
-                return lambda guess: descend_nested(problem, guess, self.solver, settings)
             return lambda guess: solve(problem, guess, settings)
         from tautnet.trajectory.ipopt.solver import Ipopt
 

@@ -1,6 +1,5 @@
 """What ``track`` returns."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +10,8 @@ from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.signals import Channels, Signals
 from tautnet.models.trained import TrainedNetwork
 from tautnet.optimize.status import Reason, Status
+from tautnet.tracking.paths.level import Level
 from tautnet.tracking.paths.path import Path
-from tautnet.tracking.paths.refinement import Level
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.problem import Segment
 
@@ -38,9 +37,8 @@ class TrackFit(Fit):
     departure: float | None
 
 
-def result(levels: Sequence[Level], checked: bool) -> TrackFit:
-    """The fit from the last of these ever finer solutions, ``checked`` by DOP853 or not."""
-    last = levels[-1]
+def result(last: Level, checked: bool) -> TrackFit:
+    """The fit from the finest solution, ``checked`` by DOP853 or not."""
     path, solution, (segment,) = last.path, last.solution, last.problem.segments
     substeps, run = last.run()
     states, outputs = run.states[0][::substeps], run.outputs[0][::substeps]
@@ -49,7 +47,7 @@ def result(levels: Sequence[Level], checked: bool) -> TrackFit:
     scheme = last.problem.scheme.name if last.problem.scheme.explicit else "rk4"
     continuous = checked and last.gap(outputs) <= _CONTINUOUS * last.size
     between = "hold" if scheme == "euler" else "linear"
-    history = _history(levels)
+    history = _history(last)
     model = RecurrentModel(
         (
             TrainedNetwork.trained(
@@ -87,13 +85,12 @@ def _signals(path: Path, segment: Segment, outputs: Array) -> Signals:
     )
 
 
-def _history(levels: Sequence[Level]) -> list[Row]:
-    """All the levels' rows, counted through, with their steps and in the user's units."""
-    rows: list[Row] = []
-    for level in levels:
-        scale, earlier = level.path.time_scale, rows[-1]["seconds"] if rows else 0.0
-        for row in level.solution.history:
-            scaled = {"objective": row.objective * scale, "replayed": row.replayed * scale}
-            counts = {"iteration": len(rows) + 1, "seconds": earlier + row.seconds}
-            rows.append({**vars(row), **scaled, **counts, "step": level.step})
+def _history(level: Level) -> list[Row]:
+    """The rows of a level and all coarser ones, with their steps and in the user's units."""
+    rows = _history(level.coarser) if level.coarser else []
+    scale, earlier = level.path.time_scale, rows[-1]["seconds"] if rows else 0.0
+    for row in level.solution.history:
+        scaled = {"objective": row.objective * scale, "replayed": row.replayed * scale}
+        counts = {"iteration": len(rows) + 1, "seconds": earlier + row.seconds}
+        rows.append({**row._asdict(), **scaled, **counts, "step": level.step})
     return rows

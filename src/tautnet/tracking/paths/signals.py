@@ -42,8 +42,8 @@ class Signal:
         """Refuse to extrapolate samples by more than their own spacing."""
         if self.samples is None:
             return
-        (first, last), slack = self.span, 1.001 * np.median(np.diff(self.samples.t))
-        if start < first - slack or end > last + slack:
+        (first, last), margin = self.span, 1.001 * np.median(np.diff(self.samples.t))
+        if start < first - margin or end > last + margin:
             raise InputError(
                 f"the samples of the {self.role} run from {first:g} to {last:g}, but are needed "
                 f"from {start:g} to {end:g}"

@@ -11,7 +11,7 @@ from tautnet.errors import InputError, require_choice, require_count, require_po
 from tautnet.networks.ctrnn import CTRNN
 from tautnet.threads import serial_blas
 from tautnet.tracking.paths.checks import shaped
-from tautnet.tracking.paths.method import Method
+from tautnet.tracking.paths.method import PathSolver
 from tautnet.tracking.paths.path import Limits, Path, describe_path
 from tautnet.tracking.paths.result import TrackFit, result
 from tautnet.tracking.paths.signals import Source
@@ -89,7 +89,7 @@ def track(
         scheme = "rk4" if formulation == "nested" else "hermite-simpson"
     require_choice("scheme", scheme, SCHEMES)
     require_count("max_iter", max_iter or 0, 0)
-    method = Method(SCHEMES[scheme], formulation, solver, hessian, max_iter, stop_at, deadline)
+    method = PathSolver(SCHEMES[scheme], formulation, solver, hessian, max_iter, stop_at, deadline)
     path = describe_path(
         network,
         target,
@@ -102,12 +102,12 @@ def track(
     )
     starts = _starts(path, initial_weights, restarts, seed)
     with serial_blas():
-        levels = [method.best(path, float(step or _first_step(path, method)), starts)]
+        level = method.best(path, float(step or _first_step(path, method)), starts)
         if step is None and tolerance is None:
-            tolerance = _TOLERANCE * levels[0].size
+            tolerance = _TOLERANCE * level.size
         if tolerance is not None:
-            levels = method.refine(levels[0], tolerance)
-        fit = result(levels, checked=tolerance is not None or method.scheme is not EULER)
+            level = method.refine(level, tolerance)
+        fit = result(level, checked=tolerance is not None or method.scheme is not EULER)
     if tolerance is not None and fit.departure is not None and fit.departure > tolerance:
         warn(
             f"at a step of {fit.model.step:g}, DOP853 still departs from the trained outputs by "
@@ -116,7 +116,7 @@ def track(
     return fit
 
 
-def _first_step(path: Path, method: Method) -> float:
+def _first_step(path: Path, method: PathSolver) -> float:
     if method.scheme is EULER:
         raise InputError("euler makes a discrete-time network, so it needs a step")
     start, end = path.window

@@ -23,7 +23,7 @@ from tautnet.optimize.status import (
 )
 from tautnet.trajectory.ipopt.program import Program, casadi
 from tautnet.trajectory.problem import Problem, replay
-from tautnet.trajectory.solution import FORMULATIONS, Guess, Row, Solution
+from tautnet.trajectory.solution import FORMULATIONS, Guess, LogEntry, Solution
 
 HESSIANS = ("exact", "limited-memory")
 
@@ -225,12 +225,12 @@ def _on_interrupt(handler: Callable[..., None]) -> Iterator[None]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def _history(log: dict[str, Any], seen: list[tuple[float, float]]) -> tuple[Row, ...]:
+def _history(log: dict[str, Any], seen: list[tuple[float, float]]) -> tuple[LogEntry, ...]:
     """Ipopt's log as rows. Its feasibility is the largest defect, and its first entry the start."""
     columns = (log.get(name, ()) for name in ("obj", "inf_pr", "regularization_size"))
     rows = enumerate(zip(seen, *columns, strict=False))
     return tuple(
-        Row(k, seconds, objective, replayed, defect, damping)
+        LogEntry(k, seconds, objective, replayed, defect, damping)
         for k, ((seconds, replayed), objective, defect, damping) in rows
         if k
     )

@@ -6,14 +6,19 @@ the piece's Gauss-Newton matrix G into ``T' G T``, where T is the identity but f
 of that state.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tautnet.arrays import Array
-from tautnet.optimize.levenberg import NormalEquations, Outcome, levenberg_marquardt
+from tautnet.errors import InputError
+from tautnet.optimize.levenberg import NormalEquations, Outcome
 from tautnet.optimize.status import Reason
 from tautnet.threads import spread
+from tautnet.trajectory.interior.barrier import Barrier
+from tautnet.trajectory.interior.formulation import Formulation, Primal
+from tautnet.trajectory.interior.loop import InteriorPoint
 from tautnet.trajectory.problem import Point, Problem, Replay, replay
 from tautnet.trajectory.sensitivities import adjoint, gram
 
@@ -21,18 +26,20 @@ from tautnet.trajectory.sensitivities import adjoint, gram
 _PIECE = 8192
 
 
-class Nested:
+class Nested(Formulation[Primal]):
     """A problem as a function of one vector: the free weights, then the free initial states.
 
-    It is a ``Problem`` for ``levenberg_marquardt``. The L1 term is in ``cost`` but, not being
-    smooth, in no derivative.
+    The bounds and the L1 term are left to the barrier of ``loop``, so ``cost`` is smooth.
     """
 
     def __init__(self, problem: Problem, start: Point, jobs: int = 1) -> None:
-        self.problem, self._jobs = problem, jobs
+        if problem.bounds_states or not problem.scheme.explicit:
+            raise InputError("bounds on states and collocation need the simultaneous formulation")
+        self.problem, self._jobs = replace(problem, l1=0.0), jobs
+        self._barrier = Barrier.on_weights(problem, start.starts.size * problem.free_start)
         self._all = np.concatenate([start.weights, start.starts.ravel()])
         free = np.full(len(self._all), problem.free_start)
-        free[: len(start.weights)] = True if problem.free is None else problem.free
+        free[: len(start.weights)] = problem.trained
         self._free = np.flatnonzero(free)
         self.x0 = self._all[self._free]
         mean, precision = problem.start_prior
@@ -55,7 +62,7 @@ class Nested:
         return self._latest[1]
 
     def cost(self, x: Array) -> float:
-        """The objective."""
+        """The objective without the L1 term."""
         return self.replay(x).objective
 
     def gradient(self, x: Array) -> Array:
@@ -85,9 +92,28 @@ class Nested:
             matrix, total[self._free, -1] + 2 * self._stiffness * (x - self._rest)
         )
 
-    def minimize(self, x0: Array, **options: Any) -> Outcome:
-        """Levenberg-Marquardt as one stage of a larger job, which Ctrl-C must end too."""
-        outcome = levenberg_marquardt(self, x0, **options)
+    def model(self, at: Primal) -> tuple[NormalEquations, float]:
+        return self.linearize(at.x), 0.0
+
+    def move(self, at: Primal, x: Array, goal: float) -> Primal:
+        return self.primal(x)
+
+    def gradient_near(self, at: Primal, x: Array) -> Array:
+        return self.gradient(x)
+
+    def primal(self, x: Array) -> Primal:
+        """x with its free run."""
+        run = self.replay(x)
+        return Primal(x, self.point(x).weights, run.states, run.objective, 0.0, 0.0)
+
+    def loop(self, x0: Array, exact: bool = False, warm: bool = False) -> InteriorPoint[Primal]:
+        """The interior-point loop at x0, which is put inside its bounds."""
+        start = self.primal(self._barrier.inside(x0, warm))
+        return InteriorPoint(self, self._barrier, start, exact, warm)
+
+    def minimize(self, x0: Array, damping: float = 1e-3, **options: Any) -> Outcome:
+        """Levenberg-Marquardt within the bounds, as a stage of a job that Ctrl-C must end too."""
+        outcome = self.loop(x0).run(damping=damping, **options)
         if outcome.status.reason is Reason.INTERRUPTED:
             raise KeyboardInterrupt
         return outcome

@@ -43,14 +43,14 @@ from tautnet.trajectory.problem import Problem
 from tautnet.trajectory.sensitivities import pack
 from tautnet.trajectory.simultaneous.elimination import Terms
 from tautnet.trajectory.simultaneous.joining import Joint, Stretch, join, solve_small
-from tautnet.trajectory.simultaneous.sweeper import Ends, Layout, Measures, Piece, Sweeper
+from tautnet.trajectory.simultaneous.sweeper import Columns, Ends, Measures, Piece, Sweeper
 
 Result = TypeVar("Result")
 
 # Grid points in a piece. It is fixed, so that the sums do not depend on the number of threads.
 _PIECE = 8192
 
-_STATES_ONLY, _WITH_TRAIL = Layout(), Layout(trail=True)
+_STATES_ONLY, _WITH_TRAIL = Columns(), Columns(trail=True)
 
 
 class Bordered:
@@ -71,10 +71,10 @@ class Bordered:
                 self._pieces.append(Piece(len(self._pieces), template, span, first, last))
         trained, size = problem.trained, network.rate.size
         rate, output = np.flatnonzero(trained[:size]), np.flatnonzero(trained[size:])
-        self._layout = Layout(int(rate.max(initial=-1)) + 1, int(output.max(initial=-1)) + 1)
+        self._layout = Columns(int(rate.max(initial=-1)) + 1, int(output.max(initial=-1)) + 1)
         self._kept = np.concatenate([[0], n + 1 + rate, n + 1 + self._layout.rate + output])
-        self._idle: dict[Layout, list[Sweeper]] = defaultdict(list)
-        self._joined = problem.periodic or len(self._pieces) > len(self.spans)
+        self._idle: dict[Columns, list[Sweeper]] = defaultdict(list)
+        self._joined = len(self._pieces) > len(self.spans)
         self._given_start = Ends(np.zeros((n, n + 1)), np.zeros(n))
 
     def measure(self, weights: Array, states: Array) -> Measures:
@@ -103,8 +103,6 @@ class Bordered:
         else:
             ends = [self._given_start] * len(self.spans)
         list(self._each(_WITH_TRAIL, Sweeper.smooth, weights, states, terms, ends, moves, costates))
-        for span in self.spans if self._problem.periodic else ():
-            moves[span.stop - 1] = moves[span.start]
         return moves, costates
 
     def _released(self, start: Array) -> Ends:
@@ -120,12 +118,10 @@ class Bordered:
     def _ends(self, weights: Array, states: Array, terms: Terms) -> list[Ends]:
         """For each piece, the move of its first state and the costate at its end."""
         ends = []
-        for gram, whole, joints in self._segments(weights, states, terms, _STATES_ONLY):
+        for gram, _, joints in self._segments(weights, states, terms, _STATES_ONLY):
             z, costate = np.eye(1, self._n + 1)[0], np.zeros(self._n)
             if self._problem.free_start:
                 z[1:] = -solve_small(gram[1:, 1:], gram[1:, 0])
-            if self._problem.periodic:
-                costate = solve_small(whole.covariance, whole.mean @ z - z[1:])
             later = []
             for joint in reversed(joints):
                 move, earlier = joint.resolve(z, costate)
@@ -135,7 +131,7 @@ class Bordered:
         return ends
 
     def _segments(
-        self, weights: Array, states: Array, terms: Terms, layout: Layout
+        self, weights: Array, states: Array, terms: Terms, layout: Columns
     ) -> Iterator[tuple[Array, Stretch, list[Joint]]]:
         """Each segment's Z'Z with its two ends' terms, its pieces joined, and their joints."""
         stretches = self._each(layout, Sweeper.stretch, weights, states, terms)
@@ -148,9 +144,6 @@ class Bordered:
 
     def _close(self, whole: Stretch, start: Array) -> Array:
         gram, n = whole.gram, self._n
-        if self._problem.periodic:
-            gap = whole.mean - np.eye(n, len(gram), 1)
-            gram = gram + gap.T @ solve_small(whole.covariance, gap)
         if self._problem.free_start:
             mean, precision = self._problem.start_prior
             prior = np.eye(n, n + 1, 1)
@@ -160,7 +153,7 @@ class Bordered:
         return gram
 
     def _each(
-        self, layout: Layout, work: Callable[..., Result], *given: object
+        self, layout: Columns, work: Callable[..., Result], *given: object
     ) -> Iterator[Result]:
         """Call a method of ``Sweeper`` on every piece, with one that no other thread is using."""
         idle = self._idle[layout]

@@ -1,8 +1,8 @@
 """The simultaneous formulation: every state is an unknown, and defects are penalised.
 
-The merit is the objective plus ``sum |c|^2 / (h slack)`` over the defects c, plus the states'
-``Restraints``. As the slack falls to zero its minimisers tend to the problem's own, with
-multipliers ``2 c / (h slack)``. The weights' step allows for the states' response
+The merit is the objective plus ``sum |c|^2 / (h variance)`` over the defects c, plus the states'
+``StatePenalties``. As the variance falls to zero its minimisers tend to the problem's own, with
+multipliers ``2 c / (h variance)``. The weights' step allows for the states' response
 (``Bordered.reduce``). The states then respond at the new weights (``Bordered.settle``), up to a
 few times, which corrects the step to second order.
 """
@@ -14,11 +14,14 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.errors import InputError
+from tautnet.optimize.levenberg import NormalEquations
+from tautnet.trajectory.interior.barrier import Barrier
+from tautnet.trajectory.interior.formulation import Formulation, Primal
+from tautnet.trajectory.interior.loop import InteriorPoint
 from tautnet.trajectory.problem import Problem
 from tautnet.trajectory.simultaneous.bordered import Bordered
 from tautnet.trajectory.simultaneous.elimination import Terms
-from tautnet.trajectory.simultaneous.formulation import Quadratic, Trial
-from tautnet.trajectory.simultaneous.restraints import Held, Restraints
+from tautnet.trajectory.simultaneous.state_penalties import StateIterate, StatePenalties
 from tautnet.trajectory.solution import Guess, Settings
 
 # At first the states follow the targets up to this many radians per unit of time. Rates are of
@@ -28,10 +31,10 @@ _BANDWIDTH = 20.0
 # what the constraint costs. Until then its looseness is not what holds the objective up.
 _STALL = 0.1
 _STIFFENING = 4.0
-# Slacks as shares of the first: of a warm start; at which a stable network's free run follows its
-# states; and below which rounding errors in the defects would swamp the merit.
+# Variances as shares of the first: of a warm start; at which a stable network's free run follows
+# its states; and below which rounding errors in the defects would swamp the merit.
 _WARM, _TIGHT, _TIGHTEST = 1e-6, 1e-10, 1e-18
-# What the restraints first cost, as a share of the objective, from a cold start and a warm one.
+# What the states' penalties first cost, as a share of the objective: cold, and from a warm start.
 _COLD_SHARE, _WARM_SHARE = 1e-1, 1e-4
 # Steps of the states for one step of the weights, and how often one that overshoots is quartered.
 _PASSES = 2
@@ -39,7 +42,7 @@ _BACKTRACKS = 3
 # Each correction about squares the distance from a constraint.
 _CORRECTIONS = 3
 # The least share of the objective that constraints on states are made to cost. Multipliers are
-# defects over the slack, so beyond this they would be rounding errors.
+# defects over the variance, so beyond this they would be rounding errors.
 _FINEST = 1e-9
 # Bounds the variance of a start that no output can see, and with it the sweep's rounding errors.
 _LEAST_DAMPING = 1e-4
@@ -47,150 +50,160 @@ _LEAST_DAMPING = 1e-4
 _BLOCKED_STEPS = 12
 
 
-@dataclass(frozen=True)
-class Path(Trial):
-    """A trial with defects c.
+@dataclass(slots=True)
+class Trajectory(Primal):
+    """A point with defects c.
 
     Attributes:
         roughness: ``sum |c|^2 / h``.
         decay: The weight decay's part of the objective.
     """
 
-    held: Held
+    inner: StateIterate
     roughness: float
     decay: float
 
 
-class Simultaneous:
-    """A ``Formulation`` whose x is the free weights."""
+class Simultaneous(Formulation[Trajectory]):
+    """Its x is the free weights. ``loop`` starts at the guess, put inside its bounds."""
 
     def __init__(self, problem: Problem, guess: Guess, settings: Settings) -> None:
         if list(map(len, guess.states)) != list(map(len, problem.segments)):
             raise InputError("the guess needs a state for every grid point")
         self._problem, self._loose = problem, settings.loose
-        self.corrections = _CORRECTIONS if problem.constrains_states else 0
+        self.corrections = _CORRECTIONS if problem.bounds_states else 0
         self._bordered = Bordered(problem, settings.jobs)
         spans, warm = self._bordered.spans, guess.multipliers is not None
         self._firsts = [span.start for span in spans]
         self._free = np.flatnonzero(problem.trained)
+        barrier, weights = Barrier.on_weights(problem), guess.weights.copy()
+        weights[self._free] = barrier.inside(weights[self._free], warm)
         self._decay = np.full(problem.network.size, problem.decay, dtype=np.float64)
         self._decays, self._decay_share = bool(self._decay.any()), 1.0
-        self._finest = _FINEST * problem.constrains_states
-        self._first_slack = _BANDWIDTH**2 * _time_per_emphasis(problem)
-        self._slack = self._first_slack * (_WARM if warm else 1.0)
-        self._restraints = Restraints(problem, spans)
-        states = self._restraints.admit(np.concatenate(guess.states, dtype=np.float64), warm)
-        objective, *_ = self._bordered.measure(guess.weights, states)
-        duals = self._restraints.begin(states, objective * (_WARM_SHARE if warm else _COLD_SHARE))
-        self.start = self._path(guess.weights, states, duals)
+        self._finest = _FINEST * problem.bounds_states
+        self._first_variance = _BANDWIDTH**2 * _time_per_emphasis(problem)
+        self._variance = self._first_variance * (_WARM if warm else 1.0)
+        self._penalties = StatePenalties(problem, spans)
+        states = self._penalties.admit(np.concatenate(guess.states, dtype=np.float64), warm)
+        objective, *_ = self._bordered.measure(weights, states)
+        duals = self._penalties.begin(states, objective * (_WARM_SHARE if warm else _COLD_SHARE))
+        start = self._trajectory(weights, states, duals)
         self.damp(0.0)
         if self._decays and not warm:
-            self._decay_share = self._eased_share(self.start)
+            self._decay_share = self._eased_share(start)
+        self.loop = InteriorPoint(self, barrier, start, settings.hessian == "exact", warm)
 
     @property
     def tight(self) -> bool:
-        return self._slack <= _TIGHT * self._first_slack
+        """Whether a stable network's free run would by now follow the states."""
+        return self._variance <= _TIGHT * self._first_variance
 
     def damp(self, damping: float) -> None:
         self._bordered.start_damping = max(damping / 2, _LEAST_DAMPING)
 
-    def penalty(self, trial: Path) -> float:
-        return trial.roughness / self._slack
+    def penalty(self, at: Trajectory) -> float:
+        """What the defects cost."""
+        return at.roughness / self._variance
 
-    def merit(self, trial: Path) -> float:
-        restraints = self._restraints.cost(trial.held)
-        return self._squares(trial) + self._decay_share * trial.decay + restraints
+    def merit(self, at: Trajectory) -> float:
+        restraints = self._penalties.cost(at.inner)
+        return self._squares(at) + self._decay_share * at.decay + restraints
 
-    def linearize(self, trial: Path) -> Quadratic:
-        terms, squares = self._terms(trial.held), self._squares(trial)
-        gram = self._bordered.reduce(trial.weights, trial.held.states, terms)
+    def model(self, at: Trajectory) -> tuple[NormalEquations, float]:
+        terms, squares = self._terms(at.inner), self._squares(at)
+        gram = self._bordered.reduce(at.weights, at.inner.states, terms)
         gradient, matrix = 2 * gram[0, 1:], 2 * gram[1:, 1:]
         if self._decays:
             curvature = 2 * self._decay_share * self._decay[self._free]
-            gradient += curvature * trial.x
+            gradient += curvature * at.x
             matrix += np.diag(curvature)
         if len(terms.offset):
             squares += float(np.vdot(terms.stiffness * terms.offset, terms.offset))
-        return Quadratic(matrix, gradient, max(squares - float(gram[0, 0]), 0.0))
+        return NormalEquations(matrix, gradient), max(squares - float(gram[0, 0]), 0.0)
 
-    def gradient(self, trial: Path, x: Array) -> Array:
-        weights = self._weights(trial, x)
-        moves, duals = self._settle(weights, trial.held)
-        return self.linearize(self._path(weights, trial.held.states + moves, duals)).gradient
+    def gradient_near(self, at: Trajectory, x: Array) -> Array:
+        if x is at.x:
+            return self.model(at)[0].gradient
+        weights = self._weights(at, x)
+        moves, duals = self._settle(weights, at.inner)
+        return self.model(self._trajectory(weights, at.inner.states + moves, duals))[0].gradient
 
-    def move(self, trial: Path, x: Array, goal: float) -> Path:
-        weights, limit, least = self._weights(trial, x), self.merit(trial), math.inf
+    def move(self, at: Trajectory, x: Array, goal: float) -> Trajectory:
+        weights, limit, least = self._weights(at, x), self.merit(at), math.inf
         for _ in range(_PASSES):
-            moves, duals = self._settle(weights, trial.held)
-            moved = self._path(weights, trial.held.states + moves, duals)
+            moves, duals = self._settle(weights, at.inner)
+            moved = self._trajectory(weights, at.inner.states + moves, duals)
             merit = self.merit(moved)
             if not merit < limit and least == math.inf:
-                trial = self._path(weights, trial.held.states, trial.held.duals)
-                least = self.merit(trial)
+                at = self._trajectory(weights, at.inner.states, at.inner.duals)
+                least = self.merit(at)
             for _ in range(_BACKTRACKS):
                 if merit < max(least, limit):
                     break
                 moves /= 4
-                moved = self._path(weights, trial.held.states + moves, duals)
+                moved = self._trajectory(weights, at.inner.states + moves, duals)
                 merit = self.merit(moved)
             if not merit < least:
                 break
-            trial, least = moved, merit
+            at, least = moved, merit
             if merit <= goal:
                 break
-        return trial
+        return at
 
-    def tighten(self, trial: Path, progress: float, enough: float) -> bool:
-        worth = max(progress / _STALL, enough, self._finest * trial.objective)
-        stiffen = self.penalty(trial) > worth and self._slack > _TIGHTEST * self._first_slack
-        waived = (1 - self._decay_share) * trial.decay
-        changes = not self._loose and (stiffen or waived > worth >= self.penalty(trial))
+    def tighten(self, at: Trajectory, progress: float, enough: float) -> bool:
+        worth = max(progress / _STALL, enough, self._finest * at.objective)
+        stiffen = self.penalty(at) > worth and self._variance > _TIGHTEST * self._first_variance
+        waived = (1 - self._decay_share) * at.decay
+        changes = not self._loose and (stiffen or waived > worth >= self.penalty(at))
         if changes:
-            self._slack /= _STIFFENING**stiffen
+            self._variance /= _STIFFENING**stiffen
             self._decay_share = min(self._decay_share * _STIFFENING, 1.0)
-        return self._restraints.tighten(self.penalty(trial), worth, _STIFFENING) or changes
+        return self._penalties.tighten(self.penalty(at), worth, _STIFFENING) or changes
 
-    def multipliers(self, trial: Path) -> tuple[list[Array], list[Array]]:
-        held, spans = trial.held, self._bordered.spans
-        moves, costates = self._bordered.settle(trial.weights, held.states, self._terms(held))
-        bounds = self._restraints.multipliers(self._restraints.shorten(held, moves)[1])
+    def multipliers(self, at: Trajectory) -> tuple[list[Array], list[Array]]:
+        inner, spans = at.inner, self._bordered.spans
+        moves, costates = self._bordered.settle(at.weights, inner.states, self._terms(inner))
+        bounds = self._penalties.multipliers(self._penalties.shorten(inner, moves)[1])
         return [-2 * costates[span][:-1] for span in spans], [bounds[span] for span in spans]
 
-    def _squares(self, path: Path) -> float:
+    def _squares(self, at: Trajectory) -> float:
         """The terms of the merit that ``Bordered`` models."""
-        return path.objective - path.decay + path.roughness / self._slack
+        return at.objective - at.decay + at.roughness / self._variance
 
-    def _eased_share(self, path: Path) -> float:
+    def _eased_share(self, at: Trajectory) -> float:
         """How much of the errors' cost the loose defects leave.
 
         Weight decay starts at that share and grows with the penalty. In full, it would outweigh
         the data and remove the hidden units.
         """
-        terms = Terms(self._slack, path.held.states[:0], path.held.states[:0])
-        moves, _ = self._bordered.settle(path.weights, path.held.states, terms)
-        left = self._squares(self._path(path.weights, path.held.states + moves, path.held.duals))
-        return left / self._squares(path) if 0 < left < self._squares(path) < math.inf else 1.0
+        terms = Terms(self._variance, at.inner.states[:0], at.inner.states[:0])
+        moves, _ = self._bordered.settle(at.weights, at.inner.states, terms)
+        left = self._squares(self._trajectory(at.weights, at.inner.states + moves, at.inner.duals))
+        return left / self._squares(at) if 0 < left < self._squares(at) < math.inf else 1.0
 
-    def _weights(self, trial: Path, x: Array) -> Array:
-        weights = trial.weights.copy()
+    def _weights(self, at: Trajectory, x: Array) -> Array:
+        weights = at.weights.copy()
         weights[self._free] = x
         return weights
 
-    def _terms(self, held: Held) -> Terms:
-        return Terms(self._slack, *self._restraints.squares(held))
+    def _terms(self, inner: StateIterate) -> Terms:
+        return Terms(self._variance, *self._penalties.squares(inner))
 
-    def _settle(self, weights: Array, start: Held) -> tuple[Array, Array]:
+    def _settle(self, weights: Array, start: StateIterate) -> tuple[Array, Array]:
         """A move of the states and its duals. A step that a bound cuts short is followed up."""
-        held = start
+        inner = start
         for _ in range(_BLOCKED_STEPS):
-            moves, _ = self._bordered.settle(weights, held.states, self._terms(held))
-            share, duals = self._restraints.shorten(held, moves)
+            moves, _ = self._bordered.settle(weights, inner.states, self._terms(inner))
+            share, duals = self._penalties.shorten(inner, moves)
             if share == 1.0:
-                return moves if held is start else held.states + moves - start.states, duals
-            held = self._restraints.hold(held.states + share * moves, duals)
-        return held.states - start.states, held.duals
+                return (
+                    moves if inner is start else inner.states + moves - start.states,
+                    duals,
+                )
+            inner = self._penalties.hold(inner.states + share * moves, duals)
+        return inner.states - start.states, inner.duals
 
-    def _path(self, weights: Array, states: Array, duals: Array) -> Path:
+    def _trajectory(self, weights: Array, states: Array, duals: Array) -> Trajectory:
         objective, roughness, squares, violation = self._bordered.measure(weights, states)
         decay = float(self._decay @ weights**2) if self._decays else 0.0
         if self._problem.free_start:
@@ -198,8 +211,8 @@ class Simultaneous:
             objective += float(np.sum(precision * (states[self._firsts] - mean) ** 2))
         segments = [states[span] for span in self._bordered.spans]
         summary = (objective + decay, math.sqrt(squares / states.size), violation)
-        x, held = weights[self._free], self._restraints.hold(states, duals)
-        return Path(x, weights, segments, *summary, held, roughness, decay)
+        x, inner = weights[self._free], self._penalties.hold(states, duals)
+        return Trajectory(x, weights, segments, *summary, inner, roughness, decay)
 
 
 def _time_per_emphasis(problem: Problem) -> float:

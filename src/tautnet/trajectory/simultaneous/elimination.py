@@ -15,7 +15,7 @@ from tautnet.compiled.boxes import Box
 from tautnet.compiled.rows import add_row, set_row
 from tautnet.networks.maps import SCRATCH, VALUE, call
 from tautnet.trajectory.problem import squared_error
-from tautnet.trajectory.sensitivities import Run, linearize_run
+from tautnet.trajectory.sensitivities import PackedRun, linearize_run
 from tautnet.trajectory.stepping import Batch, reach
 
 # A batch's outputs, their Jacobians, and the first column and number of the weights carried.
@@ -25,17 +25,17 @@ Outputs = tuple[Array, Array, Array, int, int]
 class Terms(NamedTuple):
     """What a segment's Newton step minimises besides its squared errors.
 
-    A step of length h with defect c costs ``|c|^2 / (h slack)``, and moving a state by d costs
+    A step of length h with defect c costs ``|c|^2 / (h variance)``, and moving a state by d costs
     ``stiffness (d + offset)^2``. Arrays without rows stand for zeros.
     """
 
-    slack: float
+    variance: float
     stiffness: Array  # (M, n)
     offset: Array  # (M, n)
 
 
 class Sweep(NamedTuple):
-    """Room for a sweep. It keeps a trail for ``substitute`` if the last three fields have rows."""
+    """A sweep's arrays. It is recorded for ``substitute`` if the last three fields have rows."""
 
     carried: Array  # (n, width): [P | S]
     spare: Array  # (n, width)
@@ -46,7 +46,7 @@ class Sweep(NamedTuple):
     ends: Indices  # (points + 1,): how many rows precede each point
 
 
-class Room(NamedTuple):
+class Workspace(NamedTuple):
     """What one thread needs for sweeps of one width."""
 
     rate: Indices  # the maps' shapes, without the weights that the sweep does not carry
@@ -57,11 +57,15 @@ class Room(NamedTuple):
 
 
 @inlined
-def _unpack(template: Box[Run], weights: Array, states: Array, room: Room) -> Run:
+def _unpack(
+    template: Box[PackedRun], weights: Array, states: Array, workspace: Workspace
+) -> PackedRun:
     """A segment's run at these weights and states."""
     given = template.value
     size = len(given.rate_weights)
-    return Run(room.rate, weights[:size], room.output, weights[size:], *given[4:-1], states)
+    return PackedRun(
+        workspace.rate, weights[:size], workspace.output, weights[size:], *given[4:-1], states
+    )
 
 
 @row_routine
@@ -114,7 +118,9 @@ def _absorb(carried: Array, rows: Array, directions: Array, row: int) -> None:
 
 
 @row_routine
-def _absorb_errors(run: Run, at: int, outputs: Outputs, k: int, sweep: Sweep, row: int) -> int:
+def _absorb_errors(
+    run: PackedRun, at: int, outputs: Outputs, k: int, sweep: Sweep, row: int
+) -> int:
     """Absorb a grid point's squared errors, from entry k of its batch. Returns the next row."""
     carried, rows, directions, n = sweep.carried, sweep.rows, sweep.directions, len(sweep.carried)
     y, by_state, by_weights, first_column, width = outputs
@@ -135,7 +141,7 @@ def _absorb_errors(run: Run, at: int, outputs: Outputs, k: int, sweep: Sweep, ro
 
 
 @row_routine
-def _absorb_restraints(terms: Terms, at: int, sweep: Sweep, row: int) -> int:
+def _absorb_penalties(terms: Terms, at: int, sweep: Sweep, row: int) -> int:
     """Absorb the squares on a grid point's own states. Returns the next row."""
     carried, rows, directions, n = sweep.carried, sweep.rows, sweep.directions, len(sweep.carried)
     for r in range(n if len(terms.stiffness) else 0):
@@ -151,12 +157,14 @@ def _absorb_restraints(terms: Terms, at: int, sweep: Sweep, row: int) -> int:
 
 
 @row_routine
-def _cross_step(run: Run, slack: float, at: int, batch: Batch, k: int, sweep: Sweep) -> None:
+def _cross_step(
+    run: PackedRun, variance: float, at: int, batch: Batch, k: int, sweep: Sweep
+) -> None:
     """Carry ``[P | S]`` over the step that leaves a grid point, from entry k of its batch."""
     carried, n = sweep.carried, len(sweep.carried)
     _transform(carried, sweep.spare, batch.by_start, k)
     for i in range(n):
-        carried[i, i] += run.steps[at] * slack
+        carried[i, i] += run.steps[at] * variance
         carried[i, n] += batch.reached[k, i] - run.states[at + 1, i]
         for p in range(batch.by_weights.shape[2]):
             carried[i, 2 * n + 1 + p] += batch.by_weights[k, i, p]
@@ -167,17 +175,17 @@ def _cross_step(run: Run, slack: float, at: int, batch: Batch, k: int, sweep: Sw
 
 @kernel
 def eliminate(
-    template: Box[Run],
+    template: Box[PackedRun],
     weights: Array,
     states: Array,
     terms: Terms,
     first: int,
     last: int,
-    room: Box[Room],
+    workspace: Box[Workspace],
 ) -> int:
     """Carry a sweep over grid points ``first`` to ``last``. Returns the number of rows written."""
-    run = _unpack(template, weights, states, room.value)
-    _, _, output_width, batch, sweep = room.value
+    run = _unpack(template, weights, states, workspace.value)
+    _, _, output_width, batch, sweep = workspace.value
     carried, _, _, _, transitions, filtered, ends = sweep
     n = len(carried)
     row = first - first  # not the literal 0, for which the routines would compile again
@@ -188,13 +196,13 @@ def eliminate(
         for k in range(count):
             at = begin + k
             row = _absorb_errors(run, at, outputs, k, sweep, row)
-            row = _absorb_restraints(terms, at, sweep, row)
+            row = _absorb_penalties(terms, at, sweep, row)
             if len(filtered):
                 ends[at - first + 1] = row
                 for i in range(n):
                     set_row(filtered, (at - first) * n + i, 1.0, carried, i)
             if at < len(run.steps):
-                _cross_step(run, terms.slack, at, batch, k, sweep)
+                _cross_step(run, terms.variance, at, batch, k, sweep)
         for stage in range(len(transitions) if len(filtered) else 0):
             source = (batch.by_end if stage else batch.by_start).reshape(-1)
             kept = transitions[stage, begin - first :].reshape(-1)
@@ -204,12 +212,12 @@ def eliminate(
 
 
 @kernel
-def substitute(room: Box[Room], costate: Array, moves: Array, costates: Array) -> None:
-    """Follow a trail backwards, writing each state's move and each leaving step's costate.
+def substitute(workspace: Box[Workspace], costate: Array, moves: Array, costates: Array) -> None:
+    """Follow a recorded sweep backwards, writing each state's move and each leaving step's costate.
 
     ``costate`` is half the gradient of all later terms by the last state that the sweep reached.
     """
-    _, _, rows, directions, transitions, filtered, ends = room.value.sweep
+    _, _, rows, directions, transitions, filtered, ends = workspace.value.sweep
     n = len(costate)
     now, later = costate.copy(), np.empty(n)
     for k in range(len(moves) - 1, -1, -1):
@@ -235,10 +243,15 @@ def substitute(room: Box[Room], costate: Array, moves: Array, costates: Array) -
 
 @kernel
 def measure(
-    template: Box[Run], weights: Array, states: Array, first: int, last: int, room: Box[Room]
+    template: Box[PackedRun],
+    weights: Array,
+    states: Array,
+    first: int,
+    last: int,
+    workspace: Box[Workspace],
 ) -> tuple[float, float, float, float]:
     """Sum the squared errors, the defects' ``|c|^2 / h`` and ``|c|^2``, and find the largest."""
-    run, batch = _unpack(template, weights, states, room.value), room.value.batch
+    run, batch = _unpack(template, weights, states, workspace.value), workspace.value.batch
     steps, reached, output = run.steps, batch.reached, run.output
     n, emphasis, targets = states.shape[1], run.emphasis, run.targets
     y, scratch = (

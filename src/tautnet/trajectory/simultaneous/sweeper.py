@@ -13,11 +13,11 @@ from tautnet.compiled.boxes import Box, boxed
 from tautnet.compiled.rows import padded
 from tautnet.networks.maps import without_weights
 from tautnet.trajectory.problem import Problem
-from tautnet.trajectory.sensitivities import Run
+from tautnet.trajectory.sensitivities import PackedRun
 from tautnet.trajectory.simultaneous.elimination import (
-    Room,
     Sweep,
     Terms,
+    Workspace,
     eliminate,
     measure,
     substitute,
@@ -38,7 +38,7 @@ class Piece(NamedTuple):
     """Grid points ``first`` to ``last`` of the segment that has ``span`` in the stacked arrays."""
 
     number: int
-    template: Box[Run]
+    template: Box[PackedRun]
     span: slice
     first: int
     last: int
@@ -51,7 +51,7 @@ class Ends(NamedTuple):
     costate: Array
 
 
-class Layout(NamedTuple):
+class Columns(NamedTuple):
     """How many of the rate's and the output's weights a sweep carries; whether it keeps a trail."""
 
     rate: int = 0
@@ -60,9 +60,9 @@ class Layout(NamedTuple):
 
 
 class Sweeper:
-    """The room that one thread needs to sweep pieces of up to ``longest`` points in one layout."""
+    """What one thread needs to sweep pieces of up to ``longest`` points in one layout."""
 
-    def __init__(self, problem: Problem, layout: Layout, longest: int) -> None:
+    def __init__(self, problem: Problem, layout: Columns, longest: int) -> None:
         network, scheme = problem.network, problem.scheme
         self._n = n = network.states
         self._columns = slice(n, n + 1 if layout.trail else 2 * n + 1 + layout.rate + layout.output)
@@ -83,13 +83,13 @@ class Sweeper:
             for part, carried in ((network.rate, layout.rate), (network.output, layout.output))
         )
         batch = new_batch(network, scheme, layout.rate)
-        self._room = boxed(Room(rate, output, layout.output, batch, self._sweep))
+        self._workspace = boxed(Workspace(rate, output, layout.output, batch, self._sweep))
         self._unknown_start = np.eye(n, width, n + 1)
 
     def measure(self, piece: Piece, weights: Array, states: Array) -> Measures:
         """How well the states fit the targets and the scheme."""
         _, template, span, first, last = piece
-        return measure(template, weights, states[span], first, last, self._room)
+        return measure(template, weights, states[span], first, last, self._workspace)
 
     def stretch(self, piece: Piece, weights: Array, states: Array, terms: Terms) -> Stretch:
         """Eliminate all the states but the first."""
@@ -98,7 +98,7 @@ class Sweeper:
         carried[:] = self._unknown_start
         for first in range(begin, end, self._at_once):
             last = min(first + self._at_once, end)
-            written = eliminate(template, weights, states[span], own, first, last, self._room)
+            written = eliminate(template, weights, states[span], own, first, last, self._workspace)
             block = self._sweep.rows[:written, self._columns]
             gram = block.T @ block if gram is None else gram + block.T @ block
             if last < end:
@@ -119,11 +119,11 @@ class Sweeper:
         """Write the piece's rows of the states' step and of the costates. It needs a trail."""
         number, template, span, first, last = piece
         self._sweep.carried[:, : self._n + 1], costate = ends[number]
-        eliminate(template, weights, states[span], _own(terms, span), first, last, self._room)
+        eliminate(template, weights, states[span], _own(terms, span), first, last, self._workspace)
         rows, leaving = slice(span.start + first, span.start + last), costates[: span.stop - 1]
-        substitute(self._room, costate, moves[rows], leaving[rows])
+        substitute(self._workspace, costate, moves[rows], leaving[rows])
 
 
 def _own(terms: Terms, span: slice) -> Terms:
-    slack, stiffness, offset = terms
-    return Terms(slack, stiffness[span], offset[span]) if len(offset) else terms
+    variance, stiffness, offset = terms
+    return Terms(variance, stiffness[span], offset[span]) if len(offset) else terms

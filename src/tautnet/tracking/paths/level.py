@@ -11,23 +11,25 @@ from tautnet.optimize.status import Reason
 from tautnet.tracking.paths.path import Path
 from tautnet.trajectory.accuracy import reference_run
 from tautnet.trajectory.problem import Problem, Replay, replay
+from tautnet.trajectory.refinement import refine
 from tautnet.trajectory.schemes import RK4
 from tautnet.trajectory.solution import Guess, Multipliers, Solution
 
 # A network trained by collocation is run by rk4, with substeps until it is this near to DOP853,
 # as a part of the target's size.
 _RUN_AGREEMENT = 1e-6
-_MOST_SUBSTEPS = 64
+_MOST_HALVINGS = 6
 
 
 @dataclass(frozen=True)
 class Level:
-    """The solution of ``problem``, which is ``path`` at this step."""
+    """The solution of ``problem``, which is ``path`` at this step, and the one it refines."""
 
     path: Path
     step: float
     problem: Problem
     solution: Solution
+    coarser: "Level | None" = None
 
     @cached_property
     def reference(self) -> Array:
@@ -64,13 +66,16 @@ class Level:
         """The substeps with which a model runs these weights, and that run."""
         if self.problem.scheme.explicit:
             return 1, replay(self.problem, self.solution.point)
-        substeps = 1
-        while True:
-            run = replay(self.path.problem(RK4, self.step, substeps), self.solution.point)
-            near = self.gap(run.outputs[0][::substeps]) <= _RUN_AGREEMENT * self.size
-            if near or substeps >= _MOST_SUBSTEPS:
-                return substeps, run
-            substeps *= 2
+
+        def at(substeps: int) -> tuple[int, Replay]:
+            return substeps, replay(
+                self.path.problem(RK4, self.step, substeps), self.solution.point
+            )
+
+        def near(run: tuple[int, Replay]) -> bool:
+            return self.gap(run[1].outputs[0][:: run[0]]) <= _RUN_AGREEMENT * self.size
+
+        return refine(at(1), near, lambda run: at(2 * run[0]), _MOST_HALVINGS)[0]
 
     def halved(self, points: int) -> Guess:
         """The solution as a warm start at half the step, on a grid of so many points."""

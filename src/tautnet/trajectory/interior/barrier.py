@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from tautnet.arrays import Array
 from tautnet.compiled import kernel
 from tautnet.compiled.dense import dot, solve_definite
+from tautnet.trajectory.problem import Problem
 
 _LOWER, _UPPER, _SPLIT = range(3)
 
@@ -40,17 +41,19 @@ class Barrier(NamedTuple):
     upper: Array
     l1: Array
 
+    @classmethod
+    def on_weights(cls, problem: Problem, more: int = 0) -> "Barrier":
+        """For the trained weights, followed by ``more`` unconstrained entries."""
+        free, limits = problem.trained, (*problem.weight_bounds, problem.l1)
+        rows = np.empty((3, len(free) + more))
+        for row, limit, rest in zip(rows, limits, (-np.inf, np.inf, 0.0), strict=True):
+            row[: len(free)], row[len(free) :] = limit, rest
+        return cls(*rows.compress(np.concatenate([free, np.ones(more, bool)]), axis=1))
+
     @property
     def inequalities(self) -> int:
         """Their number. Times mu, it bounds what the barrier costs the objective."""
         return int(np.isfinite(self[:2]).sum() + 2 * np.count_nonzero(self.l1))
-
-    def padded(self, size: int) -> "Barrier":
-        """The same for a longer vector, whose further entries are unconstrained."""
-        if size == len(self.l1):
-            return self
-        more = np.zeros(size - len(self.l1))
-        return Barrier(*map(np.append, self, (more - np.inf, more + np.inf, more)))
 
     def inside(self, x: Array, warm: bool) -> Array:
         """The nearest point that is strictly within the bounds; only just, for a warm start."""
@@ -120,7 +123,7 @@ def advance(barrier: Barrier, mu: float, x: Array, step: Array, duals: Array) ->
     return share
 
 
-class Descent(NamedTuple):
+class BarrierStep(NamedTuple):
     """A step with its duals, the barrier's cost after it, and the undamped model's decrease."""
 
     step: Array
@@ -137,14 +140,14 @@ def descend(
     matrix: Array,
     gradient: Array,
     damping: float,
-) -> Descent | None:
+) -> BarrierStep | None:
     """Roughly minimise ``g'd + d'(H + damping)d/2`` plus the barrier at x + d, by Newton steps.
 
     Returns None if H with the barrier's curvature is not positive definite.
     """
     step, duals = np.zeros(len(x)), duals.copy()
     convex, cost, decrease = _descend(barrier, mu, x, duals, matrix, gradient, damping, step)
-    return Descent(step, duals, cost, decrease) if convex else None
+    return BarrierStep(step, duals, cost, decrease) if convex else None
 
 
 @kernel
