@@ -1,6 +1,7 @@
 import csv
 import os
 import stat
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -58,3 +59,34 @@ def test_bad_output_paths_are_found_beforehand(tmp_path):
             check_output(tmp_path / name, [source])
     check_output(tmp_path / "out", [source, tmp_path / "absent"])
     assert len(os.listdir(tmp_path)) == 3
+
+
+@pytest.mark.parametrize("mode", ["a", "w"])
+def test_an_open_descriptor_is_written_where_it_stands(tmp_path, mode):
+    """As /dev/stdout is, under ``>> log`` and ``> log``."""
+    with (tmp_path / "log").open(mode) as log:
+        (tmp_path / "stdout").symlink_to(f"/dev/fd/{log.fileno()}")
+        print("before", file=log, flush=True)
+        write_csv(tmp_path / "stdout", [("y", [1.5])])
+        print("after", file=log)
+    assert (tmp_path / "log").read_text() == "before\ny\n1.5\nafter\n"
+
+
+def test_a_drive_that_refuses_chmod_takes_the_file_and_keeps_it_private(tmp_path, monkeypatch):
+    (path := tmp_path / "out").touch(mode=0o600)
+    monkeypatch.setattr(os, "chmod", Mock(side_effect=PermissionError))
+    write_csv(path, [("y", [1.5])])
+    assert (path.read_text(), stat.S_IMODE(path.stat().st_mode)) == ("y\n1.5\n", 0o600)
+
+
+def test_the_file_is_synced_before_the_rename_and_its_folder_after(tmp_path, monkeypatch):
+    synced = []
+
+    def sync(descriptor):
+        synced.append((os.fstat(descriptor).st_ino, (tmp_path / "out").exists()))
+        if len(synced) == 2:
+            raise OSError("this drive cannot sync a folder")
+
+    monkeypatch.setattr(os, "fsync", sync)
+    write_csv(tmp_path / "out", [("y", [1.5])])
+    assert synced == [((tmp_path / "out").stat().st_ino, False), (tmp_path.stat().st_ino, True)]

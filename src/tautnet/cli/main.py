@@ -4,6 +4,8 @@ A command's module imports numerical code inside the command, so that ``--help``
 """
 
 import importlib
+import io
+import sys
 import warnings
 from collections.abc import Sequence
 
@@ -46,6 +48,8 @@ def _application() -> App:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a code page may lack a name's letters
     with warnings.catch_warnings():
         warnings.simplefilter("default", TautnetWarning)
         warnings.showwarning = show_warning
@@ -53,6 +57,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _application()(arguments, exit_on_error=False, print_error=False)
         except (CycloptsError, InputError, OSError) as error:
             tell(f"error: {error}")
+            return BAD_INPUT
+        except MemoryError:
+            tell("error: out of memory. Use fewer rows or columns, or a smaller network")
             return BAD_INPUT
         except TrainingError as error:
             tell(f"error: {error}")

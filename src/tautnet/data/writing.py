@@ -5,8 +5,9 @@ import os
 import re
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ FilePath = str | os.PathLike[str]
 # What a spreadsheet would run. A plain signed number is safe.
 _FORMULA = re.compile(r"(?![+-]?[\d.]+([eE][+-]?\d+)?\Z)(\s*[=+@-]|[\t\r])")
 _ROWS_AT_ONCE = 50_000
+_MOST_LINKS = 40  # as many as Linux follows
 
 
 def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
@@ -27,7 +29,7 @@ def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
         for source in inputs:
             if os.path.exists(source) and os.path.samefile(path, source):
                 raise InputError(f"{path} is also an input; choose another output path")
-    if not _is_stream(path):
+    if not is_stream(path):
         with _reported(path):
             _create_beside(_target(path)).unlink()
 
@@ -35,21 +37,14 @@ def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
 @contextmanager
 def atomic_output(path: FilePath) -> Iterator[Path]:
     """Yield a scratch path to write, which replaces ``path`` only if the block succeeds."""
-    with _reported(path):
-        if _is_stream(path):
-            yield Path(path)
-            return
-        target = _target(path)
-        scratch = _create_beside(target)
-        try:
-            yield scratch
-            with scratch.open("rb+") as file:
-                os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, scratch)
-            scratch.replace(target)
-        finally:
-            scratch.unlink(missing_ok=True)
+    with _reported(path), (_streamed if is_stream(path) else _replaced)(path) as scratch:
+        yield scratch
+
+
+def is_stream(path: FilePath) -> bool:
+    """Whether this is a device, a pipe or an open descriptor, which no file may stand beside."""
+    is_device = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    return is_device or _descriptor(path) is not None
 
 
 def write_csv(path: FilePath, columns: Sequence[tuple[str, Any]]) -> None:
@@ -69,9 +64,48 @@ def _cell(value: Any) -> Any:
     return value if value == value else None
 
 
-def _is_stream(path: FilePath) -> bool:
-    """Whether this is a device or a pipe, which must be written to and never replaced."""
-    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+@contextmanager
+def _replaced(path: FilePath) -> Iterator[Path]:
+    target = _target(path)
+    scratch = _create_beside(target)
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        with suppress(OSError):  # there is no old file, or the drive has no permissions to set
+            shutil.copymode(target, scratch)
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+    with suppress(OSError):  # Windows and some network drives cannot sync a folder
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+@contextmanager
+def _streamed(path: FilePath) -> Iterator[Path]:
+    """A descriptor is written where it stands: opening it again would empty a log behind it."""
+    with tempfile.TemporaryDirectory() as folder:
+        scratch, descriptor = Path(folder, "output"), _descriptor(path)
+        yield scratch
+        destination = path if descriptor is None else os.dup(descriptor)
+        with open(destination, "wb") as stream, scratch.open("rb") as content:
+            shutil.copyfileobj(content, stream)
+
+
+def _descriptor(path: FilePath) -> int | None:
+    """The open descriptor that a path such as /dev/stdout or /dev/fd/3 stands for."""
+    link = Path(path)
+    for _ in range(_MOST_LINKS):
+        if link.name.isdecimal() and os.path.realpath(link.parent) == os.path.realpath("/dev/fd"):
+            return int(link.name)
+        if not os.path.islink(link):
+            break
+        link = link.parent / link.readlink()
+    return None
 
 
 def _target(path: FilePath) -> Path:
@@ -88,7 +122,8 @@ def _target(path: FilePath) -> Path:
 
 def _create_beside(target: Path) -> Path:
     scratch = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.part")
-    scratch.touch(exist_ok=False)
+    # Never more open to others than the file that it replaces.
+    scratch.touch(target.stat().st_mode & 0o666 | 0o600 if target.exists() else 0o666, False)
     return scratch
 
 

@@ -1,5 +1,6 @@
 """Drawing that several charts share. A user's text is never read as mathtext."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ SERIES = (MODEL, "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#000000")
 # About a wide panel's width in pixels, so that more would not show.
 _STRETCHES = 800
 _LONGEST_LABEL = 48
+_LABEL_LINE = 32  # characters that fit beside the lowest panel
 # Inches.
 _PAGE_WIDTH, _WIDE_HEIGHT, _SMALL_HEIGHT = 10.0, 2.8, 3.5
 
@@ -44,7 +46,8 @@ def shortened(text: str, longest: int = _LONGEST_LABEL) -> str:
 def finish(axes: Axes, x_label: str, y_label: str) -> None:
     """Label the axes, and put a legend above them if anything drawn has a label."""
     axes.set_xlabel(shortened(x_label), parse_math=False)
-    axes.set_ylabel(shortened(y_label), parse_math=False, wrap=True)
+    # matplotlib's own wrapping measures text with the math parser, whatever parse_math says.
+    axes.set_ylabel(textwrap.fill(shortened(y_label), _LABEL_LINE), parse_math=False)
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
     if entries := len(axes.get_legend_handles_labels()[1]):
