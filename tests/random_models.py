@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tautnet.models.noise import NoiseModel
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.signals import Channels, Signals
 from tautnet.models.trained import TrainedNetwork
@@ -58,6 +59,29 @@ def random_model(kind, **names):
         ),
     }[kind]
     return model_of(members, timing, **names)
+
+
+def with_noise(model, lags=2, gain=0.1, diffusion=0.0):
+    """The model with a random noise model in each member."""
+
+    def noisy(member, seed):
+        rng = np.random.default_rng(seed)
+        n, p = member.network.states, member.network.outputs
+
+        def covariance(size):
+            root = rng.normal(size=(size, size + 2))
+            return root @ root.T / (size + 2)
+
+        noise = NoiseModel(
+            gain * rng.normal(size=(n, p)),
+            (0.7 * np.eye(p) + 0.1 * rng.normal(size=(lags, p, p))) / max(lags, 1),
+            1e-3 * covariance(p),
+            diffusion * covariance(n),
+            covariance(n),
+        )
+        return replace(member, noise_model=noise)
+
+    return replace(model, _members=tuple(map(noisy, model._members, range(len(model._members)))))
 
 
 KINDS = ("euler", "linear", "delayed", "rk4", "interpolated", "ctrnn", "ensemble", "autonomous")

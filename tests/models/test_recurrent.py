@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -103,3 +104,11 @@ def test_residual_tests_tell_noise_from_missed_dynamics():
     correlations = np.array([e[lag:] @ e[:-lag] for lag in lags]) / (e @ e)
     ljung_box = 2000 * 2002 * np.sum(correlations**2 / (2000 - lags))
     assert score.whiteness[0] == pytest.approx(stats.chi2.sf(ljung_box, 20))
+
+
+def test_a_pickle_holds_the_model_file(tmp_path):
+    model = random_model("ensemble")
+    model.save(tmp_path / "model.npz")
+    pickled, record = pickle.dumps(model), driven(model)
+    assert (tmp_path / "model.npz").read_bytes() in pickled
+    assert_array_equal(pickle.loads(pickled).simulate(record), record.y)

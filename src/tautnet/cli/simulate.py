@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from tautnet.cli.console import progress, tell
 from tautnet.cli.options import AS_FOUND, Reading
-from tautnet.errors import InputError, require_count
+from tautnet.errors import InputError, require_count, warn
 
 
 def simulate(
@@ -53,12 +53,17 @@ def simulate(
     if not isinstance(loaded, tautnet.RecurrentModel):
         raise InputError(f"{model} is a model of a table: use tautnet predict")
     run = None if file is None else read_for(loaded, file, reading, warmup)
-    record = run.record if run else loaded._record(None, duration)
+    if band and len(loaded.members) == 1:
+        warn(
+            "the model is one network, so its band has no width and says nothing of its error. "
+            "tautnet forecast gives an interval"
+        )
     with progress("Simulating"):
-        parts = [loaded.simulate(record, warmup), *(loaded.band(record, warmup) if band else ())]
+        result = loaded.run(run.record if run else None, warmup, duration=duration).checked()
+    parts = [result.y, result.low, result.high] if band else [result.y]
     suffixes = ("", "_low", "_high")[: len(parts)]
     names = [name + suffix for suffix in suffixes for name in loaded.outputs]
     values = np.hstack(parts)
-    time = run.time_columns() if run else [(loaded._signals.time_name, record.t)]
+    time = run.time_columns() if run else [(loaded.signals.time_name, result.record.t)]
     write_csv(out, [*time, *zip(names, (values[run.rows] if run else values).T, strict=True)])
     tell(f"Wrote {out}")

@@ -6,9 +6,9 @@ from typing import Any
 from tautnet import __version__
 from tautnet.equations.graph import Function
 from tautnet.errors import InputError
-from tautnet.export.recurrent import Step, model_step
 from tautnet.models.fit import Fit
 from tautnet.models.recurrent import RecurrentModel
+from tautnet.models.step import Step
 from tautnet.models.table import TableModel
 from tautnet.models.table_columns import Variable
 
@@ -70,9 +70,9 @@ def describe(given: Any) -> Description:
         tuple(Variable(name, model.units.get(name, "")) for name in names)
         for names in (model.inputs, model.outputs)
     )
-    interval = f"{float(model.step)!r} {model._signals.time_unit}".strip()
-    notes = (origin, f"A recurrent model: {model._describe()}.", f"One sample lasts {interval}.")
-    step = model_step(model)
+    interval = f"{float(model.step)!r} {model.signals.time_unit}".strip()
+    notes = (origin, f"A recurrent model: {model.describe()}.", f"One sample lasts {interval}.")
+    step = model.graph()
     return Description(step.function, inputs, outputs, tuple(map(_printable, notes)), step)
 
 

@@ -2,10 +2,9 @@
 
 import io
 import json
-import os
 import zipfile
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,36 +14,58 @@ from tautnet.data.writing import FilePath, atomic_output
 from tautnet.errors import InputError
 
 FORMAT = "tautnet-model"
-VERSION = 1
+VERSION = 2  # the newest. A model is written in the oldest format that holds it
 _HEADER = "header.npy"
 _FIRST_NAME_END = 30 + len(_HEADER)  # a zip file has its first name at byte 30
 
 
-def write(
-    path: FilePath, kind: str, header: Mapping[str, Any], arrays: Mapping[str, ArrayLike]
-) -> None:
-    """Write a model to exactly ``path``. The same model always gives the same bytes."""
-    envelope = {"format": FORMAT, "version": VERSION, "kind": kind, "model": header}
+Contents = tuple[str, dict[str, Any], dict[str, NDArray[Any]]]
+
+
+def to_bytes(
+    kind: str, header: Mapping[str, Any], arrays: Mapping[str, ArrayLike], version: int = 1
+) -> bytes:
+    """A model's file. The same model always gives the same bytes."""
+    envelope = {"format": FORMAT, "version": version, "kind": kind, "model": header}
     text = json.dumps(envelope | {"arrays": sorted(arrays)}, sort_keys=True, allow_nan=False)
     members = {_HEADER: np.array(text.encode())} | {f"{n}.npy": arrays[n] for n in sorted(arrays)}
-    with atomic_output(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
         for name, array in members.items():
             content = io.BytesIO()
             np.save(content, np.asarray(array, order="C"), allow_pickle=False)
             # A bare ZipInfo has a fixed date, where numpy.savez would write today's.
             archive.writestr(zipfile.ZipInfo(name), content.getvalue())
+    return file.getvalue()
 
 
-def read(path: FilePath) -> tuple[str, dict[str, Any], dict[str, NDArray[Any]]]:
+def write(
+    path: FilePath,
+    kind: str,
+    header: Mapping[str, Any],
+    arrays: Mapping[str, ArrayLike],
+    version: int = 1,
+) -> None:
+    """Write a model to exactly ``path``."""
+    with atomic_output(path) as scratch, open(scratch, "wb") as file:
+        file.write(to_bytes(kind, header, arrays, version))
+
+
+def read(path: FilePath) -> Contents:
     """Return a model file's kind, header and arrays."""
     try:
         with open(path, "rb") as file:
-            start = file.read(_FIRST_NAME_END)
+            return read_stream(file, path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
-    limits.check(limits.MODEL_BYTES, os.path.getsize(path), str(path))
+
+
+def read_stream(file: BinaryIO, path: FilePath) -> Contents:
+    """Like ``read``, from an open file. Messages call it ``path``."""
+    start = file.read(_FIRST_NAME_END)
+    limits.check(limits.MODEL_BYTES, file.seek(0, io.SEEK_END), str(path))
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(file) as archive:
             return _unpack(archive, path)
     except InputError:
         raise
@@ -55,9 +76,7 @@ def read(path: FilePath) -> tuple[str, dict[str, Any], dict[str, NDArray[Any]]]:
         raise _foreign(path) from error
 
 
-def _unpack(
-    archive: zipfile.ZipFile, path: FilePath
-) -> tuple[str, dict[str, Any], dict[str, NDArray[Any]]]:
+def _unpack(archive: zipfile.ZipFile, path: FilePath) -> Contents:
     limits.check(limits.MODEL_BYTES, sum(m.file_size for m in archive.infolist()), str(path))
     envelope = json.loads(_array(archive, _HEADER).item())
     if not isinstance(envelope, dict) or envelope.get("format") != FORMAT:
@@ -65,10 +84,11 @@ def _unpack(
     if envelope["version"] > VERSION:
         raise InputError(
             f"{path} is in model format {envelope['version']}, from a newer version of tautnet. "
-            f"This version reads format {VERSION}; upgrade it"
+            f"This version reads formats up to {VERSION}; upgrade it"
         )
     kind, header = envelope["kind"], envelope["model"]
-    if envelope["version"] != VERSION or not isinstance(kind, str) or not isinstance(header, dict):
+    known = envelope["version"] in range(1, VERSION + 1)
+    if not known or not isinstance(kind, str) or not isinstance(header, dict):
         raise damaged(path, "its header is malformed")
     # No checksum covers a zip file's list of members, so the header has its own.
     arrays = {name: _array(archive, f"{name}.npy") for name in envelope["arrays"]}

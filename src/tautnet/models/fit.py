@@ -40,7 +40,7 @@ class Fit:
         inputs = f"Inputs: {', '.join(model.inputs) or 'none'}."
         lines = map(escape, [inputs, str(self.status), "Errors of a free run:"])
         return (
-            f"<p><strong>{escape(model._describe())}</strong><br>"
+            f"<p><strong>{escape(model.describe())}</strong><br>"
             f"{'<br>'.join(lines)}</p>"
             f"<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>"
         )

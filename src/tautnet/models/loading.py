@@ -1,6 +1,7 @@
 """Opening a saved model of any kind."""
 
 import importlib
+import io
 from typing import Any
 
 from tautnet.data.writing import FilePath
@@ -20,7 +21,16 @@ def load(path: FilePath) -> Any:
     Loading runs no code from the file. A file that is damaged, is no tautnet model or comes from
     a newer version raises ``InputError``.
     """
-    kind, header, arrays = archive.read(path)
+    return _model(archive.read(path), path)
+
+
+def from_bytes(content: bytes) -> Any:
+    """The model whose file holds these bytes. Pickles name this function, so it must stay here."""
+    return _model(archive.read_stream(io.BytesIO(content), "the pickle"), "the pickle")
+
+
+def _model(contents: archive.Contents, path: FilePath) -> Any:
+    kind, header, arrays = contents
     if kind not in _KINDS:
         raise InputError(f"{path} holds a {kind!r} model, which needs a newer version of tautnet")
     module, name = _KINDS[kind]

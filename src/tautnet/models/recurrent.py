@@ -12,12 +12,43 @@ from tautnet.data import limits
 from tautnet.data.record import Record
 from tautnet.data.writing import FilePath
 from tautnet.errors import InputError, TrainingError, require_count, require_positive
-from tautnet.models import archive, recurrent_file, trust
+from tautnet.models import archive, loading, recurrent_file, trust
+from tautnet.models.member import upgraded
 from tautnet.models.prediction import k_step_outputs
 from tautnet.models.scores import Score, default_warmup, score_outputs
 from tautnet.models.signals import Signals
+from tautnet.models.step import Step, model_step
 from tautnet.models.trained import TrainedNetwork, combine
 from tautnet.trajectory.grid import Timing
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """All that one free run gives.
+
+    Attributes:
+        record: The record, with the model's signals in the model's order.
+        warmup: The samples that set the initial state.
+        y: (samples, outputs), NaN from where the run diverges.
+        low: (samples, outputs) the lowest output among an ensemble's members.
+        high: The highest.
+        states: Each member's states, (samples, states).
+        failure: Where the run diverged, as a message. Empty if it did not.
+    """
+
+    record: Record
+    warmup: int
+    y: Array
+    low: Array
+    high: Array
+    states: tuple[Array, ...]
+    failure: str
+
+    def checked(self) -> "Simulation":
+        """The run itself, unless it diverged: that raises ``TrainingError``."""
+        if self.failure:
+            raise TrainingError(self.failure)
+        return self
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +65,7 @@ class RecurrentModel:
     _history: Mapping[str, Array] = field(default_factory=dict)  # columns, a row per iteration
     _period: float | None = None
     _floquet_multipliers: NDArray[np.complex128] | None = None
+    _knowledge: Mapping[str, Any] = field(default_factory=dict)  # the user's statements, as JSON
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -90,6 +122,63 @@ class RecurrentModel:
             return None
         return replace(self, _members=(self._baseline,), _baseline=None, _history={})
 
+    @property
+    def members(self) -> tuple["RecurrentModel", ...]:
+        """Each of an ensemble's networks as a model of its own."""
+        return tuple(replace(self, _members=(member,)) for member in self._members)
+
+    @property
+    def signals(self) -> Signals:
+        """What the model remembers of its columns: ranges, bounds, time and reading flags."""
+        return self._signals
+
+    @property
+    def history(self) -> dict[str, Array]:
+        """The training's history: a column for each figure, with a row for each iteration."""
+        return dict(self._history)
+
+    @property
+    def knowledge(self) -> dict[str, Any]:
+        """What the user stated of the plant, as the model file holds it."""
+        return dict(self._knowledge)
+
+    def describe(self) -> str:
+        """The networks and their scheme, in one line."""
+        first, count = str(self._members[0].network), len(self._members)
+        networks = first if count == 1 else f"ensemble of {count}, led by {first}"
+        time = "continuous time" if self.continuous else "discrete time"
+        step = f"{self.step:.6g} {self._signals.time_unit}".strip()
+        return f"{networks}; {time}, {self.scheme} at a step of {step}"
+
+    _describe = describe
+
+    def graph(self, record: Record | None = None, warmup: int = 0) -> Step:
+        """One sample as arithmetic, which exports translate. It starts where ``simulate`` does."""
+        require_count("warmup", warmup, 0)
+        step = model_step(self._members, self._timing, self._signals)
+        if not warmup:
+            return step
+        if record is None:
+            raise InputError("a warm-up needs a record")
+        run = self._run(self._record(record, None)[: warmup + 1], warmup)
+        return step.started([states[0] for states in run.states], run.record.u[0])
+
+    def run(
+        self, record: Record | None = None, warmup: int | None = 0, *, duration: float | None = None
+    ) -> Simulation:
+        """``simulate`` and ``band`` in one run, with the states. Divergence raises no error.
+
+        A ``warmup`` of None is that of ``score``, or 0 for an oscillator or without outputs.
+        """
+        record = self._record(record, duration)
+        if warmup is None:
+            usual = default_warmup(len(record))
+            warmup = 0 if self.period or np.isnan(record.y[:usual]).all() else usual
+        run = self._run(record, warmup)
+        if not run.failure:
+            trust.warn_outside_range(self._signals.outputs, run.y, "simulated output")
+        return run
+
     def simulate(
         self, record: Record | None = None, warmup: int = 0, *, duration: float | None = None
     ) -> Array:
@@ -105,8 +194,7 @@ class RecurrentModel:
         Raises:
             TrainingError: If the run diverges.
         """
-        record = self._record(record, duration)
-        return self._combined(record, self._runs(record, warmup))
+        return self.run(record, warmup, duration=duration).checked().y
 
     def band(
         self, record: Record | None = None, warmup: int = 0, *, duration: float | None = None
@@ -116,8 +204,8 @@ class RecurrentModel:
         It shows where the training data leave the model unsure; it is no confidence interval.
         For a single network both equal its output.
         """
-        runs = self._runs(self._record(record, duration), warmup)
-        return np.fmin.reduce(runs), np.fmax.reduce(runs)
+        run = self._run(self._record(record, duration), warmup)
+        return run.low, run.high
 
     def score(
         self, record: Record, warmup: int | None = None, *, horizon: int | None = None
@@ -132,15 +220,15 @@ class RecurrentModel:
         """
         record = self._record(record, None)
         warmup = default_warmup(len(record)) if warmup is None else warmup
-        runs = self._runs(record, warmup)
+        run = self.run(record, warmup)
         if horizon is None:
-            return score_outputs(record, self._combined(record, runs), warmup)
+            return score_outputs(record, run.checked().y, warmup)
         require_count("horizon", horizon, 1)
         ahead = k_step_outputs(
             self._members, self._timing, record.t, *self._scaled(record), horizon
         )
         predicted = self._signals.outputs.to_user(combine(ahead))
-        return score_outputs(record, combine(runs), warmup, horizon, predicted)
+        return score_outputs(record, run.y, warmup, horizon, predicted)
 
     def save(self, path: FilePath) -> None:
         """Write the model file, atomically. ``tautnet.load`` opens it."""
@@ -150,15 +238,20 @@ class RecurrentModel:
     def _from_archive(cls, header: dict[str, Any], arrays: dict[str, Any]) -> "RecurrentModel":
         return cls(**recurrent_file.unpack(header, arrays))
 
-    def __repr__(self) -> str:
-        return f"<RecurrentModel: {self._describe()}; {self.inputs} -> {self.outputs}>"
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the model's file, so it opens in every version that reads the file."""
+        content = archive.to_bytes("recurrent", *recurrent_file.pack(**vars(self)))
+        return loading.from_bytes, (content,)
 
-    def _describe(self) -> str:
-        first, count = str(self._members[0].network), len(self._members)
-        networks = first if count == 1 else f"ensemble of {count}, led by {first}"
-        time = "continuous time" if self.continuous else "discrete time"
-        step = f"{self.step:.6g} {self._signals.time_unit}".strip()
-        return f"{networks}; {time}, {self.scheme} at a step of {step}"
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """Open a pickle of version 0.1.0."""
+        fields["_members"] = tuple(map(upgraded, fields["_members"]))
+        fields["_baseline"] = fields["_baseline"] and upgraded(fields["_baseline"])
+        fields["_signals"] = Signals(**vars(fields["_signals"]))
+        vars(self).update(vars(RecurrentModel(**fields)))
+
+    def __repr__(self) -> str:
+        return f"<RecurrentModel: {self.describe()}; {self.inputs} -> {self.outputs}>"
 
     def _record(self, record: Record | None, duration: float | None) -> Record:
         """The record to run on, with the model's signals in the model's order."""
@@ -179,8 +272,7 @@ class RecurrentModel:
     def _scaled(self, record: Record) -> tuple[Array, Array]:
         return self._signals.inputs.to_network(record.u), self._signals.outputs.to_network(record.y)
 
-    def _runs(self, record: Record, warmup: int) -> Array:
-        """Each member's free run, (members, samples, outputs), in the user's units."""
+    def _run(self, record: Record, warmup: int) -> Simulation:
         require_count("warmup", warmup, 0)
         if warmup > len(record):
             raise InputError(f"the warm-up is {warmup} samples, but the record has {len(record)}")
@@ -188,18 +280,19 @@ class RecurrentModel:
         if warmup and np.isnan(y[:warmup]).all():
             raise InputError(f"a warm-up needs measured outputs in the first {warmup} samples")
         trust.warn_outside_range(self._signals.inputs, record.u, "input")
-        runs = [member.run(self._timing, record.t, u, y[:warmup])[1] for member in self._members]
+        runs = [member.run(self._timing, record.t, u, y[:warmup]) for member in self._members]
+        states, scaled = zip(*runs, strict=True)
         with np.errstate(over="ignore", invalid="ignore"):
-            return self._signals.outputs.to_user(np.array(runs))
-
-    def _combined(self, record: Record, runs: Array) -> Array:
-        with np.errstate(over="ignore", invalid="ignore"):
-            outputs = combine(runs)
-        row = trust.first_diverged(self._signals, record.u, outputs)
+            each = self._signals.outputs.to_user(np.array(scaled))
+            outputs = combine(each)
+        failure, row = "", trust.first_diverged(self._signals, record.u, outputs)
         if row is not None:
-            raise TrainingError(
+            outputs[row:] = np.nan
+            failure = (
                 f"the free run diverged at {self._signals.time_name} = {record.t[row]:g}: the "
                 "model is unstable on this record. A k-step score (horizon) still applies"
             )
-        trust.warn_outside_range(self._signals.outputs, outputs, "simulated output")
-        return outputs
+        y, low, high = map(
+            self._signals.clipped, (outputs, np.fmin.reduce(each), np.fmax.reduce(each))
+        )
+        return Simulation(record, warmup, y, low, high, states, failure)

@@ -1,7 +1,7 @@
 """A recurrent model as the header and arrays of a model file, and back."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.data import limits
 from tautnet.errors import require_count
+from tautnet.models.noise import NoiseModel
 from tautnet.models.signals import Channels, Signals
 from tautnet.models.trained import TrainedNetwork
 from tautnet.networks.catalog import build_network
@@ -17,6 +18,10 @@ from tautnet.trajectory.schemes import SCHEMES
 
 _CHANNEL_ARRAYS = ("offset", "scale", "low", "high")
 _MEMBER_ARRAYS = ("weights", "initial_state", "visited", "noise", "earlier_input")
+_NOISE_ARRAYS = tuple(one.name for one in fields(NoiseModel))
+_FORMAT_1_KINDS = ("state-space", "ctrnn")
+# How far rounding may take a covariance from symmetric and semidefinite, beside its largest entry.
+_ROUNDING = 1e-8
 
 
 def pack(
@@ -27,14 +32,20 @@ def pack(
     _history: Mapping[str, Array],
     _period: float | None,
     _floquet_multipliers: Any,
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The header and the arrays for a ``RecurrentModel``'s fields."""
+    _knowledge: Mapping[str, Any],
+) -> tuple[dict[str, Any], dict[str, Any], int]:
+    """The header, the arrays and the oldest format that hold a ``RecurrentModel``'s fields."""
     arrays: dict[str, Any] = {f"history.{name}": column for name, column in _history.items()}
 
     def member(prefix: str, one: TrainedNetwork) -> dict[str, Any]:
         arrays.update({f"{prefix}.{name}": getattr(one, name) for name in _MEMBER_ARRAYS})
         sizes = one.network.sizes
-        return {"network": sizes, "time_scale": one.time_scale, "delays": one.delays.tolist()}
+        entry = {"network": sizes, "time_scale": one.time_scale, "delays": one.delays.tolist()}
+        if one.noise_model is None:
+            return entry
+        for name in _NOISE_ARRAYS:
+            arrays[f"{prefix}.noise_model.{name}"] = getattr(one.noise_model, name)
+        return entry | {"lags": len(one.noise_model.autoregression)}
 
     def channels(prefix: str, these: Channels) -> list[str]:
         arrays.update({f"{prefix}.{name}": getattr(these, name) for name in _CHANNEL_ARRAYS})
@@ -54,16 +65,24 @@ def pack(
         "history": list(_history),
         "period": _period,
     }
-    return header, arrays
+    newer = {"reading": _signals.reading, "bounds": _signals.bounds, "knowledge": _knowledge}
+    newer = {name: dict(value) for name, value in newer.items() if value}
+    plain = all(
+        one.noise_model is None and one.network.kind in _FORMAT_1_KINDS
+        for one in filter(None, (*_members, _baseline))
+    )
+    return header | newer, arrays, 1 if plain and not newer else 2
 
 
 def unpack(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
     """A ``RecurrentModel``'s fields. Every shape is checked, as kernels index raw memory."""
     inputs, outputs = (_channels(header, arrays, role) for role in ("inputs", "outputs"))
     units = {_text(name): _text(unit) for name, unit in header["units"].items()}
-    signals = Signals(
-        inputs, outputs, units, *map(_text, (header["time_name"], header["time_unit"]))
-    )
+    time = _text(header["time_name"]), _text(header["time_unit"])
+    bounds = {name: _ends(*ends) for name, ends in _section(header, "bounds").items()}
+    signals = Signals(inputs, outputs, units, *time, _section(header, "reading"), bounds)
+    if not set(bounds) <= set(outputs.names):
+        raise ValueError("it bounds an output that it does not have")
     timing = Timing(**header["timing"])
     if not (header["members"] and outputs.names and SCHEMES[timing.scheme].explicit):
         raise ValueError("it has no network, no output or no scheme that can run freely")
@@ -80,7 +99,21 @@ def unpack(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
         "_history": {name: arrays[f"history.{name}"].ravel() * 1.0 for name in header["history"]},
         "_period": period,
         "_floquet_multipliers": multipliers,
+        "_knowledge": _section(header, "knowledge"),
     }
+
+
+def _section(header: dict[str, Any], name: str) -> dict[str, Any]:
+    section = header.get(name, {})
+    if not isinstance(section, dict):
+        raise TypeError(f"its {name} is {section!r}")
+    return section
+
+
+def _ends(low: Any, high: Any) -> tuple[float | None, float | None]:
+    if not (-np.inf if low is None else low) < (np.inf if high is None else high):
+        raise ValueError(f"the bounds {low} and {high} leave no range")
+    return low, high
 
 
 def _text(value: Any) -> str:
@@ -130,4 +163,29 @@ def _member(
         _array(arrays, f"{prefix}.noise", outputs),
         np.array(entry["delays"], dtype=np.int64).reshape(inputs),
         _array(arrays, f"{prefix}.earlier_input", inputs),
+        _noise_model(arrays, f"{prefix}.noise_model", entry["lags"], network.states, outputs)
+        if "lags" in entry
+        else None,
+    )
+
+
+def _noise_model(
+    arrays: dict[str, Any], prefix: str, lags: int, states: int, outputs: int
+) -> NoiseModel:
+    require_count("the lags", lags, 0)
+    limits.check(limits.STATES, lags, "an output's noise model")
+
+    def covariance(name: str, size: int) -> Array:
+        matrix = _array(arrays, f"{prefix}.{name}", size, size)
+        fault = max(np.abs(matrix - matrix.T).max(), -np.linalg.eigvalsh(matrix)[0])
+        if fault > _ROUNDING * np.abs(matrix).max():
+            raise ValueError(f"{prefix}.{name} is not symmetric and semidefinite")
+        return matrix
+
+    return NoiseModel(
+        _array(arrays, f"{prefix}.gain", states, outputs),
+        _array(arrays, f"{prefix}.autoregression", lags, outputs, outputs),
+        covariance("covariance", outputs),
+        covariance("diffusion", states),
+        covariance("initial_covariance", states),
     )

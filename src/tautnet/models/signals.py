@@ -49,11 +49,28 @@ class Channels:
 
 @dataclass(frozen=True)
 class Signals:
-    """All that a model remembers of its training record's columns."""
+    """All that a model remembers of its training record's columns.
+
+    Attributes:
+        reading: The flags that read the record.
+        bounds: For some outputs by name, the lowest and the highest value. None is an open end.
+    """
 
     inputs: Channels
     outputs: Channels
     units: Mapping[str, str]
     time_name: str = "t"
     time_unit: str = ""
-    reading: Mapping[str, Any] = field(default_factory=dict)  # the flags that read it
+    reading: Mapping[str, Any] = field(default_factory=dict)
+    bounds: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
+
+    @property
+    def limits(self) -> tuple[Array, Array]:
+        """Each output's lower and upper bound, which is infinite at an open end."""
+        ends = [self.bounds.get(name, (None, None)) for name in self.outputs.names]
+        lower, upper = np.array(ends, dtype=np.float64).T
+        return np.fmax(lower, -np.inf), np.fmin(upper, np.inf)
+
+    def clipped(self, outputs: Array) -> Array:
+        """Outputs in the user's units, within their bounds."""
+        return np.asarray(np.clip(outputs, *self.limits))

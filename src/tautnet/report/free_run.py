@@ -10,11 +10,9 @@ from matplotlib.axes import Axes
 
 from tautnet.arrays import Array
 from tautnet.data.record import Record
-from tautnet.errors import TautnetWarning, TrainingError, warn
-from tautnet.models import trust
-from tautnet.models.recurrent import RecurrentModel
+from tautnet.errors import TautnetWarning
+from tautnet.models.recurrent import RecurrentModel, Simulation
 from tautnet.models.scores import correlation, correlation_error, rms, score_outputs
-from tautnet.models.trained import combine
 from tautnet.report import drawing
 from tautnet.report.drawing import BASELINE, GUIDE, MEASURED, MODEL, SERIES
 from tautnet.report.study import Chart, Figures, labelled
@@ -34,39 +32,20 @@ def _chance(p: float) -> str:
     return "n/a" if np.isnan(p) else "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
 
 
-@dataclass(frozen=True)
-class Outputs:
-    """An ensemble's output and its members' extremes, (samples, outputs). NaN once it diverges."""
-
-    mean: Array
-    low: Array
-    high: Array
-
-    @classmethod
-    def of(cls, model: RecurrentModel, record: Record, warmup: int) -> "Outputs":
-        runs = model._runs(record, warmup)
-        try:
-            mean = model._combined(record, runs)
-        except TrainingError as error:
-            warn(str(error))
-            with np.errstate(over="ignore", invalid="ignore"):
-                mean = combine(runs)
-            mean[trust.first_diverged(model._signals, record.u, mean) :] = np.nan
-        runs[~np.isfinite(runs)] = np.nan
-        return cls(mean, np.fmin.reduce(runs), np.fmax.reduce(runs))
-
-
 @dataclass
 class FreeRun:
     """The charts of one record, whose signals are in the model's order."""
 
     model: RecurrentModel
-    record: Record
-    warmup: int
+    simulated: Simulation
 
-    @cached_property
-    def simulated(self) -> Outputs:
-        return Outputs.of(self.model, self.record, self.warmup)
+    @property
+    def record(self) -> Record:
+        return self.simulated.record
+
+    @property
+    def warmup(self) -> int:
+        return self.simulated.warmup
 
     @cached_property
     def baseline(self) -> Array | None:
@@ -75,7 +54,7 @@ class FreeRun:
         with warnings.catch_warnings():
             # It shares the model's inputs, and its divergence shows in its score.
             warnings.simplefilter("ignore", TautnetWarning)
-            return Outputs.of(self.model.baseline, self.record, self.warmup).mean
+            return self.model.baseline.run(self.record, self.warmup).y
 
     @property
     def measured(self) -> bool:
@@ -84,10 +63,10 @@ class FreeRun:
 
     @property
     def _diverged(self) -> bool:
-        return bool(np.isnan(self.simulated.mean).any())
+        return bool(np.isnan(self.simulated.y).any())
 
     def figures(self) -> Figures:
-        score = score_outputs(self.record, self.simulated.mean, self.warmup)
+        score = score_outputs(self.record, self.simulated.y, self.warmup)
         columns: dict[str, Iterable[str | float]] = {"RMSE": score.rmse}
         columns["Of the spread"] = map("{:.2%}".format, score.nrmse)
         if self.baseline is not None:
@@ -125,11 +104,11 @@ class FreeRun:
         return [partial(draw, output=output) for output in range(len(self.model.outputs))]
 
     def _residual(self, output: int) -> Array:
-        return (self.record.y[:, output] - self.simulated.mean[:, output])[self.warmup :]
+        return (self.record.y[:, output] - self.simulated.y[:, output])[self.warmup :]
 
     def _simulation(self) -> Chart:
         caption = f"The model runs freely{self._start()}."
-        if len(self.model._members) > 1:
+        if len(self.model.members) > 1:
             caption += " The band spans the ensemble's members; it is no confidence interval."
         title = "Measured against simulated" if self.measured else "Simulation"
         return Chart(title, caption, self._each_output(self._draw_run), wide=True)
@@ -150,13 +129,14 @@ class FreeRun:
             line(measured, color=MEASURED, lw=2.6, label="measured")
         if len(t) <= _LONG and self.baseline is not None:
             line(self.baseline[entries], color=BASELINE, lw=0.9, label="linear model")
-        line(run.mean[entries], color=MODEL, lw=1.1, label="simulated")
-        if len(self.model._members) > 1:
-            drawing.band(axes, t, run.low[entries], run.high[entries], "ensemble")
+        line(run.y[entries], color=MODEL, lw=1.1, label="simulated")
+        if len(self.model.members) > 1:
+            low, high = (np.ma.masked_invalid(end[entries]) for end in (run.low, run.high))
+            drawing.band(axes, t, low.filled(np.nan), high.filled(np.nan), "ensemble")
         # A warm-up too short to see gets no entry in the legend.
         if self.warmup and (end := self.record.t[self.warmup - 1]) > t[len(t) // 200]:
             axes.axvspan(t[0], end, color=GUIDE, alpha=0.1, lw=0, label="warm-up")
-        self._keep_in_view(axes, output, measured, run.mean[entries])
+        self._keep_in_view(axes, output, measured, run.y[entries])
         self._finish(axes, self.label(output))
 
     def _keep_in_view(self, axes: Axes, output: int, anchor: Array, own: Array) -> None:
@@ -164,7 +144,7 @@ class FreeRun:
         values = anchor if self._diverged else np.append(anchor, own)
         if np.isnan(values).all():
             return
-        channels = self.model._signals.outputs
+        channels = self.model.signals.outputs
         reach = _VIEW * max(channels.high[output] - channels.low[output], channels.scale[output])
         low, high = np.nanmin(values), np.nanmax(values)
         bottom, top = axes.get_ylim()

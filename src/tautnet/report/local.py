@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from scipy.sparse.linalg import splu
 
 from tautnet.arrays import Array
 from tautnet.errors import TrainingError
-from tautnet.export.operating_point import Linearization, equilibrium, linearize, state_from
+from tautnet.models.operating_point import Linearization, linearized, rest_state
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.report import drawing
 from tautnet.report.drawing import BASELINE, MODEL, SERIES
@@ -53,17 +53,16 @@ class OperatingPoint:
     @cached_property
     def _rest(self) -> Array | None:
         with suppress(TrainingError):
-            return equilibrium(self.model, self.u)
+            return rest_state(self.model.graph(), self.u)
         return None
 
     @cached_property
     def linear(self) -> Linearization:
         """At an equilibrium or, where there is none, at the mean of the training states."""
-        state = self._rest
+        step, state = self.model.graph(), self._rest
         if state is None:
-            means = [member.visited.mean(axis=0) for member in self.model._members]
-            state = state_from(self.model, means, self.model._signals.inputs.to_network(self.u))
-        return linearize(self.model, self.u, x=state)
+            state = step.started([one.visited.mean(axis=0) for one in step.members], self.u).initial
+        return linearized(step, self.u, state)
 
     @cached_property
     def _baseline(self) -> Linearization | None:
@@ -71,9 +70,8 @@ class OperatingPoint:
         return None if baseline is None else OperatingPoint(baseline, self.u).linear
 
     def figures(self) -> Figures:
-        first = replace(self.model, _members=self.model._members[:1])
-        rates = _continuous_poles(OperatingPoint(first, self.u).linear)
-        time = labelled("Time constant", self.model._signals.time_unit)
+        rates = _continuous_poles(OperatingPoint(self.model.members[0], self.u).linear)
+        time = labelled("Time constant", self.model.signals.time_unit)
         header = ["Kind", self._frequency_label("Natural frequency"), "Damping ratio", time]
         with np.errstate(divide="ignore", invalid="ignore"):
             rows: list[list[str | float]] = [
@@ -85,7 +83,7 @@ class OperatingPoint:
                 ]
                 for rate in rates
             ]
-        whose = "The first member's poles" if len(self.model._members) > 1 else "The poles"
+        whose = "The first member's poles" if len(self.model.members) > 1 else "The poles"
         return Figures("Modes", f"{whose} {self._where()}.", header, rows)
 
     def charts(self) -> dict[str, Callable[[], Chart]]:
@@ -102,7 +100,7 @@ class OperatingPoint:
         return f"{state} for the mean inputs, {inputs}" if inputs else state
 
     def _frequency_label(self, name: str = "frequency") -> str:
-        signals = self.model._signals
+        signals = self.model.signals
         unit = signals.time_unit or f"unit of {signals.time_name}"
         return labelled(name, "Hz" if unit == "s" else f"cycles per {unit}")
 
@@ -114,7 +112,7 @@ class OperatingPoint:
             )
         groups.append((self.linear.poles, {"marker": "x", "color": MODEL, "label": "model"}))
         outside = int(np.sum(np.abs(self.linear.poles) >= 1))
-        whose = "Every member's poles" if len(self.model._members) > 1 else "The poles"
+        whose = "Every member's poles" if len(self.model.members) > 1 else "The poles"
         caption = (
             f"{whose} in discrete time, {self._where()}. "
             f"Unstable poles: {outside or 'none'} of {len(self.linear.poles)}."

@@ -9,9 +9,8 @@ from matplotlib.axes import Axes
 
 from tautnet.arrays import Array
 from tautnet.data.record import Record
-from tautnet.errors import require_count, warn
+from tautnet.errors import warn
 from tautnet.models.recurrent import RecurrentModel
-from tautnet.models.scores import default_warmup
 from tautnet.report import drawing
 from tautnet.report.drawing import MEASURED, MODEL
 from tautnet.report.free_run import FreeRun
@@ -31,14 +30,12 @@ class RecurrentStudy:
         self.model = model
         self.run: FreeRun | None = None
         self.point: OperatingPoint | None = None
-        u = model._signals.inputs.offset
+        u = model.signals.inputs.offset
         if record is not None:
-            record = model._record(record, None)
-            if warmup is None:
-                usual = default_warmup(len(record))
-                warmup = 0 if model.period or np.isnan(record.y[:usual]).all() else usual
-            require_count("warmup", warmup, 0)
-            self.run, u = FreeRun(model, record, warmup), record.u.mean(axis=0)
+            self.run = FreeRun(model, model.run(record, warmup))
+            record, u = self.run.record, self.run.record.u.mean(axis=0)
+            if self.run.simulated.failure:
+                warn(self.run.simulated.failure)
             if not self.run.measured and not np.isnan(record.y).all():
                 warn("an output has no measured value after the warm-up, so nothing is scored")
         elif model.period:
@@ -48,11 +45,11 @@ class RecurrentStudy:
 
     def facts(self) -> dict[str, str]:
         model = self.model
-        facts = {"Model": model._describe()}
+        facts = {"Model": model.describe()}
         for role, names in (("Inputs", model.inputs), ("Outputs", model.outputs)):
             facts[role] = ", ".join(labelled(n, model.units.get(n, "")) for n in names) or "none"
         if model.period:
-            facts["Period"] = f"{model.period:.6g} {model._signals.time_unit}"
+            facts["Period"] = f"{model.period:.6g} {model.signals.time_unit}"
         if self.run:
             t, unit = self.run.record.t, self.run.record.time_unit
             facts["Record"] = f"{len(t):,} samples, from {t[0]:.6g} to {t[-1]:.6g} {unit}"
@@ -70,16 +67,16 @@ class RecurrentStudy:
             charts["floquet"] = self._floquet
         if self.point:
             charts |= self.point.charts()
-        if np.isfinite(self.model._history.get("objective", [])).any():
+        if np.isfinite(self.model.history.get("objective", [])).any():
             charts["history"] = self._history
         return charts
 
     def _periods(self, period: float) -> FreeRun:
-        return FreeRun(self.model, self.model._record(None, _PERIODS * period), 0)
+        return FreeRun(self.model, self.model.run(duration=_PERIODS * period))
 
     def _orbit(self, given: FreeRun) -> Chart:
         run = self._periods(self.model.period) if self.model.period else given
-        curves = [given.record.y[:_MOST_POINTS], run.simulated.mean[:_MOST_POINTS]]
+        curves = [given.record.y[:_MOST_POINTS], run.simulated.y[:_MOST_POINTS]]
         labels = [run.label(output) for output in range(len(self.model.outputs))]
         if len(labels) == 1:
             times = given.record.t, run.record.t
@@ -109,7 +106,7 @@ class RecurrentStudy:
         return Chart("Floquet multipliers", caption, [partial(drawing.unit_circle, groups=groups)])
 
     def _history(self) -> Chart:
-        objective = self.model._history["objective"]
+        objective = self.model.history["objective"]
         caption = "What training minimised. It jumps where a new stage changes the data or network."
         return drawing.history_chart(objective, "objective", caption)
 

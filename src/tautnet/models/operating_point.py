@@ -1,0 +1,115 @@
+"""Where a model rests, and the linear model there. States are as the exports hold them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import optimize
+
+from tautnet.arrays import Array
+from tautnet.equations.numeric import evaluate, jacobians
+from tautnet.errors import InputError, TrainingError
+from tautnet.models.step import Step
+from tautnet.models.trained import TrainedNetwork
+from tautnet.networks import maps
+
+# The largest rate that counts as rest. States and time are both scaled to about 1.
+_AT_REST = 1e-10
+# The kept states are only a sample of the training run, which may have reached this much further.
+_AMONG = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Linearization:
+    """The discrete-time linear model of small deviations from a point, in the user's units.
+
+    ``dx[k + 1] = A dx[k] + B du[k]`` and ``dy[k] = C dx[k] + D du[k]``.
+
+    Attributes:
+        A: (states, states)
+        B: (states, inputs)
+        C: (outputs, states)
+        D: (outputs, inputs)
+        step: The time between samples.
+        x: The point's state, as the exports hold it.
+        u: Its inputs.
+        y: Its outputs.
+    """
+
+    A: Array
+    B: Array
+    C: Array
+    D: Array
+    step: float
+    x: Array
+    u: Array
+    y: Array
+
+    @property
+    def poles(self) -> NDArray[np.complex128]:
+        """The eigenvalues of A. An equilibrium is stable if all lie inside the unit circle."""
+        return np.linalg.eigvals(self.A).astype(np.complex128)
+
+
+def rest_state(step: Step, u: ArrayLike | None = None, guess: ArrayLike | None = None) -> Array:
+    """What ``tautnet.equilibrium`` returns."""
+    inputs = _inputs(step, u)
+    scaled = step.signals.inputs.to_network(inputs)
+    guesses = [member.visited for member in step.members]
+    if guess is not None:
+        state = _vector(guess, len(step.initial), "guess")
+        guesses = [state[None, positions] for positions in step.network_states]
+    rests = [_rest(member, scaled, x) for member, x in zip(step.members, guesses, strict=True)]
+    # One sample settles what an interpolated input remembers.
+    return evaluate(step.function, step.started(rests, inputs).initial, inputs)[0]
+
+
+def linearized(step: Step, u: ArrayLike | None = None, x: ArrayLike | None = None) -> Linearization:
+    """What ``tautnet.linearize`` returns."""
+    inputs = _inputs(step, u)
+    state = rest_state(step, inputs) if x is None else _vector(x, len(step.initial), "x")
+    (a, b), (c, d) = jacobians(step.function, state, inputs)
+    outputs = evaluate(step.function, state, inputs)[1]
+    return Linearization(a, b, c, d, step.interval, state, inputs, outputs)
+
+
+def _rest(member: TrainedNetwork, u: Array, guesses: Array) -> Array:
+    """A zero of a member's rate: a stable one among the guesses, or else the nearest to them."""
+    weights, _ = member.network.split(member.weights)
+
+    def rate(x: Array) -> tuple[Array, Array]:
+        value, by_state, _ = maps.differentiate(member.network.rate, weights, x[None], u[None])
+        return value[0], by_state[0]
+
+    searches = [optimize.root(rate, guess, jac=True, method="lm", tol=1e-14) for guess in guesses]
+    found: list[Array] = [one.x for one in searches if np.abs(one.fun).max() < _AT_REST]
+    if not found:
+        raise TrainingError(
+            "the model has no equilibrium near its training states for these inputs. Try other "
+            "inputs or a guess, or give linearize a state"
+        )
+    center = guesses.mean(axis=0)
+    radius = _AMONG * np.linalg.norm(guesses - center, axis=1).max()
+
+    def rank(x: Array) -> tuple[bool, float]:
+        distance = float(np.linalg.norm(x - center))
+        stable = np.linalg.eigvals(rate(x)[1]).real.max() < 0
+        return not (stable and distance <= radius), distance
+
+    return min(found, key=rank)
+
+
+def _inputs(step: Step, u: ArrayLike | None) -> Array:
+    means = step.signals.inputs.offset
+    return _vector(means if u is None else u, len(means), "u")
+
+
+def _vector(values: Any, size: int, name: str) -> Array:
+    try:
+        vector = np.array(values, dtype=np.float64).reshape(size)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be {size} number(s), not {values!r}") from error
+    if not np.isfinite(vector).all():
+        raise InputError(f"{name} must be finite, not {values!r}")
+    return vector
