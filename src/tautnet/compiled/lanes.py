@@ -164,6 +164,16 @@ def nonzero(_typing: Any, x: Any) -> Any:
     return types.boolean(x), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def keep_loops_rolled(_typing: Any) -> Any:
+    """Call first in a function of short loops, which take longer to compile and to run unrolled."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, _operands: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return types.void(), generate
+
+
 def _data(array: Any, entry: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
         data = context.make_array(array)(context, builder, operands[0]).data

@@ -18,13 +18,15 @@ from itertools import accumulate
 import numpy as np
 
 from tautnet.arrays import Indices
-from tautnet.compiled import routine
+from tautnet.compiled import routine, row_routine
 from tautnet.compiled.elementary import exp, tanh
 from tautnet.compiled.lanes import (
+    Number,
     Pointer,
     at,
     cos,
     equal,
+    keep_loops_rolled,
     less,
     log,
     nonzero,
@@ -110,55 +112,62 @@ def record(function: Function, first_weight: int = 0) -> Indices:
 @routine
 def forward(tape: Pointer, w: Pointer, memory: Pointer) -> None:
     """Fill the memory from the arguments at its start. The result is at ``tape[RESULT]``."""
+    keep_loops_rolled()
     for k in range(tape[COUNT]):
         code = at(tape, HEADER + k * _WIDTH)
         operation, out, size = code[0], at(memory, code[1]), code[2]
+        a, a_step, b, b_step = at(memory, code[3]), code[4], at(memory, code[5]), code[6]
         if operation == _DENSE:
-            vector, length, across = at(memory, code[3]), code[4], code[7]
+            row, across, bias, bias_step = at(w, code[5]), code[7], code[8], code[9]
             for i in range(size):
-                row = at(w, code[5] + i * code[6])
-                total = w[code[8] + i * code[9]] if code[8] >= 0 else 0.0
-                for j in range(length):
-                    total += row[j * across] * vector[j]
-                out[i] = total
+                total = w[bias + i * bias_step] if bias >= 0 else 0.0
+                for j in range(a_step):
+                    total += row[j * across] * a[j]
+                out[i], row = total, at(row, b_step)
         elif operation == _TANH:
             for i in range(size):
-                out[i] = tanh(memory[code[3] + i * code[4]])
-        elif operation == _WEIGHTS:
+                out[i] = tanh(a[i * a_step])
+        elif operation == _ADD:
             for i in range(size):
-                out[i] = w[code[3] + i * code[4]]
+                out[i] = a[i * a_step] + b[i * b_step]
+        elif operation == _MULTIPLY:
+            for i in range(size):
+                out[i] = a[i * a_step] * b[i * b_step]
+        elif operation == _SUBTRACT:
+            for i in range(size):
+                out[i] = a[i * a_step] - b[i * b_step]
         elif operation == _CONSTANT:
             out[0] = np.int64(code[3]).view(np.float64)
+        elif operation <= _COPY:
+            source = at(w, code[3]) if operation == _WEIGHTS else a
+            for i in range(size):
+                out[i] = source[i * a_step]
         else:
             for i in range(size):
-                a, b = memory[code[3] + i * code[4]], memory[code[5] + i * code[6]]
-                if operation == _ADD:
-                    a = a + b
-                elif operation == _MULTIPLY:
-                    a = a * b
-                elif operation == _SUBTRACT:
-                    a = a - b
-                elif operation == _DIVIDE:
-                    a = a / b
-                elif operation == _WHERE:
-                    a = where(a, b, memory[code[7] + i * code[8]])
-                elif operation == _LESS:
-                    a = less(a, b)
-                elif operation == _EQUAL:
-                    a = equal(a, b)
-                elif operation == _POWER:
-                    a = power(a, b)
-                elif operation == _SQRT:
-                    a = sqrt(a)
-                elif operation == _EXP:
-                    a = exp(a)
-                elif operation == _LOG:
-                    a = log(a)
-                elif operation == _SIN:
-                    a = sin(a)
-                elif operation == _COS:
-                    a = cos(a)
-                out[i] = a
+                out[i] = _value(
+                    operation, a[i * a_step], b[i * b_step], memory[code[7] + i * code[8]]
+                )
+
+
+@routine
+def _value(operation: int, a: Number, b: Number, c: Number) -> Number:
+    if operation == _DIVIDE:
+        return a / b
+    if operation == _WHERE:
+        return where(a, b, c)
+    if operation == _LESS:
+        return less(a, b)
+    if operation == _EQUAL:
+        return equal(a, b)
+    if operation == _POWER:
+        return power(a, b)
+    if operation == _SQRT:
+        return sqrt(a)
+    if operation == _EXP:
+        return exp(a)
+    if operation == _LOG:
+        return log(a)
+    return sin(a) if operation == _SIN else cos(a)
 
 
 @routine
@@ -168,56 +177,69 @@ def backward(tape: Pointer, w: Pointer, memory: Pointer, pull: Pointer, by_w: Po
     ``pull`` is laid out as the memory, and holds zeros but for the result's cotangent. It ends
     with the arguments' cotangents, and zeros after them.
     """
+    keep_loops_rolled()
     for k in range(tape[COUNT] - 1, -1, -1):
         code = at(tape, HEADER + k * _WIDTH)
-        operation, place = code[0], code[1]
-        for i in range(code[2]):
-            d = pull[place + i]
-            if not nonzero(d):
-                continue
-            pull[place + i] = 0.0
-            first = code[3] + i * code[4]
-            if operation == _DENSE:
-                vector, back, across = at(memory, code[3]), at(pull, code[3]), code[7]
-                row, by_row = at(w, code[5] + i * code[6]), at(by_w, code[5] + i * code[6])
-                for j in range(code[4]):
-                    by_row[j * across] += d * vector[j]
-                    back[j] += d * row[j * across]
-                if code[8] >= 0:
-                    by_w[code[8] + i * code[9]] += d
-            elif operation == _TANH:
-                pull[first] += d * (1.0 - memory[place + i] * memory[place + i])
-            elif operation == _ADD:
-                pull[first] += d
-                pull[code[5] + i * code[6]] += d
-            elif operation == _WEIGHTS:
-                by_w[first] += d
-            elif operation == _WHERE:
-                pull[code[5] + i * code[6]] += where(memory[first], d, 0.0)
-                pull[code[7] + i * code[8]] += where(memory[first], 0.0, d)
-            elif operation not in (_CONSTANT, _LESS, _EQUAL):
-                second = code[5] + i * code[6]
-                a, b, value = memory[first], memory[second], memory[place + i]
-                by_a, by_b = 1.0, 0.0
-                if operation == _MULTIPLY:
-                    by_a, by_b = b, a
-                elif operation == _SUBTRACT:
-                    by_b = -1.0
-                elif operation == _DIVIDE:
-                    by_a, by_b = 1.0 / b, 0.0 - value / b
-                elif operation == _POWER:
-                    by_a = where(a, b * value / a, equal(b, 1.0))
-                    by_b = where(less(0.0, a), value * log(a), 0.0)
-                elif operation == _SQRT:
-                    by_a = where(value, 0.5 / value, 0.0)
-                elif operation == _EXP:
-                    by_a = value
-                elif operation == _LOG:
-                    by_a = 1.0 / a
-                elif operation == _SIN:
-                    by_a = cos(a)
-                elif operation == _COS:
-                    by_a = 0.0 - sin(a)
-                # A branch that ``where`` did not take may hold NaN.
-                pull[first] += where(d, d * by_a, 0.0)
-                pull[second] += where(d, d * by_b, 0.0)
+        operation, out, value, size = code[0], at(pull, code[1]), at(memory, code[1]), code[2]
+        first, a_step, second, b_step = code[3], code[4], code[5], code[6]
+        a, by_a, by_b = at(memory, first), at(pull, first), at(pull, second)
+        if operation == _DENSE:
+            across, bias, bias_step = code[7], code[8], code[9]
+            for i in range(size):
+                d, out[i] = out[i], 0.0
+                if nonzero(d):
+                    row, by_row = at(w, second + i * b_step), at(by_w, second + i * b_step)
+                    for j in range(a_step):
+                        by_row[j * across] += d * a[j]
+                        by_a[j] += d * row[j * across]
+                    if bias >= 0:
+                        by_w[bias + i * bias_step] += d
+        elif operation == _TANH:
+            for i in range(size):
+                by_a[i * a_step] += out[i] * (1.0 - value[i] * value[i])
+                out[i] = 0.0
+        elif operation == _ADD:
+            for i in range(size):
+                d, out[i] = out[i], 0.0
+                by_a[i * a_step] += d
+                by_b[i * b_step] += d
+        else:
+            for i in range(size):
+                d, out[i] = out[i], 0.0
+                if not nonzero(d) or operation in (_CONSTANT, _LESS, _EQUAL):
+                    continue
+                if operation == _WEIGHTS:
+                    by_w[first + i * a_step] += d
+                elif operation == _WHERE:
+                    by_b[i * b_step] += where(a[i * a_step], d, 0.0)
+                    pull[code[7] + i * code[8]] += where(a[i * a_step], 0.0, d)
+                else:
+                    p, q = _slopes(operation, a[i * a_step], memory[second + i * b_step], value[i])
+                    # A branch that ``where`` did not take may hold NaN.
+                    by_a[i * a_step] += where(d, d * p, 0.0)
+                    by_b[i * b_step] += where(d, d * q, 0.0)
+
+
+@row_routine
+def _slopes(operation: int, a: Number, b: Number, value: Number) -> tuple[Number, Number]:
+    by_a, by_b = 1.0, 0.0
+    if operation == _MULTIPLY:
+        by_a, by_b = b, a
+    elif operation == _SUBTRACT:
+        by_b = -1.0
+    elif operation == _DIVIDE:
+        by_a, by_b = 1.0 / b, 0.0 - value / b
+    elif operation == _POWER:
+        by_a = where(a, b * value / a, equal(b, 1.0))
+        by_b = where(less(0.0, a), value * log(a), 0.0)
+    elif operation == _SQRT:
+        by_a = where(value, 0.5 / value, 0.0)
+    elif operation == _EXP:
+        by_a = value
+    elif operation == _LOG:
+        by_a = 1.0 / a
+    elif operation == _SIN:
+        by_a = cos(a)
+    elif operation == _COS:
+        by_a = 0.0 - sin(a)
+    return by_a, by_b

@@ -1,0 +1,1 @@
+"""The nested formulation for several networks at once, one in each vector lane."""

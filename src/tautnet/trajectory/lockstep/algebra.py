@@ -1,0 +1,214 @@
+"""Dense algebra on lanes: the Gram matrix, and the damped normal equations.
+
+The unknowns are q weights, and then n initial states for each span. A row of the Jacobian has the
+weights and its own span's state, so the normal matrix is an arrow::
+
+    [ H   B0' B1' ]       Each span is eliminated by the Cholesky factor L of its D. With
+    [ B0  D0      ]       Y = L^-1 B, that leaves H - sum Y'Y for the weights.
+    [ B1      D1  ]
+
+``gram`` holds H in its first q rows, and ``borders`` (spans, n, width) each ``[B, D]``. If the lanes
+are ``shared``, they are stretches of one network's record, and what is left is summed across them.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from tautnet.arrays import Array, Indices
+from tautnet.compiled import kernel, routine
+from tautnet.compiled.lanes import (
+    VECTOR,
+    WIDE,
+    Pointer,
+    across,
+    at,
+    keep_loops_rolled,
+    lanes_of,
+    sqrt,
+)
+
+# A tile's sums stay in registers, with room left for its operands: AVX-512 has 32, others 16.
+_TILE_ROWS, _TILE_COLUMNS = 6 if WIDE else 3, 4
+# Rows of the Jacobian in one pass over the Gram matrix. Its tiles reread them from the cache.
+_DEPTH = 32
+
+
+def padded(columns: int) -> int:
+    """The width of a matrix with so many columns. It is odd, which spreads rows over the cache."""
+    return -(-columns // _TILE_COLUMNS) * _TILE_COLUMNS + 1
+
+
+def _tile(rows: int) -> Any:
+    """``c[i, j] += sum_k a[k, i] b[k, j]`` on one tile. c and b have one width, and a another."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, operands: Any) -> None:
+        c, a, b, width, a_width, depth = operands
+
+        def entry(matrix: Any, row: Any, stride: Any, column: int) -> Any:
+            return builder.gep(matrix, [builder.add(builder.mul(row, stride), row.type(column))])
+
+        cells = [(i, j) for i in range(rows) for j in range(_TILE_COLUMNS)]
+        homes = [entry(c, width.type(i), width, j) for i, j in cells]
+        sums = [cgutils.alloca_once_value(builder, builder.load(home)) for home in homes]
+        fused = cgutils.get_or_insert_function(
+            builder.module,
+            ir.FunctionType(VECTOR, [VECTOR] * 3),
+            f"llvm.fmuladd.v{VECTOR.count}f64",
+        )
+        with cgutils.for_range(builder, depth) as loop:
+            left = [builder.load(entry(a, loop.index, a_width, i)) for i in range(rows)]
+            for j in range(_TILE_COLUMNS):
+                right = builder.load(entry(b, loop.index, width, j))
+                for factor, total in zip(left, sums[j::_TILE_COLUMNS], strict=True):
+                    builder.store(builder.call(fused, [factor, right, builder.load(total)]), total)
+        for home, total in zip(homes, sums, strict=True):
+            builder.store(builder.load(total), home)
+
+    def typed(_typing: Any, c: Any, a: Any, b: Any, width: Any, a_width: Any, depth: Any) -> Any:
+        return types.void(c, a, b, *[types.intp] * 3), generate
+
+    return intrinsic(typed)
+
+
+_full_tile, _double_tile, _single_tile = _tile(_TILE_ROWS), _tile(2), _tile(1)
+
+
+@routine
+def add_product(
+    c: Pointer, a: Pointer, b: Pointer, width: int, a_width: int, rows: int, depth: int, skew: int
+) -> None:
+    """``c += a' b``, in each row i at least up to column ``i + skew``."""
+    keep_loops_rolled()
+    i = 0
+    while i < rows:
+        count = _TILE_ROWS if rows - i >= _TILE_ROWS else min(rows - i, 2)
+        for j in range(0, min(i + count + skew, width - 1), _TILE_COLUMNS):
+            corner, left, right = at(c, i * width + j), at(a, i), at(b, j)
+            if count == _TILE_ROWS:
+                _full_tile(corner, left, right, width, a_width, depth)
+            elif count == 2:
+                _double_tile(corner, left, right, width, a_width, depth)
+            else:
+                _single_tile(corner, left, right, width, a_width, depth)
+        i += count
+
+
+@kernel
+def add_gram(rows: Array, edges: Indices, gram: Array, borders: Array) -> None:
+    """Add the rows' products to the lower triangle. ``edges`` says where each span's rows start."""
+    keep_loops_rolled()
+    size, width, n = gram.shape[0], gram.shape[1], borders.shape[1]
+    total, border = lanes_of(gram), lanes_of(borders)
+    for span in range(len(borders)):
+        for first in range(edges[span], edges[span + 1], _DEPTH):
+            block, depth = at(lanes_of(rows), first * width), min(_DEPTH, edges[span + 1] - first)
+            add_product(total, block, block, width, width, size, depth, span - span)
+        for k in range(n * width):
+            border[span * n * width + k] = total[(size - n) * width + k]
+            total[(size - n) * width + k] = 0.0
+
+
+@routine
+def _forward_substitute(lower: Pointer, width: int, count: int, x: Pointer) -> None:
+    """x becomes L^-1 x. A factor's diagonal is kept inverted."""
+    keep_loops_rolled()
+    for i in range(count):
+        row, even, odd = at(lower, i * width), x[i], 0.0
+        for k in range(1, i, 2):
+            even -= row[k - 1] * x[k - 1]
+            odd += row[k] * x[k]
+        if i & 1:
+            odd += row[i - 1] * x[i - 1]
+        x[i] = (even - odd) * row[i]
+
+
+@routine
+def _back_substitute(lower: Pointer, width: int, count: int, x: Pointer) -> None:
+    keep_loops_rolled()
+    for i in range(count - 1, -1, -1):
+        value = x[i] = x[i] * lower[i * width + i]
+        for k in range(i):
+            x[k] -= lower[i * width + k] * value
+
+
+@routine
+def _cholesky(matrix: Pointer, width: int, count: int, diagonal: Pointer) -> None:
+    """Factor the matrix plus a diagonal, in place. A lane that is not definite gets NaN."""
+    keep_loops_rolled()
+    for i in range(count):
+        row = at(matrix, i * width)
+        _forward_substitute(matrix, width, i, row)
+        pivot = row[i] + diagonal[i]
+        for k in range(i):
+            pivot -= row[k] * row[k]
+        row[i] = 1.0 / sqrt(pivot)
+
+
+@kernel
+def factor(gram: Array, borders: Array, diagonal: Array, shared: bool) -> None:
+    """Overwrite the arrow plus a diagonal with its factors."""
+    keep_loops_rolled()
+    n, width = borders.shape[1], gram.shape[1]
+    q, h = len(gram) - n, lanes_of(gram)
+    negated = at(h, q * width)
+    for span in range(len(borders)):
+        y = at(lanes_of(borders), span * n * width)
+        _cholesky(at(y, q), width, n, at(lanes_of(diagonal), q + span * n))
+        for i in range(n):
+            for j in range(q):
+                total = y[i * width + j]
+                for k in range(i):
+                    total -= y[i * width + q + k] * y[k * width + j]
+                y[i * width + j] = total * y[i * width + q + i]
+                negated[i * width + j] = 0.0 - y[i * width + j]
+        add_product(h, negated, y, width, width, q, n, span - span)
+    for k in range(q * width if shared else 0):
+        h[k] = across(h[k])
+    _cholesky(h, width, q, lanes_of(diagonal))
+
+
+@kernel
+def substitute(gram: Array, borders: Array, right: Array, shared: bool) -> None:
+    """Solve for ``right`` in place, from the factors. Shared lanes each give their part of it."""
+    keep_loops_rolled()
+    n, width = borders.shape[1], gram.shape[1]
+    q, x = len(gram) - n, lanes_of(right)
+    for span in range(len(borders)):
+        y, own = at(lanes_of(borders), span * n * width), at(x, q + span * n)
+        _forward_substitute(at(y, q), width, n, own)
+        for i in range(n):
+            for j in range(q):
+                x[j] -= y[i * width + j] * own[i]
+    for j in range(q if shared else 0):
+        x[j] = across(x[j])
+    _forward_substitute(lanes_of(gram), width, q, x)
+    _back_substitute(lanes_of(gram), width, q, x)
+    for span in range(len(borders)):
+        y, own = at(lanes_of(borders), span * n * width), at(x, q + span * n)
+        for i in range(n):
+            for j in range(q):
+                own[i] -= y[i * width + j] * x[j]
+        _back_substitute(at(y, q), width, n, own)
+
+
+@kernel
+def add_bend(rows: Array, edges: Indices, n: int, move: Array, change: Array, out: Array) -> None:
+    """``out += J'(change - J move)``: the part of the residuals' change that J does not predict."""
+    keep_loops_rolled()
+    width, q = rows.shape[1], len(move) - n * (len(edges) - 1)
+    x, total = lanes_of(move), lanes_of(out)
+    for span in range(len(edges) - 1):
+        for r in range(edges[span], edges[span + 1]):
+            row, left = at(lanes_of(rows), r * width), lanes_of(change)[r]
+            for j in range(q):
+                left -= row[j] * x[j]
+            for j in range(q, q + n):
+                left -= row[j] * x[j + span * n]
+            for j in range(q):
+                total[j] += left * row[j]
+            for j in range(q, q + n):
+                total[j + span * n] += left * row[j]

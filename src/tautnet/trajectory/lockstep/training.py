@@ -1,0 +1,208 @@
+"""Levenberg-Marquardt in lock-step. Each network has its own damping, and stops on its own.
+
+What a lane does never depends on another, unless they share a network. Steps carry geodesic
+acceleration (Transtrum and Sethna). With v the plain step, the residuals bend by
+``b = r(x + v) - r(x) - J v``, and the correction that solves ``(J'J + damping) c = -J'b`` follows
+the long curved valleys of a network's cost. It takes one more run, and saves most iterations.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tautnet.arrays import Array
+from tautnet.compiled.lanes import LANES, aligned, in_lanes
+from tautnet.trajectory.lockstep import algebra, sweeps
+from tautnet.trajectory.lockstep.cohort import Prediction
+from tautnet.trajectory.lockstep.objective import EXACT, Likelihood, Misfit
+
+Mask = NDArray[np.bool_]
+
+# The bend is measured over this part of the step, where third-order terms are still small.
+_PROBE = 0.1
+# A step is shortened until its correction is no longer than this part of it.
+_MOST_CORRECTION = 0.75
+# Dampings tried in an iteration, and the factor between them.
+_TRIES, _RAISE = 3, 4.0
+# Training has settled when so many iterations together gain less than its tolerance.
+_SETTLING = 4
+# The Gram matrix comes from about this many rows for each unknown, and from a span's first rows,
+# which alone show its initial state. The gradient is always exact.
+_ROWS_PER_UNKNOWN, _FIRST_ROWS = 24, 8
+_HELD = 1e30  # the damping of a weight that its gradient presses against a bound
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where training stands. Arrays end in an axis of lanes.
+
+    Attributes:
+        weights: As a ``Cohort`` takes them, as are the ``starts``.
+        noise: (outputs,) the RMS errors, infinite if the run diverges.
+        settled: Whether more iterations would gain nothing.
+    """
+
+    weights: Array
+    starts: Array
+    noise: Array
+    damping: Array
+    settled: Mask
+
+
+class _GaussNewton:
+    """The local model, and steps from it."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self._of, network, spans = likelihood, likelihood.cohort.network, likelihood.spans
+        n, p, columns = network.states, network.outputs, len(likelihood.trained) + network.states
+        self._sampling = self._sample(_ROWS_PER_UNKNOWN * columns / p)
+        self._sampled = np.flatnonzero(self._sampling)
+        self._edges = p * np.searchsorted(self._sampled, [*spans[:, 0], spans[-1, 1]])
+        width = algebra.padded(columns)
+        self._rows = aligned(self._edges[-1], width)
+        self._carried, self._factors = aligned(2, n + p, width), aligned((n + p) * max(n, p))
+        self._gram, self._factor = aligned(columns, width), aligned(columns, width)
+        self._borders, self._border_factors = (aligned(len(spans), n, width) for _ in range(2))
+        self._emphasis, self._probe = in_lanes(likelihood.tracks.emphasis), likelihood.cohort.room()
+        self._bounded = any(np.isfinite(limit).any() for limit in likelihood.bounds)
+
+    def _sample(self, wanted: float) -> Array:
+        """(rows,) each row's factor in the Gram matrix. The golden ratio beats with no period."""
+        tracks, spans = self._of.tracks, self._of.spans
+        rows = np.diff(spans).sum() * (LANES if tracks.shared else 1)
+        share = min(wanted / rows, 1.0)
+        sampling = np.zeros(len(tracks.steps))
+        for first, last in spans:
+            sampling[first:last] = (np.arange(first, last) * 0.6180339887 % 1 < share) / share**0.5
+            sampling[first : min(first + _FIRST_ROWS, last)] = 1.0
+        return sampling
+
+    def linearize(self, x: Array, run: Prediction, deviations: Array) -> None:
+        of, q = self._of, len(self._of.trained)
+        self._x, self._errors = x, run.errors[self._sampled]
+        np.divide(of.tracks.emphasis, deviations, out=self._emphasis)
+        self._gradient, penalty = of.prior_gradient(x)
+        sweeps.sensitivities(
+            of.cohort.program, of.point(x)[0], of.cohort.gates(of.corrected), of.spans, *run,
+            self._emphasis, of.trained, self._sampling, self._carried, self._factors, self._rows,
+            self._gradient,
+        )  # fmt: skip
+        self._gram[:] = 0.0
+        algebra.add_gram(self._rows, self._edges, self._gram, self._borders)
+        if penalty is not None:
+            rows = penalty.transpose(2, 0, 1)
+            self._gram[:q, :q] += (rows.transpose(0, 2, 1) @ rows).T * of.parts[0]
+        self._weights = self._emphasis[self._sampled] * self._sampling[self._sampled, None, None]
+
+    def step(self, damping: Array) -> tuple[Array, Array, Array]:
+        """Where a step ends, its predicted decrease, and the share of it that its bend allows."""
+        of, x = self._of, self._x
+        diagonal = in_lanes(of.precision + damping)
+        if self._bounded:
+            pressed = np.where(of.tracks.total(self._gradient) > 0, *of.bounds)
+            diagonal[x == pressed] = _HELD
+        self._factor[:], self._border_factors[:] = self._gram, self._borders
+        algebra.factor(self._factor, self._border_factors, diagonal, of.tracks.shared)
+        plain = self._solved(in_lanes(self._gradient))
+        length = self._dot(plain * of.parts, plain)
+        predicted = damping * length - self._dot(plain, self._gradient)
+        probe = self._within(x + _PROBE * plain)
+        change = in_lanes(of.run(probe, self._probe).errors[self._sampled] - self._errors)
+        change *= self._weights
+        bend, n = aligned(len(x)), of.cohort.network.states
+        flat = change.reshape(-1, LANES)
+        algebra.add_bend(self._rows, self._edges, n, in_lanes(probe - x), flat, bend)
+        correction = self._solved(bend) / _PROBE**2
+        bent = self._dot(correction * of.parts, correction)
+        share = np.fmin(_MOST_CORRECTION * np.sqrt(length / bent), 1.0)
+        reached = self._within(x + share * plain + share**2 * correction)
+        return reached, predicted * share * (2 - share), share
+
+    def _solved(self, gradient: Array) -> Array:
+        algebra.substitute(self._factor, self._border_factors, gradient, self._of.tracks.shared)
+        return -gradient
+
+    def _dot(self, a: Array, b: Array) -> Array:
+        return self._of.tracks.total((a * b).sum(axis=0))
+
+    def _within(self, x: Array) -> Array:
+        return in_lanes(np.clip(x, *self._of.bounds) if self._bounded else x)
+
+
+def levenberg_marquardt(
+    likelihood: Likelihood,
+    iterations: int,
+    tolerance: float,
+    damping: Array | None = None,
+    watch: Callable[[Progress], bool] | None = None,
+) -> Progress:
+    """Train until the errors' relative gain is below ``tolerance`` in every lane.
+
+    ``watch`` sees each iteration, and stops training by returning True.
+    """
+    with np.errstate(all="ignore"):
+        descent = _Descent(likelihood, damping)
+        for _ in range(iterations):
+            if descent.settled.all():
+                break
+            descent.advance(tolerance)
+            if watch and watch(descent.progress()):
+                break
+        return descent.progress()
+
+
+class _Descent:
+    def __init__(self, likelihood: Likelihood, damping: Array | None) -> None:
+        self._of, self._model, self._x = likelihood, _GaussNewton(likelihood), likelihood.x0
+        self._run, self._tried = likelihood.cohort.room(), likelihood.cohort.room()
+        self._misfit = likelihood.misfit(self._x, likelihood.run(self._x, self._run))
+        self._growth = likelihood.growth(self._x, self._run)
+        self._count = likelihood.tracks.counts.sum(axis=0)
+        # A damping near the cost itself allows first steps of about one in the weights.
+        self._damping = self._count if damping is None else np.fmin(damping, self._count)
+        self._gains = [np.full(LANES, np.inf)] * _SETTLING
+        self.settled = ~(self._misfit.squares.sum(axis=0) < np.inf) | (self._count == 0)
+
+    def advance(self, tolerance: float) -> None:
+        of, deviations = self._of, self._of.deviations(self._misfit)
+        self._model.linearize(self._x, self._run, deviations)
+        before, waiting = self._misfit.cost(deviations), ~self.settled
+        for _ in range(_TRIES):
+            x, predicted, share = self._model.step(self._damping)
+            if (waiting & (predicted > 0)).any():
+                misfit = of.misfit(x, of.run(x, self._tried))
+                growth = of.growth(x, self._tried)
+                ratio = (before - misfit.cost(deviations)) / predicted
+                better = waiting & (predicted > 0) & (ratio > 0)
+                better &= growth <= np.maximum(self._growth, 1.0)
+                self._accept(better, x, misfit, growth)
+                nielsen = np.maximum(1 / 3, 1 - (2 * np.minimum(ratio, 1) - 1) ** 3)
+                self._damping = np.where(better, self._damping * nielsen / share, self._damping)
+                waiting &= ~better
+            self._damping = np.where(waiting, self._damping * _RAISE, self._damping)
+            if not waiting.any():
+                break
+        gain = (before - self._misfit.cost(deviations)) / np.minimum(before, self._count) / 2
+        self._gains = [*self._gains[1:], gain]
+        # Steps that are small only because the damping is high grow as it falls.
+        flat = (sum(self._gains) < tolerance) & (gain <= self._gains[-2])
+        self.settled |= flat | (of.noise(self._misfit).max(axis=0) < EXACT / 10)
+
+    def _accept(self, better: Mask, x: Array, misfit: Misfit, growth: Array) -> None:
+        if not better.any():
+            return
+        for lane in np.flatnonzero(~better):
+            for new, old in zip((x, *self._tried), (self._x, *self._run), strict=True):
+                new[..., lane] = old[..., lane]
+        self._x, self._run, self._tried = x, self._tried, self._run
+        pairs = zip(misfit, self._misfit, strict=True)
+        self._misfit = Misfit(*(np.where(better, new, old) for new, old in pairs))
+        self._growth = np.where(better, growth, self._growth)
+
+    def progress(self) -> Progress:
+        weights, starts = self._of.point(self._x)
+        noise = self._of.noise(self._misfit)
+        noise[np.isnan(noise)] = np.inf
+        return Progress(in_lanes(weights), starts, noise, self._damping, self.settled.copy())
