@@ -1,4 +1,9 @@
-"""Simulated plants of many kinds. Each maps an input (samples,) to a noise-free output."""
+"""Simulated plants of many kinds, and families of troubled records whose truth is known.
+
+A plant maps an input (samples,) to a noise-free output. A family maps a seed to a ``Case``.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import signal
@@ -97,3 +102,153 @@ def records(kind, seed, samples, noise):
         tautnet.Record(u=u[LEAD_IN:], y=y + level * rng.normal(size=len(y)), dt=1.0)
         for u, y in zip(inputs, outputs, strict=True)
     ]
+
+
+@dataclass(frozen=True)
+class Case:
+    """A record to train on, and what a model of it is judged by.
+
+    Attributes:
+        train: The troubled record.
+        new: Another record, disturbed and controlled alike, from a sound sensor.
+        truth: An open-loop record with no noise. None for an unstable plant.
+        gain: A linear plant's static gain.
+        shocks: The white noise behind the disturbance in ``new``.
+        response: The plant's response to one shock.
+        sound: The training record as a sound sensor would have given it.
+    """
+
+    train: tautnet.Record
+    new: tautnet.Record
+    truth: tautnet.Record | None
+    gain: float | None = None
+    shocks: np.ndarray | None = None
+    response: np.ndarray | None = None
+    sound: tautnet.Record | None = None
+
+    def true_forecast_error(self, horizon, warmup):
+        """The RMS error of the true model's forecasts of ``new``."""
+        errors = signal.lfilter(self.response[:horizon], 1, self.shocks)
+        return float(np.sqrt(np.mean(errors[warmup:] ** 2)))
+
+
+def _record(u, y):
+    return tautnet.Record(u=u[LEAD_IN:], y=y[LEAD_IN:], dt=1.0)
+
+
+def _open_loop(rng, samples, level, colour=((1,), (1,)), kinds=(linear, wiener, hammerstein)):
+    """White noise of ``level`` times the output's spread passes the filter ``colour``."""
+    plant, stepwise = kinds[rng.integers(len(kinds))](rng), rng.random() < 0.5
+    inputs = [excitation(rng, length + LEAD_IN, stepwise) for length in (samples, 1000)]
+    outputs = [plant(u) for u in inputs]
+    shocks = [level * outputs[0].std() * rng.normal(size=len(u)) for u in inputs]
+    train, new = (
+        _record(u, y + signal.lfilter(*colour, e))
+        for u, y, e in zip(inputs, outputs, shocks, strict=True)
+    )
+    response = signal.lfilter(*colour, signal.unit_impulse(LEAD_IN))
+    return Case(train, new, _record(inputs[1], outputs[1]), None, shocks[1][LEAD_IN:], response)
+
+
+def _closed_loop(rng, plant, controller, colour, level):
+    """y = b/a u + c/(a d) e and u = p/q (r - y), for (b, a), (p, q) and (c, d) as given."""
+    (b, a), (p, q), (c, d), times = plant, controller, colour, np.convolve
+    loop = _loop(plant, controller)
+
+    def logged(samples):
+        setpoint = excitation(rng, samples + LEAD_IN, stepwise=True)
+        e = level * rng.normal(size=len(setpoint))
+        y = signal.lfilter(times(b, p), loop, setpoint)
+        y += signal.lfilter(times(c, q), times(d, loop), e)
+        return _record(signal.lfilter(p, q, setpoint - y), y), e[LEAD_IN:]
+
+    (train, _), (new, shocks) = logged(rng.choice([500, 1000])), logged(1000)
+    response = signal.lfilter(c, times(a, d), signal.unit_impulse(LEAD_IN))
+    return Case(train, new, None, b.sum() / a.sum(), shocks, response)
+
+
+def _loop(plant, controller):
+    """The closed loop's characteristic polynomial."""
+    return np.polynomial.polynomial.polyadd(*map(np.convolve, plant, controller))
+
+
+def _controller(rng, plant, shape, gains):
+    """One of the gains that give the loop well-damped poles, or else the best of them."""
+    p, q = map(np.array, shape)
+    radii = np.array([np.abs(np.roots(_loop(plant, (k * p, q)))).max() for k in gains])
+    return rng.choice(gains[radii <= max(radii.min(), 0.95)]) * p, q
+
+
+def clean(seed):
+    """Open loop and white noise, which should draw no warning."""
+    rng = np.random.default_rng(seed)
+    kinds = [kind for kind in KINDS if kind is not integrating]
+    return _open_loop(
+        rng, rng.choice([300, 500, 1000]), rng.choice([0.003, 0.03, 0.2]), kinds=kinds
+    )
+
+
+def short(seed):
+    """100 to 300 samples."""
+    rng = np.random.default_rng(seed)
+    return _open_loop(rng, rng.integers(100, 301), rng.choice([0.03, 0.1]))
+
+
+def coloured(seed):
+    """A slow disturbance of 20% to 50% of the output's spread."""
+    rng = np.random.default_rng(seed)
+    pole = rng.uniform(0.85, 0.98)
+    level = rng.uniform(0.2, 0.5) * np.sqrt(1 - pole**2)
+    return _open_loop(rng, rng.choice([400, 1000]), level, ([1], [1, -pole]))
+
+
+def drifting(seed):
+    """A random walk under white noise. Over the record it moves by about the output's spread."""
+    rng = np.random.default_rng(seed)
+    samples, memory = rng.choice([400, 1000]), rng.uniform(0, 0.7)
+    level = rng.uniform(0.5, 1.5) / np.sqrt(samples) / (1 - memory)
+    return _open_loop(rng, samples, level, ([1, -memory], [1, -1]))
+
+
+def feedback(seed):
+    """One or two lags under P or PI control, with a coloured load disturbance."""
+    rng = np.random.default_rng(seed)
+    a = np.poly([rng.uniform(0.8, 0.93), *rng.uniform(0.3, 0.7, rng.integers(2))])
+    gain = rng.uniform(0.5, 3)
+    plant = np.array([0, gain * a.sum()]), a
+    shape = ([1.0], [1.0]) if rng.random() < 0.5 else ([1, -0.85], [1, -1])
+    controller = _controller(rng, plant, shape, np.linspace(1, 4, 13) / gain)
+    case = _closed_loop(rng, plant, controller, ([1], [1, -0.9]), rng.uniform(0.1, 0.3) * a.sum())
+    u = excitation(rng, 1000 + LEAD_IN, stepwise=True) / gain
+    return replace(case, truth=_record(u, signal.lfilter(*plant, u)))
+
+
+def unstable(seed):
+    """A pole of 1.02 to 1.12, and perhaps a lag, under P control."""
+    rng = np.random.default_rng(seed)
+    a = np.poly([rng.uniform(1.02, 1.12), *rng.uniform(0.2, 0.6, rng.integers(2))])
+    plant = np.array([0, 0.1]), a
+    controller = _controller(rng, plant, ([1.0], [1.0]), np.linspace(1, 5, 17))
+    colour = [1, -rng.uniform(0, 0.6)], [1]
+    return _closed_loop(rng, plant, controller, colour, rng.choice([0.005, 0.03]))
+
+
+def spiked(seed):
+    """1% of the outputs are off by 1 to 20 times their spread."""
+    rng = np.random.default_rng(seed)
+    case = _open_loop(rng, rng.choice([400, 1000]), rng.choice([0.01, 0.05]))
+    y = case.train.y[:, 0].copy()
+    rows = rng.choice(len(y), len(y) // 100, replace=False)
+    y[rows] += y.std() * rng.choice([-1, 1], len(rows)) * 20 ** rng.random(len(rows))
+    return replace(case, train=tautnet.Record(u=case.train.u, y=y, dt=1.0), sound=case.train)
+
+
+def slow_sensor(seed):
+    """The logger repeats each measurement for 3 to 10 rows."""
+    rng = np.random.default_rng(seed)
+    case, rows = _open_loop(rng, 1000, 0.02), rng.integers(3, 11)
+    y = case.train.y[np.arange(len(case.train)) // rows * rows]
+    return replace(case, train=tautnet.Record(u=case.train.u, y=y, dt=1.0), sound=case.train)
+
+
+FAMILIES = (clean, short, coloured, drifting, feedback, unstable, spiked, slow_sensor)
