@@ -156,6 +156,44 @@ def test_bad_prediction_input_gives_one_message_and_no_file(run, model, text, fl
     assert cause in done.err
 
 
+def test_spikes_are_named_by_their_rows_in_the_file(train, frame):
+    frame.loc[[20, 90], "wear"] = [-999, 9]
+    frame.to_csv("table.csv", index=False)
+    done = train("wear", "--inputs", "depth,metal", "--json", *QUICK)
+    summary = json.loads(done.out)
+    assert (summary["spikes"], summary["rows"]) == ([21, 91], 147)
+    assert summary["held_out"]["outputs"][0]["rmse"] < 0.1
+    assert "data row(s) 21, 91. If they are real, give --keep-spikes" in done.err
+    kept = train("wear", "--inputs", "depth,metal", "--json", "--keep-spikes", *QUICK)
+    assert json.loads(kept.out)["rows"] == 149
+
+
+def test_a_column_that_varies_only_by_rounding_is_left_out(train, frame):
+    frame.assign(rig=np.resize([2.1, float(np.float32(2.1))], 150)).to_csv("table.csv", index=False)
+    assert "'rig': constant" in train("wear", "--inputs", "depth,rig", *QUICK).err
+
+
+@pytest.mark.filterwarnings("ignore:1 of 150 rows lack")
+def test_the_model_remembers_its_reading_flags_and_a_later_flag_overrides(run, train, frame):
+    def version():
+        with np.load("m.npz") as file:
+            return json.loads(file["header"].item())["version"]
+
+    frame.to_csv("plain.csv", index=False)
+    train("wear", "--inputs", "depth,metal", *QUICK)
+    assert version() == 1
+    expected = tautnet.load("m.npz").predict("plain.csv")
+    scores = run("score", "m.npz", "plain.csv").out
+    frame.to_csv("table.csv", index=False, na_rep="-77")
+    train("wear", "--inputs", "depth,metal", "--missing", -77, *QUICK)
+    assert version() == 2
+    np.testing.assert_array_equal(tautnet.load("m.npz").predict("table.csv"), expected)
+    assert run("score", "m.npz", "table.csv").out == scores
+    assert "lack a value" in run("predict", "m.npz", "table.csv", "-o", "out.csv").err
+    np.testing.assert_allclose(pd.read_csv("out.csv").wear, expected, rtol=1e-12)
+    assert "such as -77" in run("predict", "m.npz", "table.csv", "-o", "o.csv", "--missing", 5).err
+
+
 def test_training_does_not_import_scikit_learn():
     code = (
         "import sys; from tautnet.cli.main import main; "

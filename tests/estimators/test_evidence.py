@@ -14,6 +14,7 @@ Y = (Y - Y.mean()) / Y.std()
 DESIGN = np.column_stack([X, np.ones(40)])
 
 
+@pytest.mark.filterwarnings("ignore:.*extrapolates")
 def test_without_a_hidden_layer_it_is_bayesian_ridge_regression():
     ours = MLPRegressor((), restarts=1, tol=0).fit(X, Y)
     peer = BayesianRidge(fit_intercept=False, tol=1e-12).fit(DESIGN, Y)

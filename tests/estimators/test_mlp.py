@@ -1,4 +1,6 @@
 import pickle
+import pickletools
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import tautnet
 from tautnet import InputError, MLPClassifier, MLPRegressor, TautnetWarning
+from tautnet.estimators import ensemble, member, spikes, training
 from tautnet.estimators.settings import SOLVERS
+from tautnet.networks.mlp_loss import Loss
 from tautnet.optimize.status import Reason
 
 SMALL = {"hidden_layer_sizes": (6,), "restarts": 2}
@@ -103,7 +107,9 @@ def test_intervals_cover_new_rows(options):
 
 
 def test_one_networks_interval_widens_away_from_the_data():
-    _, (near, far) = MLPRegressor(restarts=1).fit(X, Y).predict([[0, 0], [4, 4]], return_std=True)
+    model = MLPRegressor(restarts=1).fit(X, Y)
+    with pytest.warns(TautnetWarning, match="extrapolates"):
+        _, (near, far) = model.predict([[0, 0], [4, 4]], return_std=True)
     assert far > 3 * near
 
 
@@ -163,6 +169,70 @@ def test_limits_on_iterations_and_time_leave_a_model():
     with pytest.warns(TautnetWarning, match="time limit"):
         hurried = MLPRegressor(time_limit=1e-9).fit(X, Y)
     assert (hurried.n_iter_, hurried.status_.reason) == (1, Reason.TIME_LIMIT)
+
+
+def test_a_time_limit_covers_every_pass_over_a_long_table(monkeypatch):
+    """The clock here runs only while a Gauss-Newton matrix is formed, a little slower than life."""
+    clock, matrix = SimpleNamespace(now=0.0), Loss.gauss_newton
+
+    def timed(loss, weights):
+        clock.now += 1e-10 * loss.rows * len(weights) ** 2
+        return matrix(loss, weights)
+
+    monkeypatch.setattr(Loss, "gauss_newton", timed)
+    for module in (ensemble, member, spikes, training):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    with pytest.warns(TautnetWarning) as told:
+        model = MLPRegressor(time_limit=0.5, n_jobs=1).fit(*wave(100_000))
+    assert "of the 100,000 rows" in str(told[0].message)
+    assert 0.4 < clock.now < 0.6
+    assert error(model) < 0.03
+    assert np.median(model.predict(NEW, return_std=True)[1]) == pytest.approx(0.1, rel=0.1)
+
+
+def test_a_time_limit_that_is_not_reached_changes_nothing():
+    free, limited = (MLPRegressor(time_limit=t, **SMALL).fit(X, Y) for t in (None, 1e4))
+    assert pickle.dumps(free.model_) == pickle.dumps(limited.model_)
+
+
+def test_a_network_whose_one_iteration_outlasts_the_time_limit_is_refused():
+    with pytest.raises(InputError, match="One iteration of a 2-80-80-1 network by lm"):
+        MLPRegressor((80, 80), solver="lm", time_limit=3).fit(X, Y)
+
+
+def test_a_pickle_holds_the_models_file_and_names_none_of_its_parts(tmp_path):
+    model = MLPRegressor(**SMALL).fit(X, Y).model_
+    model.save(tmp_path / "model.npz")
+    stored = [value for _, value, _ in pickletools.genops(pickle.dumps(model))]
+    assert [value for value in stored if isinstance(value, str | bytes)] == [
+        "tautnet.models.loading",
+        "from_bytes",
+        (tmp_path / "model.npz").read_bytes(),
+    ]
+
+
+@pytest.mark.parametrize(
+    "levels", [(0.7, np.float32(0.7)), (-1e-5, np.float32(-1e-5)), (0.3, 0.1 + 0.2)], ids=str
+)
+def test_an_input_that_varies_only_by_rounding_is_constant(levels):
+    setting = np.random.default_rng(0).choice(np.array(levels, float), 200)
+    model = MLPRegressor(**SMALL).fit(np.column_stack([X, setting]), Y)
+    same, moved = (model.predict(np.insert(NEW, 2, levels[0] + d, axis=1)) for d in (0, 0.5))
+    np.testing.assert_array_equal(same, moved)
+
+
+@pytest.mark.parametrize("column", [1.7e9 + 30 * X[:, 0], 20240101 + (X[:, 0] > 0)])
+def test_small_real_changes_of_a_large_input_still_count(column):
+    x, y = column[:, None], (column - column.mean()) / column.std() + 0.1 * Y
+    assert MLPRegressor(**SMALL).fit(x, y).score(x, y) > 0.95
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_input_far_outside_its_training_range_is_named():
+    model = MLPRegressor(**SMALL).fit(X * [1, 1e-6] + [0, 0.3], Y)
+    model.predict(1.5 * NEW * [1, 1e-6] + [0, 0.3])
+    with pytest.warns(TautnetWarning, match="'x2' is far outside .* 1 of 2 rows, such as 0.301"):
+        pickle.loads(pickle.dumps(model)).predict([[0, 0.3], [0, 0.301]])
 
 
 def test_a_network_too_large_for_lm_is_refused_and_auto_trains_it():

@@ -21,24 +21,18 @@ def predict(
 ) -> None:
     """Write a prediction for each row of a table, under the target's name.
 
-    Parameters
-    ----------
-    model
-        A model from tautnet train.
-    file
-        A table with the model's input columns, in any order.
-    out
-        The CSV file to write.
-    std
-        Add a column TARGET_std, a regressor's standard deviation for a new observation.
-    probabilities
-        Add a column p_CLASS for each of a classifier's classes.
+    Args:
+        model: A model from tautnet train.
+        file: A table with the model's input columns, in any order.
+        out: The CSV file to write.
+        std: Add a column TARGET_std, a regressor's standard deviation for a new observation.
+        probabilities: Add a column p_CLASS for each of a classifier's classes.
     """
     from tautnet.cli.console import tell
     from tautnet.data.writing import check_output, write_csv
     from tautnet.models.loading import load
     from tautnet.models.table import TableModel
-    from tautnet.readers.reading import read_table
+    from tautnet.readers.reading import read_table_for
 
     check_output(out, [model, file])
     trained = load(model)
@@ -48,7 +42,7 @@ def predict(
         raise InputError(f"{model} is a classifier: give --probabilities in place of --std")
     if probabilities and not trained.classes:
         raise InputError(f"{model} is a regressor: give --std in place of --probabilities")
-    table = read_table(file, reading)
+    table = read_table_for(file, reading, trained.reading, trained.inputs)
     names = [target.name for target in trained.targets]
     columns: list[tuple[str, Any]]
     if trained.classes:

@@ -7,12 +7,13 @@ from tautnet.cli.console import print_json, print_table
 from tautnet.models.table import TableModel
 from tautnet.models.table_scores import compare
 from tautnet.readers.options import ReadOptions
-from tautnet.readers.reading import read_table
+from tautnet.readers.reading import read_table_for
 
 
 def score_table(model: TableModel, file: Path, reading: ReadOptions, as_json: bool) -> None:
     """Print how well the model predicts the file's targets."""
-    scores = compare(model, read_table(file, reading)).scores
+    table = read_table_for(file, reading, model.reading, model.inputs + model.targets)
+    scores = compare(model, table).scores
     if as_json:
         print_json(scores)
     else:

@@ -1,6 +1,5 @@
 """``tautnet train``: fit a multilayer perceptron to a table."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -27,6 +26,7 @@ def train(
     max_iter: int | None = None,
     restarts: int | None = None,
     holdout: Annotated[float, Parameter(validator=validators.Number(gte=0, lt=1))] = 0.2,
+    keep_spikes: bool = False,
     time_limit: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -35,81 +35,66 @@ def train(
 ) -> None:
     """Train a network that predicts one column of a table from the others.
 
-    Parameters
-    ----------
-    file
-        The table, with a row for each example.
-    target
-        The column to predict, or several numeric ones, separated by commas.
-    out
-        The model file to write.
-    inputs
-        The columns to predict from. By default all the others.
-    ignore
-        Columns to leave out.
-    task
-        With auto, a target of text or of two whole numbers is classified.
-    hidden
-        Units in each hidden layer, such as 20,10. By default chosen from the table's size.
-    activation
-        tanh, logistic, relu or identity.
-    solver
-        auto, lm, hartley, diagonal, gb2, gb1, ln or oss.
-    decay
-        The weight decay. By default chosen from the data.
-    max_iter
-        The most iterations for each network.
-    restarts
-        How many networks to train and average.
-    holdout
-        The share of rows that a trial model is scored on. The saved model then trains on all rows.
-        0 skips the trial.
-    time_limit
-        Seconds of training, for the trial and the saved model together.
-    seed
-        Seeds the starting weights and the choice of held-out rows.
-    jobs
-        Threads, for large tables.
-    json
-        Print JSON.
+    Args:
+        file: The table, with a row for each example.
+        target: The column to predict, or several numeric ones, separated by commas.
+        out: The model file to write.
+        inputs: The columns to predict from. By default all the others.
+        ignore: Columns to leave out.
+        task: With auto, a target of text or of two whole numbers is classified.
+        hidden: Units in each hidden layer, such as 20,10. By default chosen from the table's size.
+        activation: tanh, logistic, relu or identity.
+        solver: auto, lm, hartley, diagonal, gb2, gb1, ln or oss.
+        decay: The weight decay. By default chosen from the data.
+        max_iter: The most iterations for each network.
+        restarts: How many networks to train and average.
+        holdout: The share of rows that a trial model is scored on. The saved model then trains on
+            all rows. 0 skips the trial.
+        keep_spikes: Also train on rows whose target is far from what the others suggest.
+        time_limit: Seconds of training, for the trial and the saved model together.
+        seed: Seeds the starting weights and the choice of held-out rows.
+        jobs: Threads, for large tables.
+        json: Print JSON.
     """
     from tautnet.data.writing import check_output
     from tautnet.estimators.columns import training_rows
-    from tautnet.estimators.settings import Settings
-    from tautnet.estimators.training import train_table, trial_score
+    from tautnet.estimators.settings import TableSettings
+    from tautnet.estimators.training import fit_table, warn_of_spikes
     from tautnet.readers.reading import read_table
 
     given: dict[str, Any] = {"alpha": decay, "max_iter": max_iter, "restarts": restarts}
-    settings = Settings(
+    settings = TableSettings(
         hidden_layer_sizes=_sizes(hidden),
         activation=activation,
         solver=solver,
+        keep_spikes=keep_spikes,
         time_limit=time_limit,
         seed=seed,
         jobs=jobs,
         **{name: value for name, value in given.items() if value is not None},
     )
-    if time_limit and holdout:
-        settings = replace(settings, time_limit=time_limit / 2)
     check_output(out, [file])
     table = read_table(file, reading)
     # A column's own name may hold a comma.
     targets = [target] if target in table.names else split_names(target) or [target]
-    problem = training_rows(table, targets, split_names(inputs), split_names(ignore), task)
+    rows, features, outputs, positions = training_rows(
+        table, targets, split_names(inputs), split_names(ignore), task
+    )
     with progress("Training") as show:
-
-        def report(stage: str) -> Any:
-            return lambda *at: show(_PROGRESS.format(stage, *at))
-
-        held_out = trial_score(*problem, settings, holdout, report("Trial")) if holdout else None
-        model = train_table(*problem, settings, report("All rows"))
-    model.save(out)
-    summary = {
-        "model": str(out),
-        "rows": len(problem[0].x),
-        **model.summary(),
-        "held_out": held_out,
-    }
+        fit = fit_table(
+            rows,
+            features,
+            outputs,
+            settings,
+            holdout,
+            lambda *at: show(_PROGRESS.format(*at)),
+            reading.flags(),
+        )
+    spikes = positions[fit.spikes] + 1
+    warn_of_spikes(spikes, "data row(s)", "give --keep-spikes")
+    fit.model.save(out)
+    summary = {"model": str(out), "rows": fit.rows, **fit.model.summary()}
+    summary |= {"spikes": spikes.tolist(), "held_out": fit.held_out}
     (print_json if json else _print_summary)(summary)
 
 

@@ -7,10 +7,11 @@ from typing import Literal
 
 import numpy as np
 
+from tautnet.arrays import Indices
 from tautnet.data.names import fold, listed
 from tautnet.data.table import Column, Table
 from tautnet.errors import InputError, warn
-from tautnet.estimators.rows import Rows
+from tautnet.estimators.rows import Rows, is_constant
 from tautnet.models.table_columns import Variable, encode, warn_of_gaps
 from tautnet.models.table_scores import with_targets
 
@@ -22,8 +23,8 @@ FEW_VALUES = 10
 
 def training_rows(
     table: Table, targets: Sequence[str], inputs: Sequence[str], ignore: Sequence[str], task: Kind
-) -> tuple[Rows, tuple[Variable, ...], tuple[Variable, ...]]:
-    """Return the rows that have their targets, the inputs and the targets."""
+) -> tuple[Rows, tuple[Variable, ...], tuple[Variable, ...], Indices]:
+    """Return the rows that have their targets, the inputs, the targets and the rows' positions."""
     outputs = tuple(_target(column, task, len(targets)) for column in _columns(table, targets))
     known = with_targets(outputs, table)
     if known.sum() < 2:
@@ -36,7 +37,8 @@ def training_rows(
     variables = _inputs(offered, known, chosen=bool(inputs))
     x = encode(variables, table, rows=known)
     warn_of_gaps(variables, x)
-    return Rows(x, encode(outputs, table, rows=known), np.ones(len(x))), variables, outputs
+    rows = Rows(x, encode(outputs, table, rows=known), np.ones(len(x)))
+    return rows, variables, outputs, np.flatnonzero(known)
 
 
 def _columns(table: Table, names: Sequence[str]) -> list[Column]:
@@ -117,7 +119,7 @@ def _input(column: Column, known: np.ndarray) -> Variable | str:
             return "too many different texts to be categories"
     else:
         values = column.numbers()[known]
-        distinct = len(np.unique(values[~np.isnan(values)]))
+        distinct = 0 if np.isnan(values).all() else 1 if is_constant(values) else 2
     if distinct < 2:
         return "constant" if distinct else "empty"
     return Variable(column.name, column.unit, categories)

@@ -29,7 +29,9 @@ def train_ensemble(task: Task, seed: int, average: bool, report: Report) -> list
     if plan.follows_evidence:
         starts = list(FIRST_ALPHAS)
     members: list[Member] = []
-    for number, rng in enumerate(np.random.default_rng(seed).spawn(plan.restarts), 1):
+    seeds = np.random.default_rng(seed)
+    for number in range(1, plan.restarts + 1):
+        (rng,) = seeds.spawn(1)
         alpha = starts.pop(0) if starts else _best(members).first_alpha
         weights = plan.network.initial_weights(rng)
         member = train_member(task, weights, alpha, partial(report, number, plan.restarts))

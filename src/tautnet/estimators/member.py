@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tautnet.arrays import Array
 from tautnet.estimators.evidence import Posterior, reestimate
 from tautnet.estimators.objective import Penalized
-from tautnet.estimators.settings import Plan
+from tautnet.estimators.settings import TablePlan
 from tautnet.networks.mlp_loss import Loss
 from tautnet.optimize.levenberg import levenberg_marquardt
 from tautnet.optimize.quasi_newton import quasi_newton
@@ -29,7 +29,7 @@ _FINAL = (Reason.STOPPED, Reason.TIME_LIMIT, Reason.DIVERGED)
 class Task:
     """What all members share."""
 
-    plan: Plan
+    plan: TablePlan
     loss: Loss
     validation: Loss | None
     count: float  # the training rows' total weight

@@ -1,4 +1,4 @@
-"""The scikit-learn estimators: checks and conventions around ``train_table``."""
+"""The scikit-learn estimators: checks and conventions around ``fit_table``."""
 
 from collections.abc import Iterable, Sequence
 from numbers import Integral
@@ -15,12 +15,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tautnet.arrays import Array
 from tautnet.errors import InputError
 from tautnet.estimators.rows import Rows
-from tautnet.estimators.settings import Auto, Settings
-from tautnet.estimators.training import train_table
+from tautnet.estimators.settings import Auto, TableSettings
+from tautnet.estimators.training import fit_table, warn_of_spikes
 from tautnet.models.table_columns import Category, Variable
 
 
 class _MLP(BaseEstimator):  # type: ignore[misc]
+    keep_spikes = False  # for pickles from before this parameter
+
     def __init__(
         self,
         hidden_layer_sizes: Iterable[int] | int | Auto = "auto",
@@ -35,6 +37,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         early_stopping: bool | Auto = "auto",
         validation_fraction: float = 0.15,
         n_iter_no_change: int | Auto = "auto",
+        keep_spikes: bool = False,
         time_limit: float | None = None,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = 0,
@@ -50,6 +53,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         self.early_stopping = early_stopping
         self.validation_fraction = validation_fraction
         self.n_iter_no_change = n_iter_no_change
+        self.keep_spikes = keep_spikes
         self.time_limit = time_limit
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -59,19 +63,21 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         names = getattr(self, "feature_names_in_", _numbered("x", x.shape[1]))
         rows = Rows(x, y, _checked_weights(sample_weight, len(x)))
-        self.model_ = train_table(rows, [Variable(n) for n in names], targets, self._settings())
+        fit = fit_table(rows, [Variable(n) for n in names], targets, self._settings())
+        self.model_, self.spikes_ = fit.model, fit.spikes
+        warn_of_spikes(fit.spikes, "at index", "set keep_spikes=True")
         training = self.model_.training
         self.solver_, self.status_, self.alpha_ = training.solver, training.status, training.alpha
         self.loss_curve_, self.n_iter_ = training.history, len(training.history) - 1
         return self
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> TableSettings:
         given = {name: getattr(self, name) for name in _MLP._get_param_names()}
         state, jobs = given.pop("random_state"), given.pop("n_jobs")
         seed = (
             state if isinstance(state, Integral) else check_random_state(state).randint(2**31 - 1)
         )
-        return Settings(**given, seed=int(seed), jobs=jobs and effective_n_jobs(jobs))
+        return TableSettings(**given, seed=int(seed), jobs=jobs and effective_n_jobs(jobs))
 
     def _checked(self, x: ArrayLike) -> Any:
         check_is_fitted(self, "model_")
@@ -81,48 +87,44 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
 class MLPRegressor(RegressorMixin, _MLP):  # type: ignore[misc]
     """A multilayer perceptron for regression, with scaling and weight decay that set themselves.
 
-    Parameters
-    ----------
-    hidden_layer_sizes
-        Units in each hidden layer. "auto" is (20,), or (20, 10) given ten rows for each weight,
-        and wider for more than ten outputs.
-    activation
-        "tanh", "logistic", "relu" or "identity".
-    solver
-        "lm" (Levenberg-Marquardt) or a quasi-Newton method: "hartley", "diagonal", "gb2", "gb1",
-        "ln" or "oss". "auto" is "lm" up to 2,000 weights times outputs, and "hartley" beyond.
-    alpha
-        The weight decay: training minimises the loss summed over standardised rows, plus alpha / 2
-        times the sum of squared weights and biases. "auto" follows MacKay's evidence rule, or
-        uses 0.1 and early stopping if the network is too large for that.
-    max_iter
-        The most iterations for each network. "auto" is 200 for "lm" and 3,000 otherwise.
-    tol
-        The least relative decrease of the objective for "lm"; otherwise the least gradient per row.
-    restarts
-        Networks to train from different random weights. "auto" is up to 8, fewer on large
-        problems, and 1 if ``alpha`` is 0.
-    average
-        Whether to average the networks, leaving out any that got stuck, or keep only the best.
-    early_stopping
-        Whether to hold out ``validation_fraction`` of the rows and keep the weights that do best on
-        them, stopping after ``n_iter_no_change`` iterations without gain ("auto": 10 for "lm",
-        otherwise 100).
-    time_limit
-        Seconds after which training stops with what it has.
-    n_jobs
-        Threads, used on tables of more than 4,096 rows. None is as many as the BLAS library may
-        use. The result does not depend on it.
-    random_state
-        Seeds the starting weights and the validation split.
+    Args:
+        hidden_layer_sizes: Units in each hidden layer. "auto" is (20,), or (20, 10) given ten rows
+            for each weight, and wider for more than ten outputs.
+        activation: "tanh", "logistic", "relu" or "identity".
+        solver: "lm" (Levenberg-Marquardt) or a quasi-Newton method: "hartley", "diagonal", "gb2",
+            "gb1", "ln" or "oss". "auto" is "lm" up to 2,000 weights times outputs, and "hartley"
+            beyond.
+        alpha: The weight decay: training minimises the loss summed over standardised rows, plus
+            alpha / 2 times the sum of squared weights and biases. "auto" follows MacKay's evidence
+            rule, or uses 0.1 and early stopping if the network is too large for that.
+        max_iter: The most iterations for each network. "auto" is 200 for "lm" and 3,000 otherwise.
+        tol: The least relative decrease of the objective for "lm"; otherwise the least gradient
+            per row.
+        restarts: Networks to train from different random weights. "auto" is up to 8, fewer on
+            large problems, and 1 if ``alpha`` is 0.
+        average: Whether to average the networks, leaving out any that got stuck, or keep only the
+            best.
+        early_stopping: Whether to hold out some rows and keep the weights that do best on them.
+        validation_fraction: The share of rows that early stopping holds out.
+        n_iter_no_change: Iterations without gain after which early stopping ends. "auto" is 10 for
+            "lm", otherwise 100.
+        keep_spikes: Train on every row. Otherwise, unless ``alpha`` is 0, a regressor leaves out
+            rows whose target is far from what the others suggest, and names them in a warning.
+        time_limit: Seconds for the whole fit, apart from compiling. If they are too few for the
+            table, it trains on a random part of the rows, with a warning.
+        n_jobs: Threads, used on tables of more than 4,096 rows. None is as many as the BLAS library
+            may use. Without a time limit, the result does not depend on it.
+        random_state: Seeds the starting weights and the validation split.
 
-    Attributes
-    ----------
-    model_
-        The ``TableModel``, whose ``save`` writes a file for ``tautnet.load`` and the command line.
-    solver_, status_, alpha_, n_iter_, loss_curve_
-        For the best network: its solver, why it stopped, its final decay, its iterations, and its
-        mean loss on the standardised rows from iteration 0.
+    Attributes:
+        model_: The ``TableModel``, whose ``save`` writes a file for ``tautnet.load`` and the
+            command line.
+        spikes_: The indices of the rows that were left out as spikes.
+        solver_: The solver that was used.
+        status_: Why the best network stopped.
+        alpha_: Its final decay.
+        n_iter_: Its iterations.
+        loss_curve_: Its mean loss on the standardised rows, from iteration 0.
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

@@ -12,6 +12,7 @@ from tautnet.errors import InputError
 from tautnet.models.table_columns import Scaling, Variable, per_feature
 
 CONSTANT = 1e-14  # a spread below this share of the largest value is rounding
+SINGLE, ROUNDINGS = 2.0**-22, 4  # so are so few values this close: one number, stored in float32
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class Rows:
     def take(self, chosen: NDArray[Any]) -> "Rows":
         return Rows(self.x[chosen], self.y[chosen], self.weight[chosen])
 
+    def keys(self) -> NDArray[np.void]:
+        """One value for each row, which equal rows share."""
+        table = np.ascontiguousarray(np.hstack([self.x, self.y]))
+        return table.view(f"V{table[0].nbytes}").ravel()
+
     def merged(self) -> "Rows":
         """Join equal rows, in a fixed order, and drop those without weight.
 
@@ -39,9 +45,7 @@ class Rows:
         rows = self.take(self.weight > 0)
         whole = (rows.weight == np.round(rows.weight)).all()
         weight = rows.weight if whole else rows.weight / rows.weight.mean()
-        table = np.ascontiguousarray(np.hstack([rows.x, rows.y]))
-        keys = table.view(f"V{table[0].nbytes}").ravel()
-        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        _, first, group = np.unique(rows.keys(), return_index=True, return_inverse=True)
         return Rows(rows.x[first], rows.y[first], np.bincount(group, weight).astype(np.float64))
 
     def split(self, fraction: float, seed: int, *, classify: bool) -> tuple["Rows", "Rows"]:
@@ -55,6 +59,23 @@ class Rows:
         if held.all() or not held.any():
             raise InputError(f"{len(order)} distinct rows are too few to hold out {fraction:.0%}.")
         return self.take(order[~held]), self.take(order[held])
+
+
+def is_constant(values: Array) -> bool:
+    """Whether the numbers among these values differ only by rounding."""
+    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    width, size = high / 2 - low / 2, max(-low, high) / 2
+    if width > SINGLE * size > 0:
+        return False
+    levels = np.unique(values[~np.isnan(values)])
+    is_rounded = len(levels) <= ROUNDINGS and (levels != levels.round()).any()
+    return bool(len(levels) < 2 or width <= CONSTANT * size or is_rounded)
+
+
+def without_rounding(x: Array) -> Array:
+    """The features, with one value in each column that is constant but for rounding."""
+    constant = np.array([is_constant(column) for column in x.T])
+    return np.where(constant, np.fmin.reduce(x, axis=0), x) if constant.any() else x
 
 
 def standard_scaling(values: Array, weight: Array, variables: Sequence[Variable]) -> Scaling:

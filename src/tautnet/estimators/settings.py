@@ -28,7 +28,7 @@ RESTART_WORK = 4e9  # multiplications per iteration, over all restarts: about a 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class TableSettings:
     """The estimators' parameters. ``MLPRegressor`` documents them."""
 
     hidden_layer_sizes: Iterable[int] | int | Auto = "auto"
@@ -42,6 +42,7 @@ class Settings:
     early_stopping: bool | Auto = "auto"
     validation_fraction: float = 0.15
     n_iter_no_change: int | Auto = "auto"
+    keep_spikes: bool = False
     time_limit: float | None = None
     jobs: int | None = None
     seed: int = 0
@@ -58,14 +59,15 @@ class Settings:
         require_positive(validation_fraction=self.validation_fraction)
         if self.validation_fraction >= 1:
             raise InputError(f"validation_fraction must be below 1, not {self.validation_fraction}")
-        if self.average not in (True, False):
-            raise InputError(f"average must be True or False, not {self.average!r}")
+        for name in ("average", "keep_spikes"):
+            if getattr(self, name) not in (True, False):
+                raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}")
         if self.early_stopping not in (True, False, "auto"):
             raise InputError(f"early_stopping must be True or False, not {self.early_stopping!r}")
 
 
 @dataclass(frozen=True)
-class Plan:
+class TablePlan:
     """The settings for one table, with nothing left to choose."""
 
     network: MLP
@@ -84,8 +86,8 @@ class Plan:
 
 
 def make_plan(
-    settings: Settings, rows: int, features: int, outputs: int, *, classify: bool, threads: int
-) -> Plan:
+    settings: TableSettings, rows: int, features: int, outputs: int, *, classify: bool, threads: int
+) -> TablePlan:
     """Settle every "auto", and refuse a network that is too large before memory is spent."""
     hidden = _hidden(settings.hidden_layer_sizes, rows, features, outputs)
     network = MLP((features, *hidden, outputs), settings.activation)
@@ -102,7 +104,7 @@ def make_plan(
     # No decay asks for the plain least-squares fit of one network.
     restarts = 1 if alpha == 0 else min(max(affordable, fewest), MOST_RESTARTS)
     patience = _unless_auto(settings.n_iter_no_change, 10 if lm else 100)
-    return Plan(
+    return TablePlan(
         network=network,
         solver=solver,
         alpha=alpha,

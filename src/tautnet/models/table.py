@@ -20,18 +20,20 @@ from tautnet.data.table import Table
 from tautnet.data.writing import FilePath
 from tautnet.equations.graph import Function, Node, argument, constant, entrywise, middle
 from tautnet.errors import InputError
-from tautnet.models import archive
+from tautnet.models import archive, loading
 from tautnet.models.table_columns import (
     Category,
     Scaling,
     Variable,
     encode,
     scaled_features,
+    warn_of_extrapolation,
     warn_of_gaps,
 )
 from tautnet.networks.mlp import MLP
 from tautnet.networks.mlp_graph import layer_values, output_variance
 from tautnet.optimize.status import Reason, Status
+from tautnet.readers.options import AS_FOUND
 
 KIND = "table"
 ROWS_AT_ONCE = 8192  # bounds the memory of the hidden layers
@@ -68,6 +70,9 @@ class TableModel:
     # penalised Gauss-Newton matrix. No rows in a classifier, or if the network is too large.
     _covariance_roots: NDArray[np.float32]
     _training: Training
+    # Older files and pickles lack these.
+    _input_ranges: Array | None = None  # (2, features): the lowest and highest in training
+    _reading: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         size, (features, *_, outputs) = self._network.size, self._network.sizes
@@ -80,10 +85,11 @@ class TableModel:
             "output_scale": (sum(variable.width for variable in self.targets),),
             "noise": (outputs,),
             "covariance_roots": (roots, size * (size + 1) // 2),
+            "input_ranges": (2, features),
         }
-        arrays = self._arrays()
-        for name, shape in expected.items():
-            if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
+        for name, array in self._arrays().items():
+            shape = expected.get(name)
+            if shape and (array.shape != shape or not np.isfinite(array).all()):
                 raise ValueError(f"{name} must be finite and of shape {shape}")
         for scaling in (self._input_scaling, self._output_scaling):
             if scaling.scale.shape != scaling.mean.shape or scaling.scale.min() <= 0:
@@ -102,6 +108,11 @@ class TableModel:
     def training(self) -> Training:
         """The best network's ``solver``, ``status``, final ``alpha`` and loss ``history``."""
         return self._training
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The flags that read the training file. Later files are read with them too."""
+        return dict(self._reading or {})
 
     def summary(self) -> dict[str, Any]:
         """Return what the model is and how its training ended, as ``train --json`` prints it."""
@@ -170,6 +181,13 @@ class TableModel:
 
     def save(self, path: FilePath) -> None:
         """Write the model to a file that ``tautnet.load`` opens."""
+        archive.write(path, *self._contents())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return loading.from_bytes, (archive.to_bytes(*self._contents()),)
+
+    def _contents(self) -> tuple[str, dict[str, Any], dict[str, NDArray[Any]], int]:
+        """The file's kind, header, arrays and format. Only reading flags need format 2."""
         header = {
             "inputs": [asdict(variable) for variable in self.inputs],
             "targets": [asdict(variable) for variable in self.targets],
@@ -179,14 +197,21 @@ class TableModel:
             "status": asdict(self._training.status),
             "alpha": self._training.alpha,
         }
-        archive.write(path, KIND, header, self._arrays())
+        if self._reading:
+            return KIND, header | {"reading": self.reading}, self._arrays(), 2
+        return KIND, header, self._arrays(), 1
+
+    def _table(self, source: Any, needed: tuple[Variable, ...]) -> Table:
+        from tautnet.readers.reading import read_table_for  # arrays need not wait for pandas
+
+        if isinstance(source, Table):
+            return source
+        return read_table_for(source, AS_FOUND, self.reading, needed)
 
     def _features(self, table: Any) -> Array:
         """Return (rows, features) in the user's units, with NaN where missing."""
         if isinstance(table, str | os.PathLike) or hasattr(table, "columns"):
-            from tautnet.readers.reading import read_table
-
-            features = encode(self.inputs, table if isinstance(table, Table) else read_table(table))
+            features = encode(self.inputs, self._table(table, self.inputs))
         elif any(variable.categories for variable in self.inputs):
             raise InputError("This model has text inputs, so it needs a file or a data frame.")
         else:
@@ -196,6 +221,8 @@ class TableModel:
         if np.isinf(features).any():
             raise InputError(f"Row {np.isinf(features).any(axis=1).argmax() + 1} is infinite.")
         warn_of_gaps(self.inputs, features)
+        if self._input_ranges is not None:
+            warn_of_extrapolation(self.inputs, self._input_ranges, features)
         return features
 
     def _members(self, features: Array) -> Iterator[tuple[Array, Array]]:
@@ -257,7 +284,7 @@ class TableModel:
             yield weights, root
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
-        return {
+        arrays: dict[str, NDArray[Any]] = {
             "weights": self._weights,
             "input_mean": self._input_scaling.mean,
             "input_scale": self._input_scaling.scale,
@@ -267,6 +294,9 @@ class TableModel:
             "covariance_roots": self._covariance_roots,
             "history": self._training.history,
         }
+        if self._input_ranges is not None:
+            arrays["input_ranges"] = self._input_ranges
+        return arrays
 
     @classmethod
     def _from_archive(
@@ -283,4 +313,6 @@ class TableModel:
             _noise=arrays["noise"],
             _covariance_roots=arrays["covariance_roots"],
             _training=Training(header["solver"], status, float(header["alpha"]), arrays["history"]),
+            _input_ranges=arrays.get("input_ranges"),
+            _reading=AS_FOUND.over(header.get("reading", {})).flags(),
         )

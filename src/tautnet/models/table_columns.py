@@ -16,6 +16,8 @@ from tautnet.errors import warn
 Category = str | int | float | bool
 
 _MISSING, _UNSEEN = -1, -2
+# New rows pass the old extremes by chance, a skewed column's by much, so only a whole range counts.
+_MARGIN = 1.0
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,20 @@ def warn_of_gaps(variables: Sequence[Variable], features: Array) -> None:
         warn(
             f"{gaps.any(axis=1).sum()} of {len(gaps)} rows lack a value of {listed(names)}; "
             "the training mean stands in"
+        )
+
+
+def warn_of_extrapolation(variables: Sequence[Variable], ranges: Array, features: Array) -> None:
+    """Name each input that is far outside its training range. ``ranges`` is (2, features)."""
+    low, high = ranges
+    margin = np.where(high > low, _MARGIN * (high - low), np.inf)  # a constant has no effect
+    outside = (features < low - margin) | (features > high + margin)
+    owners = per_feature(variables)
+    for k in np.flatnonzero(outside.any(axis=0)):
+        warn(
+            f"{owners[k].name!r} is far outside its training range, {low[k]:.10g} to "
+            f"{high[k]:.10g}, in {outside[:, k].sum()} of {len(outside)} rows, such as "
+            f"{features[outside[:, k].argmax(), k]:.10g}. The model extrapolates there"
         )
 
 

@@ -22,8 +22,10 @@ def with_targets(targets: tuple[Variable, ...], table: Table) -> Any:
     known = np.ones(len(table), dtype=bool)
     for target in targets:
         column = table.column(target.name)
-        cells = column.labels() if target.categories else column.numbers().tolist()
-        known &= np.array([cell is not None and cell == cell for cell in cells], dtype=bool)
+        if target.categories:
+            known &= np.array([cell is not None for cell in column.labels()], dtype=bool)
+        else:
+            known &= ~np.isnan(column.numbers())
     names = listed([target.name for target in targets])
     if not known.any():
         raise InputError(f"no row of {table.source} has a value of {names}")
@@ -60,9 +62,10 @@ class Comparison:
         return {"rows": len(self.measured), "outputs": outputs}
 
 
-def compare(model: TableModel, data: Table | tuple[Any, Any]) -> Comparison:
-    """Compare on a table or on ``(X, y)``. A class that the model never saw is a mistake."""
-    if isinstance(data, Table):
+def compare(model: TableModel, data: Any) -> Comparison:
+    """Compare on a file, a frame or ``(X, y)``. A class that the model never saw is a mistake."""
+    if not isinstance(data, tuple):
+        data = model._table(data, model.inputs + model.targets)
         known = with_targets(model.targets, data)
         measured = np.hstack([target.encode(data, known, 0.0) for target in model.targets])
         return Comparison(model, model._features(data)[known], measured)

@@ -8,10 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tautnet.arrays import Array
-from tautnet.data.table import Table
 from tautnet.models.table import TableModel
 from tautnet.models.table_scores import Comparison, compare
-from tautnet.readers.reading import read_table
 from tautnet.report import drawing
 from tautnet.report.drawing import GUIDE, MODEL
 from tautnet.report.study import Chart, Figures, labelled
@@ -30,8 +28,7 @@ class TableStudy:
 
     @cached_property
     def _comparison(self) -> Comparison:
-        data = self.data if isinstance(self.data, Table | tuple) else read_table(self.data)
-        return compare(self.model, data)
+        return compare(self.model, self.data)
 
     @property
     def _compared(self) -> tuple[Array, Array]:
