@@ -96,31 +96,33 @@ SMOOTH = {
 }
 
 
-def race(inputs, function, seed):
-    """Time L-BFGS to its end, and a whole `fit` by lm to the same training error."""
-    x = np.random.default_rng(seed).uniform(size=(2000, inputs))
+# Fixed beforehand, and the same for every function: each solver's default limit, and one more.
+RUNS = {
+    "L-BFGS, 200": partial(neural_network.MLPRegressor, solver="lbfgs", tol=0, max_iter=200),
+    "L-BFGS, 5,000": partial(neural_network.MLPRegressor, solver="lbfgs", tol=0, max_iter=5000),
+    "lm, 20": partial(tautnet.MLPRegressor, solver="lm", max_iter=20),
+    "lm, 200": partial(tautnet.MLPRegressor, solver="lm", max_iter=200),
+}
+
+
+def race(make, inputs, function, seed):
+    """The seconds of one whole `fit`, and its error on new rows over the target's spread."""
+    x = np.random.default_rng(seed).uniform(size=(4000, inputs))
     y = function(*x.T)
     x, y = (x - x.mean(axis=0)) / x.std(axis=0), (y - y.mean()) / y.std()
-    same = {"hidden_layer_sizes": (20,), "activation": "tanh", "alpha": 0, "random_state": seed}
-    peer = neural_network.MLPRegressor(solver="lbfgs", tol=0, max_iter=5000, **same)
-    peer_seconds = seconds(lambda: peer.fit(x, y))
-    ours = tautnet.MLPRegressor(solver="lm", max_iter=500, **same).fit(x, y)
-    reached = np.flatnonzero(2 * ours.loss_curve_ <= 1 - peer.score(x, y))
-    if not len(reached):
-        return peer_seconds, np.inf
-    ours.set_params(max_iter=int(reached[0]))
-    own_seconds = seconds(lambda: ours.fit(x, y), repeats=3)
-    assert ours.score(x, y) >= peer.score(x, y)
-    return peer_seconds, own_seconds
+    model = make(hidden_layer_sizes=(20,), activation="tanh", alpha=0, random_state=seed)
+    taken = seconds(lambda: model.fit(x[:2000], y[:2000]))
+    return taken, np.sqrt(np.mean((model.predict(x[2000:]) - y[2000:]) ** 2))
 
 
 def races(seeds):
+    race(RUNS["lm, 20"], *SMOOTH["Franke"], seed=0)  # loads the kernels
     rows = []
     for name, problem in SMOOTH.items():
-        peer, own = np.array([race(*problem, seed) for seed in range(seeds)]).T
-        medians = (float(np.median(values)) for values in (peer, own, peer / own))
-        rows.append([name, f"{np.isfinite(own).sum()} of {seeds}", *medians, min(peer / own)])
-    print_table(["Function", "Reached", "L-BFGS, s", "lm, s", "Median ratio", "Least ratio"], rows)
+        for label, make in RUNS.items():
+            taken, errors = np.array([race(make, *problem, seed) for seed in range(seeds)]).T
+            rows.append([name, label, np.median(taken), np.median(errors), errors.max()])
+    print_table(["Function", "Solver, most iterations", "Seconds", "Test error", "Worst"], rows)
 
 
 def growth(counts):
