@@ -10,7 +10,7 @@ import tautnet
 from tautnet import InputError, Record, TautnetWarning, TrainingError
 from tautnet.models.scores import score_outputs
 from tautnet.models.trained import combine
-from tests.random_models import KINDS, STEP, random_model
+from tests.random_models import KINDS, STEP, random_model, with_noise
 
 
 def driven(model, t=None):
@@ -63,8 +63,9 @@ def test_a_diverging_run_is_an_error_but_has_a_k_step_score():
     record = driven(random_model("linear"))
     with pytest.raises(TrainingError, match="diverged at t = "):
         model.simulate(record)
-    score = model.score(record, horizon=1)
-    assert np.all(score.k_step_rmse < 1e-6 * score.rmse)
+    score = with_noise(model, diffusion=1.0).score(record, horizon=1)
+    assert np.all(np.isinf(score.rmse))
+    assert np.all(score.k_step_rmse < 5 * record.y.std(axis=0))
 
 
 def test_leaving_the_training_range_is_warned_of():

@@ -20,17 +20,12 @@ def report(
 ) -> None:
     """Write one HTML page of a model's scores and charts on a file.
 
-    Parameters
-    ----------
-    model
-        The model file.
-    file
-        A record or table with the model's columns, outputs included.
-    out
-        The page to write.
-    warmup
-        Estimate the initial state from this many first rows. By default as in score, and 0 for
-        an oscillator.
+    Args:
+        model: The model file.
+        file: A record or table with the model's columns, outputs included.
+        out: The page to write.
+        warmup: Estimate the initial state from this many first rows. By default as in score, and
+            0 for an oscillator.
     """
     import tautnet
     from tautnet.cli.running import read_for

@@ -10,9 +10,6 @@ from tautnet.errors import InputError, TrainingError
 if TYPE_CHECKING:
     from tautnet import Record, RecurrentModel, Score
 
-# A residual test fails below this p-value.
-_SIGNIFICANT = 0.01
-
 
 def score(
     model: Path,
@@ -26,19 +23,13 @@ def score(
 ) -> None:
     """Measure a model's error on a file. For a recurrent model it is that of a free run.
 
-    Parameters
-    ----------
-    model
-        The model file.
-    file
-        A record or table with the model's columns, outputs included.
-    warmup
-        Estimate the initial state from this many first rows, and score the rest. By default 50,
-        or a fifth of a shorter record.
-    horizon
-        Also score predictions this many samples ahead.
-    json
-        Print the scores as JSON.
+    Args:
+        model: The model file.
+        file: A record or table with the model's columns, outputs included.
+        warmup: Estimate the initial state from this many first rows, and score the rest. By
+            default 50, or a fifth of a shorter record.
+        horizon: Also score forecasts this many samples ahead, beside the last value again.
+        json: Print the scores as JSON.
     """
     import tautnet
     from tautnet.cli.running import read_for
@@ -67,10 +58,12 @@ def _outputs(model: "RecurrentModel", record: "Record", result: "Score") -> list
         "rmse": result.rmse.tolist(),
         "nrmse": result.nrmse.tolist(),
         "linear_rmse": _linear_rmse(model, record, result.warmup),
-        "k_step_rmse": None if result.k_step_rmse is None else result.k_step_rmse.tolist(),
         "whiteness": result.whiteness.tolist(),
         "independence": result.independence.tolist() if model.inputs else None,
     }
+    if result.horizon:
+        ahead = ("k_step_rmse", "last_value_rmse", "coverage")
+        columns |= {key: getattr(result, key).tolist() for key in ahead}
     return [
         {"name": name, "unit": model.units.get(name, "")}
         | {key: column[k] for key, column in columns.items() if column is not None}
@@ -91,20 +84,22 @@ def _linear_rmse(model: "RecurrentModel", record: "Record", warmup: int) -> list
 
 
 def _print(result: "Score", outputs: list[dict[str, Any]]) -> None:
-    def verdict(p: float) -> str:
-        return "-" if p != p else f"{'no' if p < _SIGNIFICANT else 'yes'} (p = {p:.2g})"
+    from tautnet.models.scores import verdict
 
-    columns = {
-        "name": ("output", str),
-        "unit": ("unit", str),
-        "rmse": ("RMSE", float),
-        "nrmse": ("of spread", "{:.2%}".format),
-        "linear_rmse": ("linear model", float),
-        "k_step_rmse": (f"{result.horizon}-step RMSE", float),
-        "whiteness": ("residual white", verdict),
-        "independence": ("free of inputs", verdict),
-    }
-    shown: dict[str, Any] = {key: value for key, value in columns.items() if key in outputs[0]}
+    def table(titles: dict[str, str]) -> None:
+        keys = ["name", "unit", *(key for key in titles if key in outputs[0])]
+        rows = [[cell(output, key) for key in keys] for output in outputs]
+        print_table(["output", "unit", *(titles[key] for key in keys[2:])], rows)
+
+    def cell(output: dict[str, Any], key: str) -> Any:
+        if key in ("whiteness", "independence"):
+            return verdict(output[key], output["nrmse"])
+        return f"{output[key]:.2%}" if key in ("nrmse", "coverage") else output[key]
+
     print(f"Free run over {max(result.samples)} samples, after a warm-up of {result.warmup}:")
-    rows = [[show(output[key]) for key, (_, show) in shown.items()] for output in outputs]
-    print_table([title for title, _ in shown.values()], rows)
+    tests = {"whiteness": "residual white", "independence": "free of inputs"}
+    table({"rmse": "RMSE", "nrmse": "of spread", "linear_rmse": "linear model", **tests})
+    if result.horizon:
+        print(f"\nForecasts {result.horizon} sample(s) ahead, on the same samples:")
+        errors = {"k_step_rmse": f"{result.horizon}-step RMSE"}
+        table(errors | {"last_value_rmse": "last value again", "coverage": "in the 95% interval"})

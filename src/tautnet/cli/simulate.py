@@ -23,21 +23,14 @@ def simulate(
 ) -> None:
     """Run a model freely on a file's inputs, and write its outputs.
 
-    Parameters
-    ----------
-    model
-        The model file.
-    file
-        A record with the model's inputs.
-    out
-        The CSV file to write: the time, then each output.
-    warmup
-        Estimate the initial state from the outputs in this many first rows. With 0, start from
-        the stored initial state.
-    duration
-        Seconds to run a model without inputs, in place of FILE.
-    band
-        Add the columns NAME_low and NAME_high, which span an ensemble's members.
+    Args:
+        model: The model file.
+        file: A record with the model's inputs.
+        out: The CSV file to write: the time, then each output.
+        warmup: Estimate the initial state from the outputs in this many first rows. With 0, start
+            from the stored initial state.
+        duration: Seconds to run a model without inputs, in place of FILE.
+        band: Add the columns NAME_low and NAME_high, which span an ensemble's members.
     """
     import numpy as np
 

@@ -11,11 +11,12 @@ from tautnet.arrays import Array
 from tautnet.data import limits
 from tautnet.data.record import Record
 from tautnet.data.writing import FilePath
-from tautnet.errors import InputError, TrainingError, require_count, require_positive
+from tautnet.errors import InputError, TrainingError, require_count, require_positive, warn
 from tautnet.models import archive, loading, recurrent_file, trust
+from tautnet.models.filtering import Filter, Samples
 from tautnet.models.member import upgraded
-from tautnet.models.prediction import k_step_outputs
-from tautnet.models.scores import Score, default_warmup, score_outputs
+from tautnet.models.observer import Forecast, Observer, joint_forecast
+from tautnet.models.scores import Score, default_warmup, score_outputs, with_forecast
 from tautnet.models.signals import Signals
 from tautnet.models.step import Step, model_step
 from tautnet.models.trained import TrainedNetwork, combine
@@ -53,7 +54,7 @@ class Simulation:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RecurrentModel:
-    """One recurrent network, or an ensemble of them, that simulates a system.
+    """One recurrent network, or an ensemble of them, that simulates and forecasts a system.
 
     ``fit``, ``track``, ``oscillator`` and ``load`` make these; the constructor is private.
     """
@@ -215,20 +216,32 @@ class RecurrentModel:
         Args:
             record: Times, inputs and measured outputs.
             warmup: As in ``simulate``. By default 50 samples, or a fifth of a shorter record.
-            horizon: Also score predictions this many samples ahead, each made from the outputs
-                measured until then. A diverging free run then scores infinity and is no error.
+            horizon: Also score ``forecast`` at this horizon, on the same samples. A diverging free
+                run then scores infinity and is no error.
         """
         record = self._record(record, None)
         warmup = default_warmup(len(record)) if warmup is None else warmup
         run = self.run(record, warmup)
         if horizon is None:
             return score_outputs(record, run.checked().y, warmup)
-        require_count("horizon", horizon, 1)
-        ahead = k_step_outputs(
-            self._members, self._timing, record.t, *self._scaled(record), horizon
-        )
-        predicted = self._signals.outputs.to_user(combine(ahead))
-        return score_outputs(record, run.y, warmup, horizon, predicted)
+        forecast = self._forecast(record, horizon)
+        if horizon >= len(record):
+            raise InputError(f"a horizon of {horizon} is too long for {len(record)} samples")
+        return with_forecast(score_outputs(record, run.y, warmup), record.y, forecast, horizon)
+
+    def forecast(self, record: Record, horizon: int = 1) -> Forecast:
+        """Predict each sample from the inputs up to it and the outputs ``horizon`` or more before.
+
+        Missing outputs are skipped, so the record may end with planned inputs alone.
+        """
+        record = self._record(record, None)
+        trust.warn_outside_range(self._signals.inputs, record.u, "input")
+        return self._forecast(record, horizon)
+
+    def observer(self) -> Observer:
+        """``forecast`` for one sample at a time, from the stored initial state."""
+        self._warn_without_noise_model()
+        return Observer(self._members, self._timing, self._signals)
 
     def save(self, path: FilePath) -> None:
         """Write the model file, atomically. ``tautnet.load`` opens it."""
@@ -272,6 +285,21 @@ class RecurrentModel:
     def _scaled(self, record: Record) -> tuple[Array, Array]:
         return self._signals.inputs.to_network(record.u), self._signals.outputs.to_network(record.y)
 
+    def _warn_without_noise_model(self) -> None:
+        if any(member.noise_model is None for member in self._members):
+            warn(
+                "this model has no noise model, so it forecasts by its warm-up, and its intervals "
+                "are rough. A new fit would do better"
+            )
+
+    def _forecast(self, record: Record, horizon: int) -> Forecast:
+        require_count("horizon", horizon, 1)
+        self._warn_without_noise_model()
+        u, y = self._scaled(record)
+        samples, horizon = Samples.at(self._timing, record.t, u), min(horizon, len(record))
+        each = [Filter(member, self._timing).run(samples, y, horizon) for member in self._members]
+        return joint_forecast(each, self._signals)
+
     def _run(self, record: Record, warmup: int) -> Simulation:
         require_count("warmup", warmup, 0)
         if warmup > len(record):
@@ -290,7 +318,7 @@ class RecurrentModel:
             outputs[row:] = np.nan
             failure = (
                 f"the free run diverged at {self._signals.time_name} = {record.t[row]:g}: the "
-                "model is unstable on this record. A k-step score (horizon) still applies"
+                "model is unstable on this record. Its forecasts (horizon) can still be scored"
             )
         y, low, high = map(
             self._signals.clipped, (outputs, np.fmin.reduce(each), np.fmax.reduce(each))

@@ -1,6 +1,6 @@
 """How well a run matches a record, and whether what is left looks like noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import fft, special
@@ -8,9 +8,14 @@ from scipy import fft, special
 from tautnet.arrays import Array
 from tautnet.data.record import Record
 from tautnet.errors import InputError
+from tautnet.models.observer import Forecast
 
 _WARMUP = 50
 _LAGS = 20
+# A residual test fails below this p-value.
+_SIGNIFICANT = 0.01
+# Beside an error of this part of the spread, passing a test shows only that the test is weak.
+_POOR = 0.5
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,9 @@ class Score:
         independence: The p-value of a test that the residual is uncorrelated with the recent
             inputs. Below 0.01, the inputs explain more than the model does. NaN without inputs.
         horizon: The k of the k-step score, if one was asked for.
-        k_step_rmse: The error of predictions k samples ahead. It is no free run.
+        k_step_rmse: The error of forecasts k samples ahead. It is no free run.
+        last_value_rmse: The error of repeating the value that was last measured k samples before.
+        coverage: The part of the measurements that lie in the forecasts' 95% intervals.
     """
 
     outputs: tuple[str, ...]
@@ -39,6 +46,16 @@ class Score:
     independence: Array
     horizon: int | None = None
     k_step_rmse: Array | None = None
+    last_value_rmse: Array | None = None
+    coverage: Array | None = None
+
+
+def verdict(p: float, nrmse: float) -> str:
+    """Whether a residual passes a test, in words."""
+    if np.isnan(p):
+        return "-"
+    answer = "no" if p < _SIGNIFICANT else "yes" if nrmse < _POOR else "cannot tell"
+    return f"{answer} ({'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})"
 
 
 def default_warmup(samples: int) -> int:
@@ -87,14 +104,8 @@ def _residual_tests(residual: Array, inputs: Array) -> tuple[float, float]:
     return float(special.chdtrc(lags, statistic)), float(np.minimum(chance, 1.0))
 
 
-def score_outputs(
-    record: Record,
-    simulated: Array,
-    warmup: int,
-    horizon: int | None = None,
-    predicted: Array | None = None,
-) -> Score:
-    """Score a free run, and k-step predictions if there are any."""
+def score_outputs(record: Record, simulated: Array, warmup: int) -> Score:
+    """Score a free run."""
     measured = record.y[warmup:]
     samples = np.sum(~np.isnan(measured), axis=0)
     if not samples.all():
@@ -104,6 +115,21 @@ def score_outputs(
     white, free = np.transpose([_residual_tests(e, record.u[warmup:]) for e in errors.T])
     with np.errstate(divide="ignore", invalid="ignore"):
         relative = rms(errors) / np.nanstd(measured, axis=0)
-    ahead = None if predicted is None else rms(measured - predicted[warmup:])
     counts = tuple(samples.tolist())
-    return Score(record.outputs, warmup, counts, rms(errors), relative, white, free, horizon, ahead)
+    return Score(record.outputs, warmup, counts, rms(errors), relative, white, free)
+
+
+def with_forecast(score: Score, y: Array, forecast: Forecast, horizon: int) -> Score:
+    """The score with that of forecasts of the measured outputs y, on the same rows."""
+    seen, rows = ~np.isnan(y), slice(score.warmup, None)
+    latest = np.maximum.accumulate(np.where(seen, np.arange(len(y))[:, None], 0))
+    repeated = np.full(y.shape, np.nan)
+    repeated[horizon:] = np.take_along_axis(y, latest, axis=0)[:-horizon]
+    inside = (forecast.low <= y) & (y <= forecast.high)
+    return replace(
+        score,
+        horizon=horizon,
+        k_step_rmse=rms((y - np.where(np.isnan(forecast.y), np.inf, forecast.y))[rows]),
+        last_value_rmse=rms((y - repeated)[rows]),
+        coverage=inside[rows].sum(axis=0) / seen[rows].sum(axis=0),
+    )

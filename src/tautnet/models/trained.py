@@ -58,6 +58,12 @@ class TrainedNetwork:
         delays, earlier = np.zeros(network.inputs, dtype=np.int64), np.zeros(network.inputs)
         return cls(network, weights, time_scale, states[0].copy(), visited, noise, delays, earlier)
 
+    @property
+    def spread(self) -> Array:
+        """(states,) how far each state moved in training."""
+        spread = self.visited.std(axis=0)
+        return np.asarray(np.maximum(spread, _LEAST_SPREAD * max(spread.max(), _LEAST_NOISE)))
+
     def run(self, timing: Timing, t: Array, u: Array, known: Array) -> tuple[Array, Array]:
         """States and outputs of a free run, at the times t.
 
@@ -80,8 +86,7 @@ class TrainedNetwork:
         The prior is a bump around each state seen in training. It decides what a few samples
         cannot show, such as a slow hidden state, and keeps to states that the network knows.
         """
-        spread = self.visited.std(axis=0)
-        spread = np.maximum(spread, _LEAST_SPREAD * max(spread.max(), _LEAST_NOISE))
+        spread = self.spread
         weighted = replace(
             segment, emphasis=segment.emphasis / np.maximum(self.noise, _LEAST_NOISE)
         )
