@@ -20,6 +20,17 @@ def test_four_digits_on_52_of_nists_54_starts(data, solver):
     assert sum(found >= 4 for found in digits) >= 52
 
 
+def test_a_list_of_arguments_is_unpacked_unless_the_function_takes_it_whole():
+    def line(b, t, y):
+        return b[0] * t - y
+
+    ours, scipys = (
+        one.least_squares(line, [1.0], args=[T, Y]) for one in (optimize, scipy.optimize)
+    )
+    assert ours.x == pytest.approx(scipys.x)
+    assert optimize.least_squares(lambda b, y: b - y, [0.0], args=[1, 2, 6]).x == pytest.approx(3)
+
+
 def test_badly_scaled_unknowns_agree_with_scipy():
     start = np.array([1e6, 1e-5])
     result = optimize.least_squares(decay, start, args=(Y,))

@@ -44,14 +44,14 @@ def test_the_gradient_with_a_weak_multiplier_matches_differences():
     for damping in (1.0, 100.0):  # steps keep to the constraint, along which the gradient holds
         step, _ = model.step(damping)
         step *= 1e-3 / np.linalg.norm(step)
-        change = (lap.cost(step) - lap.cost(-step)) / 2
+        change = (lap.cost(lap.move(lap.x0, step)) - lap.cost(lap.move(lap.x0, -step))) / 2
         np.testing.assert_allclose(change, model.gradient @ step, rtol=0.02)
 
 
 def test_a_cascade_leaves_the_core_alone():
     orbit = with_third_neuron([0.5, -0.3, 0.0], 1.0, 0.0)
     lap = Lap(orbit, SEGMENT, 0.1, cascade(3))
-    moved = lap.orbit(lap.x0 + 0.1).parts()[0]
+    moved = lap.orbit(lap.move(lap.x0, 0.1)).parts()[0]
     np.testing.assert_allclose(moved[:2], orbit.parts()[0][:2], atol=1e-6)
     np.testing.assert_allclose(moved[2], [0.6, -0.2, 0.0], atol=1e-6)
 

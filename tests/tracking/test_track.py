@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from scipy.integrate import solve_ivp
 
 import tautnet
 from tautnet import CTRNN, InputError, Record, TautnetWarning
+from tautnet.tracking.paths import method
 
 NETWORK = CTRNN(neurons=5, outputs=[3, 4], bias=[1, 0, 0, 0, 0])
 BIAS = np.eye(5)[0]
@@ -208,11 +210,25 @@ def test_limits_end_the_solve(solver):
     assert (fit.status.reason, len(fit.history)) == ("iteration_limit", 3)
 
 
-@pytest.mark.parametrize("method", ["oss", "ln", "gb1", "gb2", "hartley", "diagonal"])
-def test_quasi_newton_methods_serve_the_nested_formulation(method):
+def test_starts_that_the_time_limit_cuts_off_are_admitted(monkeypatch):
+    """The first start is the best and converges, but the second never ends."""
+    solved, solve = track(max_iter=3000).model.weights, method.solve
+    deadlines = iter([np.inf, 0.0])
+
+    def timed(problem, guess, settings):
+        return solve(problem, guess, replace(settings, deadline=next(deadlines)))
+
+    monkeypatch.setattr(method, "solve", timed)
+    fit = track(initial_weights=solved, restarts=2, max_iter=3000)
+    assert fit.objective < 1e-5
+    assert fit.status.reason == "time_limit"
+
+
+@pytest.mark.parametrize("rule", ["oss", "ln", "gb1", "gb2", "hartley", "diagonal"])
+def test_quasi_newton_methods_serve_the_nested_formulation(rule):
     near = track(stop_at=1e-5).model.weights * 1.003
     goal = objective(near, euler(near), l1=0) / 10
-    fit = track(formulation="nested", solver=method, l1=0, initial_weights=near, stop_at=goal)
+    fit = track(formulation="nested", solver=rule, l1=0, initial_weights=near, stop_at=goal)
     weights = fit.model.weights
     assert fit.status.reason == "target_reached"
     assert fit.objective == pytest.approx(objective(weights, euler(weights), l1=0), rel=1e-6)

@@ -17,7 +17,7 @@ from tautnet.trajectory.nested.shooting import Nested
 from tautnet.trajectory.problem import Problem, replay
 from tautnet.trajectory.schemes import RK4, SCHEMES
 from tautnet.trajectory.solution import Guess
-from tautnet.trajectory.stepping import linearize, new_batch
+from tests.transcription import Transcription
 
 CIRCLE = Circle("S", 0.1)
 
@@ -40,17 +40,10 @@ def random_case(network, scheme, **terms):
     return problem, replace(guess, states=replay(problem, guess.point).states)
 
 
-def kernel_defects(problem, weights, segment, states):
-    network, table, count = problem.network, problem.scheme.table, len(segment.steps)
-    batch, run = new_batch(network, problem.scheme), (segment.steps, segment.stage_inputs, states)
-    linearize(network.rate.shape, network.split(weights)[0], table, *run, 0, count, batch)
-    return (states[1:] - batch.reached[:count]).ravel()
-
-
 @pytest.mark.parametrize("nested", [False, True])
 @pytest.mark.parametrize("scheme", SCHEMES.values(), ids=SCHEMES)
 @pytest.mark.parametrize("network", [CTRNNetwork(3, 1, 2), StateSpaceNetwork(2, 2, 1, 3, 2)])
-def test_the_program_agrees_with_the_kernels(network, scheme, nested):
+def test_the_program_agrees_with_the_replay_and_the_dense_defects(network, scheme, nested):
     every = np.arange(network.size)
     terms = {"decay": 0.3, "l1": 0.2 * (every % 2), "free": every % 3 > 0, "start_prior": (1, 0.5)}
     problem, guess = random_case(network, scheme, **terms)
@@ -59,9 +52,9 @@ def test_the_program_agrees_with_the_kernels(network, scheme, nested):
     x, f, g = (program.expressions[name] for name in "xfg")
     objective, defects = casadi.Function("f", [x], [f, g])(program.arguments(guess)["x0"])
     assert float(objective) == pytest.approx(replay(problem, guess.point).objective, rel=1e-12)
-    pairs = () if nested else zip(problem.segments, guess.states, strict=True)
-    expected = [kernel_defects(problem, guess.weights, *pair) for pair in pairs]
-    np.testing.assert_allclose(defects.full().ravel(), np.concatenate([[], *expected]), atol=1e-13)
+    dense = Transcription(problem, guess.weights, np.vstack(guess.states))
+    expected = [] if nested else dense.defects(dense.z0).ravel()
+    np.testing.assert_allclose(defects.full().ravel(), expected, atol=1e-13)
 
 
 @pytest.mark.parametrize("hessian", ipopt.HESSIANS)
@@ -119,6 +112,13 @@ def test_ctrl_c_returns_the_iterate_and_the_set_up_survives(monkeypatch):
     assert (solution.status.reason, len(solution.history)) == ("interrupted", 3)
     assert solution.objective == pytest.approx(solution.history[-1].replayed)
     assert solver.solve(guess).status.reason == "iteration_limit"
+
+
+def test_an_options_file_in_the_working_folder_is_not_read(tmp_path, monkeypatch):
+    (tmp_path / "ipopt.opt").write_text("max_iter 1\noutput_file log.txt\n")
+    monkeypatch.chdir(tmp_path)
+    assert len(CIRCLE.ipopt(max_iter=3).solve(CIRCLE.guess(0)).history) == 3
+    assert not (tmp_path / "log.txt").exists()
 
 
 def test_failures_are_not_reported_as_success():

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
 
 from tautnet.trajectory.nested.shooting import Nested
 from tautnet.trajectory.problem import Point, replay
@@ -60,3 +61,15 @@ def test_a_diverging_run_costs_infinity():
     problem, point = random_problem(NETWORKS["linear"], EULER)
     nested = Nested(problem, point)
     assert nested.cost(np.full_like(nested.x0, 1e6)) == np.inf
+
+
+def test_minimize_keeps_to_the_bounds_and_ends_at_scipys_minimum():
+    limits = {"weight_bounds": (-0.05, 0.1), "free_start": False, "decay": 0.1}
+    nested = Nested(*random_problem(NETWORKS["linear"], EULER, **limits))
+    found = nested.minimize(nested.x0, max_iter=500, ftol=1e-13)
+    bounds = [(-0.05, 0.1)] * len(found.x)
+    peer = minimize(nested.cost, 0.9 * found.x, jac=nested.gradient, bounds=bounds, tol=1e-15)
+    assert found.status.converged
+    assert np.isin(peer.x, (-0.05, 0.1)).any()
+    assert found.cost == pytest.approx(peer.fun, rel=1e-9)
+    assert_allclose(found.x, peer.x, atol=1e-4)

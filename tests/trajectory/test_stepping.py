@@ -8,8 +8,10 @@ from scipy.integrate import solve_ivp
 from tautnet.trajectory.grid import sampled_segment
 from tautnet.trajectory.problem import free_run
 from tautnet.trajectory.schemes import EULER, RK4, SCHEMES
-from tautnet.trajectory.stepping import linearize, new_batch
+from tautnet.trajectory.sweeps.elimination import Terms
+from tautnet.trajectory.sweeps.sweeper import Sweeper
 from tests.numerics import NETWORKS, central_differences, dense_map, random_problem
+from tests.transcription import Transcription
 
 
 @pytest.mark.parametrize("scheme", [EULER, RK4], ids=lambda scheme: scheme.name)
@@ -39,21 +41,19 @@ def test_free_run_converges_at_the_scheme_s_order(scheme):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_step_jacobians_match_finite_differences(name, scheme):
     network, scheme = NETWORKS[name], SCHEMES[scheme]
-    problem, point = random_problem(network, scheme, lengths=(4,))
-    segment, n = problem.segments[0], network.states
-
-    def step(unknowns):
-        states = np.zeros((4, n))
-        states[1:3] = unknowns[: 2 * n].reshape(2, n)
-        batch = new_batch(network, scheme)
-        grid = (scheme.table, segment.steps, segment.stage_inputs)
-        linearize(network.rate.shape, unknowns[2 * n :], *grid, states, 1, 2, batch)
-        return batch
-
-    at = np.r_[np.linspace(-1, 1, 2 * n), network.split(point.weights)[0]]
-    batch = step(at)
-    exact = np.hstack([batch.by_start[0], batch.by_end[0], batch.by_weights[0]])
-    assert_allclose(exact, central_differences(lambda z: step(z).reached[0], at), atol=1e-8)
+    problem, point = random_problem(network, scheme, lengths=(2,))
+    problem = replace(
+        problem, segments=(replace(problem.segments[0], emphasis=np.zeros((2, network.outputs))),)
+    )
+    states = np.linspace(-1, 1, 2 * network.states).reshape(2, -1)
+    dense = Transcription(problem, point.weights, states)
+    slopes = central_differences(lambda z: dense.defects(z)[0], dense.z0)
+    by_weights, by_start, by_end = np.split(
+        slopes, [network.size, network.size + network.states], 1
+    )
+    expected = -np.linalg.solve(by_end, np.c_[dense.defects(dense.z0)[0], by_weights, by_start])
+    [(step, _)] = Sweeper(problem, by_start=True).stretches(point.weights, states, Terms(1.0))
+    assert_allclose(step.mean, expected, atol=1e-8)
 
 
 def test_a_wrong_tableau_is_refused():

@@ -27,31 +27,20 @@ def oscillator(
 ) -> None:
     """Train a network without inputs that repeats one cycle of samples for good.
 
-    Parameters
-    ----------
-    file
-        One cycle. Without a time column, its rows share the period evenly.
-    outputs
-        The columns of the rhythm, separated by commas.
-    period
-        The length of a cycle, in seconds.
-    out
-        The model file to write.
-    neurons
-        The network's size. By default it grows until it meets the tolerance.
-    tolerance
-        The RMS error aimed for, beyond the samples' noise, as a part of each output's standard
-        deviation. By default 0.005.
-    step
-        Seconds between the model's samples. By default the file's step, or 1/200 of the period.
-    restarts
-        The most networks to grow. By default 3.
-    time_limit
-        Seconds after which the best network so far is taken.
-    seed
-        Seeds the random choices.
-    json
-        Print JSON.
+    Args:
+        file: One cycle. Without a time column, its rows share the period evenly.
+        outputs: The columns of the rhythm, separated by commas.
+        period: The length of a cycle, in seconds.
+        out: The model file to write.
+        neurons: The network's size. By default it grows until it meets the tolerance.
+        tolerance: The RMS error aimed for, beyond the samples' noise, as a part of each output's
+            standard deviation. By default 0.005.
+        step: Seconds between the model's samples. By default the file's step, or 1/200 of the
+            period.
+        restarts: The most networks to grow. By default 3.
+        time_limit: Seconds after which the best network so far is taken.
+        seed: Seeds the random choices.
+        json: Print JSON.
     """
     import tautnet
     from tautnet.data.writing import check_output

@@ -1,8 +1,13 @@
-"""Row operations for kernels, in whole vector registers.
+"""Row operations for kernels, on pointers and in whole vector registers.
 
 Rows here hold a few dozen numbers. On those, the checks and remainders of a compiler's own
-vectorised loop cost several times the arithmetic, so rows are padded and the loop is written out.
-Both arrays must be C-contiguous matrices of the same ``padded`` width.
+vectorised loop cost several times the arithmetic, so the loops are written out::
+
+    set_row(target, width, factor, source)                   target = factor source
+    set_sum(target, width, factors, source, count, pitch)    target = sum factors[j] source_j
+
+where ``source_j`` begins ``j * pitch`` numbers after ``source``, for j below ``count``. ``add_row``
+and ``add_sum`` add to the target instead.
 """
 
 from typing import Any
@@ -12,45 +17,64 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-_LANES = 8  # LLVM splits the vector on processors with narrower registers
+_BLOCKS = (8, 4, 1)  # LLVM splits a vector on processors with narrower registers
+_ROW = types.CPointer(types.float64)
 
 
 def padded(columns: int) -> int:
-    """The least width that holds this many columns."""
-    return -(-columns // _LANES) * _LANES
+    """The least width that holds this many columns, and leaves no single numbers over."""
+    return -(-columns // _BLOCKS[1]) * _BLOCKS[1]
 
 
-def _row_operation(adds: bool) -> Any:
-    vector = ir.VectorType(ir.DoubleType(), _LANES)
+def _emit(
+    builder: Any, adds: bool, target: Any, width: Any, factors: Any, source: Any, *sums: Any
+) -> None:
+    done = width.type(0)
+    for size in _BLOCKS:
+        vector = ir.VectorType(ir.DoubleType(), size)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        target, source = (
-            context.make_array(signature.args[k])(context, builder, arguments[k]) for k in (0, 3)
-        )
-        width = builder.extract_value(target.shape, 1)
-        into, out_of = (
-            builder.gep(array.data, [builder.mul(row, width)])
-            for array, row in ((target, arguments[1]), (source, arguments[4]))
-        )
-        factor = ir.Constant(vector, None)
-        for lane in range(_LANES):
-            factor = builder.insert_element(factor, arguments[2], ir.IntType(32)(lane))
-        columns = cgutils.for_range_slice(builder, width.type(0), width, width.type(_LANES))
-        with columns as (column, _):
-            written, read = (
-                builder.bitcast(builder.gep(row, [column]), vector.as_pointer())
-                for row in (into, out_of)
-            )
-            value = builder.fmul(factor, builder.load(read, align=8), flags=["contract"])
-            if adds:
-                value = builder.fadd(builder.load(written, align=8), value, flags=["contract"])
-            builder.store(value, written, align=8)
+        def place(row: Any, offset: Any, vector: Any = vector) -> Any:
+            return builder.bitcast(builder.gep(row, [offset]), vector.as_pointer())
 
-    def typed(_typing: Any, target: Any, i: Any, factor: Any, source: Any, j: Any) -> Any:
-        return types.void(target, types.intp, types.float64, source, types.intp), generate
+        def accumulate(total: Any, factor: Any, offset: Any, vector: Any = vector) -> None:
+            spread = ir.Constant(vector, None)
+            for lane in range(vector.count):
+                spread = builder.insert_element(spread, factor, ir.IntType(32)(lane))
+            term = builder.fmul(spread, builder.load(place(source, offset), align=8))
+            builder.store(builder.fadd(builder.load(total), term), total)
 
-    return intrinsic(typed)
+        end = builder.and_(width, width.type(-size))
+        with cgutils.for_range_slice(builder, done, end, width.type(size)) as (column, _):
+            before = builder.load(place(target, column), align=8) if adds else vector([-0.0] * size)
+            total = cgutils.alloca_once_value(builder, before)
+            if sums:
+                with cgutils.for_range(builder, sums[0]) as loop:
+                    offset = builder.add(column, builder.mul(loop.index, sums[1]))
+                    accumulate(total, builder.load(builder.gep(factors, [loop.index])), offset)
+            else:
+                accumulate(total, factors, column)
+            builder.store(builder.load(total), place(target, column), align=8)
+        done = end
 
 
-set_row = _row_operation(adds=False)  # (target, i, factor, source, j): target[i] = factor source[j]
-add_row = _row_operation(adds=True)  # likewise, with +=
+def _operations(adds: bool) -> tuple[Any, Any]:
+    def generate(_context: Any, builder: Any, _signature: Any, operands: Any) -> None:
+        _emit(builder, adds, *operands)
+
+    row = types.void(_ROW, types.intp, types.float64, _ROW), generate
+    rows = types.void(_ROW, types.intp, _ROW, _ROW, types.intp, types.intp), generate
+    return intrinsic(lambda _, a, b, c, d: row), intrinsic(lambda _, a, b, c, d, e, f: rows)
+
+
+set_row, set_sum = _operations(adds=False)
+add_row, add_sum = _operations(adds=True)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def short_loops(_typing: Any) -> Any:
+    """Tell the compiler to leave the calling function's loops as they are written."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, _operands: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return types.void(), generate

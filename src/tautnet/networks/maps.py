@@ -103,7 +103,8 @@ _BATCH = 64
 
 
 @kernel
-def _evaluate(shape: Indices, weights: Array, x: Array, u: Array, value: Array) -> None:
+def evaluate_into(shape: Indices, weights: Array, x: Array, u: Array, value: Array) -> None:
+    """Fill a map's value."""
     scratch = np.empty(_BATCH * shape[SCRATCH])
     for k in range(0, len(x), _BATCH):
         count = min(_BATCH, len(x) - k)
@@ -125,7 +126,7 @@ def differentiate_into(
     call(shape[JACOBIANS], shape, weights, len(x), x, u, value, by_state, by_weights, scratch)
 
 
-def _plain(*arrays: Array) -> list[Array]:
+def plain(*arrays: Array) -> list[Array]:
     """Kernels index raw memory, and each other array type would be compiled afresh."""
     plain = (np.ascontiguousarray(array, np.float64) for array in arrays)
     return [array if array.flags.writeable else array.copy() for array in plain]
@@ -134,8 +135,8 @@ def _plain(*arrays: Array) -> list[Array]:
 def evaluate(function: Map, weights: Array, x: Array, u: Array) -> Array:
     """The map's value, (samples, rows)."""
     value = np.empty((len(x), function.shape[ROWS]))
-    weights, x, u = _plain(weights, x, u)
-    _evaluate(function.shape, weights, x, u, value)
+    weights, x, u = plain(weights, x, u)
+    evaluate_into(function.shape, weights, x, u, value)
     return value
 
 
@@ -144,6 +145,6 @@ def differentiate(function: Map, weights: Array, x: Array, u: Array) -> tuple[Ar
     value = np.empty((len(x), function.shape[ROWS]))
     by_state = np.empty((*value.shape, x.shape[1]))
     by_weights = np.empty((*value.shape, function.size))
-    weights, x, u = _plain(weights, x, u)
+    weights, x, u = plain(weights, x, u)
     differentiate_into(function.shape, weights, x, u, value, by_state, by_weights)
     return value, by_state, by_weights

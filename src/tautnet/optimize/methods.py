@@ -104,34 +104,29 @@ def minimize(
 ) -> Any:
     """Minimise a smooth function without constraints, in memory proportional to its unknowns.
 
-    Parameters
-    ----------
-    fun, x0, args
-        ``fun(x, *args)`` returns a number; ``x0`` is the starting vector.
-    method
-        "oss", "ln", "gb1", "gb2", "hartley" or "diagonal".
-    jac
-        True if ``fun`` returns the value and the gradient, a function that returns the gradient,
-        or None for central differences.
-    bounds, constraints
-        Refused if given.
-    tol
-        The default of ``gtol``.
-    callback
-        ``callback(x)`` or ``callback(intermediate_result)``, called after each iteration. It may
-        raise StopIteration.
-    options
-        Also accepted as keywords. ``maxiter`` or ``max_iter`` (15,000); ``gtol`` (1e-6), on the
-        largest gradient entry; ``stop_at``, a value that is low enough; ``line_search`` ("wolfe",
-        "strong_wolfe", "extended_wolfe" or "goldstein") and its constants ``c1``, ``c2``, ``c3``;
-        ``alpha0`` ("auto", "p" or a number), the first curvature of gb1, gb2, hartley and diagonal;
-        ``secant`` (True), for hartley and diagonal; ``disp``, to print the final message.
+    Args:
+        fun: ``fun(x, *args)`` returns a number.
+        x0: The starting vector.
+        args: A tuple of further arguments, or a single one.
+        method: "oss", "ln", "gb1", "gb2", "hartley" or "diagonal".
+        jac: True if ``fun`` returns the value and the gradient, a function that returns the
+            gradient, or None for central differences.
+        bounds: Refused if given.
+        constraints: Refused if given.
+        tol: The default of ``gtol``.
+        callback: ``callback(x)`` or ``callback(intermediate_result)``, called after each
+            iteration. It may raise StopIteration.
+        options: Also accepted as keywords. ``maxiter`` or ``max_iter`` (15,000); ``gtol`` (1e-6),
+            on the largest gradient entry; ``stop_at``, a value that is low enough; ``line_search``
+            ("wolfe", "strong_wolfe", "extended_wolfe" or "goldstein") and its constants ``c1``,
+            ``c2``, ``c3``; ``alpha0`` ("auto", "p" or a number), the first curvature of gb1, gb2,
+            hartley and diagonal; ``secant`` (True), for hartley and diagonal; ``disp``, to print
+            the final message.
 
-    Returns
-    -------
-    scipy.optimize.OptimizeResult
-        With ``x``, ``fun``, ``jac``, ``nit``, ``nfev``, ``njev``, ``success``, ``status``,
-        ``message``, and ``history``: a dictionary of arrays with an entry per iteration from 0.
+    Returns:
+        SciPy's ``OptimizeResult``, with ``x``, ``fun``, ``jac``, ``nit``, ``nfev``, ``njev``,
+        ``success``, ``status``, ``message``, and ``history``: a dictionary of arrays with an entry
+        per iteration from 0.
     """
     if bounds is not None or constraints:
         raise InputError(

@@ -1,5 +1,6 @@
 """Levenberg-Marquardt for a user's own residuals."""
 
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -76,6 +77,18 @@ def _half_square(residuals: Array) -> float:
         return 0.5 * float(residuals @ residuals)
 
 
+def _arguments(fun: Callable[..., Any], args: Any) -> tuple[Any, ...]:
+    """A list is unpacked, as by SciPy, unless ``fun`` can take it only as one argument."""
+    try:
+        if isinstance(args, list):
+            inspect.signature(fun).bind(None, *args)
+    except TypeError:
+        return (args,)
+    except ValueError:  # some built-in functions have no signature
+        pass
+    return tuple(args) if isinstance(args, list) else interface.as_arguments(args)
+
+
 def least_squares(
     fun: Callable[..., Any],
     x0: ArrayLike,
@@ -90,31 +103,27 @@ def least_squares(
 ) -> Any:
     """Minimise half the sum of squared residuals by Levenberg-Marquardt.
 
-    Parameters
-    ----------
-    fun, x0, args
-        ``fun(x, *args)`` returns the residuals; ``x0`` is the starting vector. A step to residuals
-        that are not finite is rejected.
-    jac
-        ``jac(x, *args)`` returns (residuals, unknowns). By default, central differences.
-    max_iter
-        The most accepted steps.
-    ftol, xtol, gtol
-        Converge when a step changes the cost or x by less than these fractions, or when no
-        gradient entry exceeds ``gtol``.
-    callback
-        ``callback(x)`` or ``callback(intermediate_result)``, called after each iteration. It may
-        raise StopIteration.
+    Args:
+        fun: ``fun(x, *args)`` returns the residuals. A step to residuals that are not finite is
+            rejected.
+        x0: The starting vector.
+        jac: ``jac(x, *args)`` returns (residuals, unknowns). By default, central differences.
+        args: A tuple or list of further arguments, or a single one.
+        max_iter: The most accepted steps.
+        ftol: Converge when a step changes the cost by less than this fraction.
+        xtol: Converge when a step changes x by less than this fraction.
+        gtol: Converge when no gradient entry exceeds this.
+        callback: ``callback(x)`` or ``callback(intermediate_result)``, called after each
+            iteration. It may raise StopIteration.
 
-    Returns
-    -------
-    scipy.optimize.OptimizeResult
-        With ``x``, ``cost``, ``fun`` (the residuals), ``jac``, ``grad``, ``nit``, ``nfev``,
-        ``njev``, ``success``, ``message`` and ``status``, which is 0 on success as in ``minimize``.
+    Returns:
+        SciPy's ``OptimizeResult``, with ``x``, ``cost``, ``fun`` (the residuals), ``jac``,
+        ``grad``, ``nit``, ``nfev``, ``njev``, ``success``, ``message`` and ``status``, which is 0
+        on success as in ``minimize``.
     """
     x = interface.starting_point(x0).copy()
     typical = np.where(x == 0, 1.0, np.minimum(np.abs(x), 1.0))
-    problem = _Residuals(fun, jac, interface.as_arguments(args), typical, np.zeros(x.size))
+    problem = _Residuals(fun, jac, _arguments(fun, args), typical, np.zeros(x.size))
     observe = callback and interface.observer(callback)
     outcome = levenberg_marquardt(
         problem,

@@ -6,14 +6,11 @@ import numpy as np
 
 from tautnet.arrays import Array, Indices
 from tautnet.data import limits
+from tautnet.data.sampling import DRIFT, stray_step, whole_steps
 from tautnet.errors import InputError, require_choice, require_count, require_positive
 from tautnet.trajectory.problem import Segment
 from tautnet.trajectory.schemes import INTERPOLATIONS, SCHEMES, Scheme, stage_inputs
 
-# How far a record's mean step may lie from an even model's, and how far a single interval may:
-# time stamps are rounded, and loggers jitter.
-_DRIFT = 0.01
-_JITTER = 0.25
 # How far the usual step may differ for a model that saw uneven steps but is not continuous.
 _SPREAD = 0.25
 
@@ -50,11 +47,9 @@ class Timing:
     ) -> tuple[Segment, Indices]:
         """The samples on the grid, with time in units of ``time_scale``, and each one's row."""
         intervals = np.diff(t)
-        if self.even and not self.continuous:
-            intervals = self._on_the_beat(intervals)
-        elif not self.continuous and len(intervals):
-            self._require_step(float(np.median(intervals)), _SPREAD)
-        counts = np.maximum(np.ceil(intervals / self.step * self.substeps - _DRIFT), 1)
+        if not self.continuous and len(intervals):
+            intervals = self._at_its_step(intervals)
+        counts = np.maximum(np.ceil(intervals / self.step * self.substeps - DRIFT), 1)
         limits.check(limits.SAMPLES, counts.sum(), f"at a step of {self.step:g}, the run")
         parts = counts.astype(np.int64)
         rows = np.concatenate([[0], np.cumsum(parts)])
@@ -64,24 +59,17 @@ class Timing:
         scheme = SCHEMES[self.scheme]
         return sampled_segment(scheme, steps, inputs, targets, self.interpolation), rows
 
-    def _on_the_beat(self, intervals: Array) -> Array:
-        """The intervals as whole steps, or the reason why a discrete-time model cannot run."""
-        if not len(intervals):
-            return intervals
-        self._require_step(float(np.quantile(intervals, 0.25)), _JITTER)
-        beats = np.maximum(np.rint(intervals / self.step), 1)
-        worst = np.argmax(np.abs(intervals / self.step - beats))
-        self._require_step(float(intervals[worst] - (beats[worst] - 1) * self.step), _JITTER)
-        self._require_step(float(intervals.sum() / beats.sum()), _DRIFT + _JITTER / beats.sum())
-        return np.asarray(beats * self.step)
-
-    def _require_step(self, found: float, tolerance: float) -> None:
-        if abs(found / self.step - 1) > tolerance:
+    def _at_its_step(self, intervals: Array) -> Array:
+        """The intervals as a discrete-time model takes them, or the reason why it cannot."""
+        usual = float(np.median(intervals))
+        off = usual if abs(usual / self.step - 1) > _SPREAD else None
+        if (found := stray_step(intervals, self.step) if self.even else off) is not None:
             raise InputError(
                 f"this model ({self.scheme}, discrete time) is valid only at its training step of "
                 f"{self.step:.6g}, but the record has a step of {found:.6g}. Resample the record, "
                 "or train with the scheme rk4 for a model that holds at any step"
             )
+        return whole_steps(intervals, self.step) * self.step if self.even else intervals
 
     def _fill(self, rows: Indices, inputs: Array, targets: Array) -> tuple[Array, Array]:
         """Signals on a grid finer than the samples. The points between have no targets."""

@@ -7,13 +7,13 @@ Over the weights w and the states x, subject to every step of the scheme, minimi
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
-from tautnet.compiled import kernel
-from tautnet.networks.maps import evaluate
+from tautnet.networks.maps import plain
 from tautnet.networks.network import Network
 from tautnet.trajectory import stepping
 from tautnet.trajectory.schemes import RK4, Scheme
@@ -42,6 +42,11 @@ class Segment:
 
     def __len__(self) -> int:
         return len(self.inputs)
+
+    @cached_property
+    def arrays(self) -> list[Array]:
+        """The fields as kernels read them."""
+        return plain(self.steps, self.stage_inputs, self.inputs, self.targets, self.emphasis)
 
     def part(self, first: int, last: int) -> "Segment":
         """Grid points ``first`` up to, but not including, ``last``."""
@@ -139,23 +144,20 @@ def free_run(
     network: Network, scheme: Scheme, weights: Array, segment: Segment, start: Array
 ) -> tuple[Array, Array]:
     """States (M, states) and outputs (M, outputs) from ``start``, by an explicit scheme."""
-    rate, output = network.split(weights)
-    states = np.empty((len(segment), network.states))
+    return _scored_run(network, scheme, weights, segment, start)[:2]
+
+
+def _scored_run(
+    network: Network, scheme: Scheme, weights: Array, segment: Segment, start: Array
+) -> tuple[Array, Array, float]:
+    states, y = np.empty((len(segment), network.states)), np.empty((len(segment), network.outputs))
     states[0] = start
-    stepping.run(
-        network.rate.shape, rate, scheme.table, segment.steps, segment.stage_inputs, states
+    maps = network.rate.shape, network.output.shape, network.size - network.output.size
+    return (
+        states,
+        y,
+        stepping.run_scored(*maps, scheme.table, *segment.arrays, *plain(weights), states, y),
     )
-    return states, evaluate(network.output, output, states, segment.inputs)
-
-
-@kernel
-def squared_error(outputs: Array, targets: Array, emphasis: Array) -> float:
-    """The objective's first sum, over as many rows as ``outputs`` has."""
-    total = 0.0
-    for k in range(len(outputs)):
-        for r in range(outputs.shape[1]):
-            total += (emphasis[k, r] * (outputs[k, r] - targets[k, r])) ** 2
-    return total
 
 
 def replay(problem: Problem, point: Point) -> Replay:
@@ -163,8 +165,8 @@ def replay(problem: Problem, point: Point) -> Replay:
     problem = problem.explicit()
     states, outputs, objective = [], [], problem.penalty(point)
     for segment, start in zip(problem.segments, point.starts, strict=True):
-        x, y = free_run(problem.network, problem.scheme, point.weights, segment, start)
-        objective += squared_error(y, segment.targets, segment.emphasis)
+        x, y, error = _scored_run(problem.network, problem.scheme, point.weights, segment, start)
+        objective += error
         states.append(x)
         outputs.append(y)
     return Replay(states, outputs, objective if math.isfinite(objective) else math.inf)

@@ -8,6 +8,7 @@ from scipy.interpolate import CubicSpline
 
 from tautnet.arrays import Array, Indices
 from tautnet.data.record import Record
+from tautnet.data.sampling import stray_step
 from tautnet.errors import InputError, warn
 from tautnet.models.signals import Channels
 
@@ -139,6 +140,4 @@ def _noise(phases: Array, values: Array) -> float:
 def usual_step(t: Array, period: float) -> float:
     """The samples' own step if it is even and divides the period; otherwise a fine one."""
     count = max(round(period / np.median(np.diff(t))), 1)
-    beats = t / period * count
-    on_the_beat = np.abs(beats - np.rint(beats)).max() < 0.25
-    return period / (count if on_the_beat else _SMOOTH)
+    return period / (count if stray_step(np.diff(t), period / count) is None else _SMOOTH)

@@ -1,6 +1,6 @@
 """Training on one lap, under the constraint that it closes.
 
-The unknowns are the rate's weights, the start and the read-out. The residuals are the errors at
+The unknowns are the weights and the start. The residuals are the errors at
 the samples, the weights themselves, and the excess of each Floquet multiplier over a bound. Each
 step keeps to the linearised constraint, and Newton's method then closes the lap again, so every
 iterate is a periodic orbit: a lap that only nearly closes can fit by a slow transient.
@@ -27,7 +27,7 @@ _MULTIPLIER_BOUND = 0.3
 # a push would unbalance, so it pays more than the rate's weights.
 _RATE_DECAY = 5e-4
 _READ_OUT_DECAY = 1e-2
-_FIRMNESS = 3.0
+_MULTIPLIER_WEIGHT = 3.0
 _CLOSING = 100.0  # the weight of the linearised constraint, against errors of at most 1
 _CLOSED = 1e-8
 _NUDGE = 1e-6
@@ -44,7 +44,7 @@ class _Evaluation:
 
 
 class Lap:
-    """A problem for ``levenberg_marquardt``, which starts at ``x0``.
+    """A problem for ``levenberg_marquardt``, with ``move``. Its x is the weights and the start.
 
     Args:
         segment: One lap, whose squared emphasis sums to about 1.
@@ -56,62 +56,54 @@ class Lap:
         self, first: Orbit, segment: Segment, aim: float, connections: NDArray[np.bool_]
     ) -> None:
         network, n = first.network, first.network.states
-        self._network, self._segment, self._firmness = network, segment, _FIRMNESS * aim
+        self._network, self._segment, self._weight = network, segment, _MULTIPLIER_WEIGHT * aim
         self._blind = replace(segment, emphasis=np.zeros_like(segment.emphasis))
-        self._start = slice(network.rate.size, network.rate.size + n)
-        # W, the leaks' roots, the biases, the start and the read-out.
-        counts = [n * n, n, n, n, network.output.size]
-        own = np.tile(connections.any(axis=1), 3)
-        self._free = np.flatnonzero(np.r_[connections.ravel(), own, np.ones(counts[-1])])
-        decays = np.repeat([*[_RATE_DECAY] * 3, 0.0, _READ_OUT_DECAY], counts)
+        # W, the leaks' roots, the biases, the read-out and the start.
+        counts, own = [n * n, n, n, network.output.size, n], connections.any(axis=1)
+        self._free = np.flatnonzero(np.r_[connections.ravel(), own, own, np.ones(counts[3]), own])
+        decays = np.repeat([*[_RATE_DECAY] * 3, _READ_OUT_DECAY, 0.0], counts)
         self._decay = aim**2 * decays[self._free]
         self._rest = np.repeat([0.0, 1.0, 0.0, 0.0, 0.0], counts)[self._free]
-        # x counts from here. Closing a lap moves the point, and the origin takes up that move.
-        self._origin = self._vector(first)
-        self.x0 = np.zeros(len(self._free))
+        self.x0 = self.move(np.r_[first.weights, first.start], 0.0)
 
-    def orbit(self, x: Array) -> Orbit | None:
-        """The closed orbit that x stands for, if there is one."""
-        values = self._origin.copy()
-        values[self._free] += x
-        orbit = Orbit(self._network, np.delete(values, self._start), values[self._start])
-        return close(orbit, self._segment, _CLOSED)
+    def orbit(self, x: Array) -> Orbit:
+        """The orbit that x stands for."""
+        return Orbit(self._network, *np.split(x, [self._network.size]))
+
+    def move(self, x: Array, step: Array | float) -> Array:
+        """Move the trained entries, and close the lap again. NaN if that fails."""
+        x = x.copy()
+        x[self._free] += step
+        closed = close(self.orbit(x), self._segment, _CLOSED)
+        return x * np.nan if closed is None else np.concatenate([closed.weights, closed.start])
 
     def cost(self, x: Array) -> float:
         """The sum of squared residuals."""
-        if (orbit := self.orbit(x)) is None:
+        if np.isnan(x).any():
             return np.inf
+        orbit, offsets = self.orbit(x), x[self._free] - self._rest
         gram, onward = orbit.sweep(self._segment)
         if not (np.isfinite(gram).all() and np.isfinite(onward).all()):
             return np.inf
-        values, vectors = np.linalg.eig(onward[:, self._start])
+        values, vectors = np.linalg.eig(onward[:, -len(onward) :])
         over = (np.abs(values) > _MULTIPLIER_BOUND) & (values.imag >= 0)
         over[np.argmin(np.abs(values - 1))] = False
         left = np.linalg.pinv(vectors)[over]
         self._at = _Evaluation(orbit, gram, onward, values[over], vectors.T[over], left)
-        return float(gram[-1, -1] + np.sum(self._excess() ** 2) + self._decay @ self._strain() ** 2)
+        return float(gram[0, 0] + np.sum(self._excess() ** 2) + self._decay @ offsets**2)
 
     def linearize(self, x: Array) -> NormalEquations:
         """The Gauss-Newton model at the point of the latest ``cost``."""
-        at, n, free = self._at, self._network.states, self._free
-        self._origin = self._vector(at.orbit)
-        self._origin[free] -= x
-        rows = np.zeros((n + len(at.multipliers), len(at.gram)))
-        rows[:, : self._start.stop] = np.vstack([_CLOSING * at.onward, *self._multiplier_rows()])
-        rows[:n, self._start] -= _CLOSING * np.eye(n)
-        rows[n:, -1] = self._excess()
+        at, n, free = self._at, self._network.states, 1 + self._free
+        rows = np.vstack([_CLOSING * at.onward, *self._multiplier_rows()])
+        rows[:n, -n:] -= _CLOSING * np.eye(n)
+        rows[n:, 0] = self._excess()
         total = at.gram + rows.T @ rows
-        matrix = total[np.ix_(free, free)] + np.diag(self._decay)
-        return NormalEquations(2 * matrix, 2 * (total[free, -1] + self._decay * self._strain()))
-
-    def _vector(self, orbit: Orbit) -> Array:
-        return np.insert(orbit.weights, self._start.start, orbit.start)
-
-    def _strain(self) -> Array:
-        return np.asarray(self._vector(self._at.orbit)[self._free] - self._rest)
+        gradient = total[free, 0] + self._decay * (x[self._free] - self._rest)
+        return NormalEquations(2 * (total[np.ix_(free, free)] + np.diag(self._decay)), 2 * gradient)
 
     def _excess(self) -> Array:
-        return np.asarray(self._firmness * (np.abs(self._at.multipliers) - _MULTIPLIER_BOUND))
+        return np.asarray(self._weight * (np.abs(self._at.multipliers) - _MULTIPLIER_BOUND))
 
     def _multiplier_rows(self) -> list[Array]:
         at = self._at
@@ -125,5 +117,5 @@ class Lap:
         rows = []
         for value, right, left in zip(at.multipliers, at.right, at.left, strict=True):
             change = left @ (bend(right.real) + 1j * bend(right.imag))
-            rows.append(self._firmness * (change * abs(value) / value).real)
+            rows.append(self._weight * (change * abs(value) / value).real)
         return rows

@@ -13,7 +13,7 @@ from tautnet.trajectory import stepping
 from tautnet.trajectory.grid import sampled_segment
 from tautnet.trajectory.problem import Problem, Segment, free_run
 from tautnet.trajectory.schemes import RK4
-from tautnet.trajectory.sensitivities import gram
+from tautnet.trajectory.sweeps.sweeper import Sweeper
 
 _NEWTON_STEPS = 16
 _STILL_GOOD = 0.15  # Newton's matrix is kept while each step cuts the gap to this part
@@ -57,10 +57,12 @@ class Orbit:
         stepping.run(rate, weights, RK4.table, segment.steps, segment.stage_inputs, states)
         return states
 
-    def sweep(self, segment: Segment) -> tuple[Array, Array]:
-        """``gram`` over a whole run, whose last point has no target."""
-        problem, states = Problem(self.network, RK4, (segment,)), self.states(segment, self.start)
-        return gram(problem, segment, self.weights, states, 0, len(segment) - 1)
+    def sweep(self, segment: Segment, by_weights: bool = True) -> tuple[Array, Array]:
+        """``[r J]'[r J]`` and ``[0 dx/dz]`` at a run's end, for z the weights and the start."""
+        sweeper = Sweeper(Problem(self.network, RK4, (segment,)), by_start=True)
+        states = self.states(segment, self.start)
+        [(whole, _)] = sweeper.stretches(self.weights, states, by_weights=by_weights)
+        return whole.gram, whole.mean
 
 
 def even_laps(steps: int, outputs: int, laps: int = 1) -> Segment:
@@ -106,8 +108,8 @@ def _closing_matrix(orbit: Orbit, lap: Segment, end: Array) -> Array:
 
 def floquet_multipliers(orbit: Orbit, lap: Segment) -> NDArray[np.complex128]:
     """The multipliers of a closed orbit, largest first. One is 1: a shift along the cycle."""
-    _, onward = orbit.sweep(lap)
-    values = np.linalg.eigvals(onward[:, orbit.network.rate.size :]).astype(np.complex128)
+    _, onward = orbit.sweep(lap, by_weights=False)
+    values = np.linalg.eigvals(onward[:, 1:]).astype(np.complex128)
     return values[np.argsort(-np.abs(values), kind="stable")]
 
 

@@ -1,6 +1,7 @@
 """``oscillator``: a network that holds a rhythm for good."""
 
 import math
+import time
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,18 +16,21 @@ from tautnet.models.trained import TrainedNetwork
 from tautnet.optimize.status import Reason, Status
 from tautnet.threads import serial_blas
 from tautnet.tracking.oscillators.cycle import LAP, fold, sample_times, usual_step
-from tautnet.tracking.oscillators.growth import Candidate, Search
+from tautnet.tracking.oscillators.growth import Attractor, Growth
 from tautnet.tracking.oscillators.orbit import Orbit, close, even_laps, floquet_multipliers
 from tautnet.trajectory.accuracy import departure
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.problem import Segment
+from tautnet.trajectory.refinement import refine
 from tautnet.trajectory.schemes import RK4
 
 _MOST_NEURONS = 64  # the Gauss-Newton matrix grows as the fourth power: 150 MB here
 # How near rk4 must stay to the differential equation over a lap, in standard deviations. At
 # another step, or in another solver, the hundredth lap is then still in phase.
 _AGREEMENT = 1e-5
-_DOUBLINGS = 10
+_MOST_HALVINGS = 9
+# A lap closed on so many steps is closed on any finer grid too.
+_FINEST = 8192
 # A network that leaves more of the variance than this has not learned the rhythm.
 _UNEXPLAINED = 0.5
 
@@ -64,10 +68,11 @@ def oscillator(
         TrainingError: If no network was found that follows the samples and attracts.
     """
     _check(period, neurons, tolerance, step, restarts, time_limit, seed)
+    deadline = time.monotonic() + (time_limit or math.inf)
     record = record if isinstance(record, Record) else Record(y=record)
     t = sample_times(record, period)
     cycle = fold(record, t, period)
-    search = Search(cycle, tolerance, neurons, time_limit)
+    search = Growth(cycle, tolerance, neurons, deadline)
     with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
         found = _accept(search.best(restarts, seed), search)
         orbit, timing, lap = _on_its_own_grid(found, step or usual_step(t, period), period)
@@ -77,7 +82,14 @@ def oscillator(
     model = RecurrentModel(
         (TrainedNetwork.trained(orbit.network, orbit.weights, period / LAP, states, noise),),
         timing,
-        Signals(no_inputs, cycle.channels, dict(record.units), record.time_name, record.time_unit),
+        Signals(
+            no_inputs,
+            cycle.channels,
+            dict(record.units),
+            record.time_name,
+            record.time_unit,
+            record._reading,
+        ),
         _history=history_columns(search.history),
         _period=float(period),
         _floquet_multipliers=floquet_multipliers(orbit, lap),
@@ -110,7 +122,7 @@ def _check(
             raise TrainingError("no attracting cycle: one neuron cannot oscillate. Allow more")
 
 
-def _accept(found: Candidate | None, search: Search) -> Candidate:
+def _accept(found: Attractor | None, search: Growth) -> Attractor:
     channels = search.cycle.channels
     remedy = "Check the period, or allow more " + ("time" if search.late else "neurons or restarts")
     if found is None:
@@ -124,20 +136,30 @@ def _accept(found: Candidate | None, search: Search) -> Candidate:
     return found
 
 
-def _on_its_own_grid(found: Candidate, step: float, period: float) -> tuple[Orbit, Timing, Segment]:
+def _on_its_own_grid(found: Attractor, step: float, period: float) -> tuple[Orbit, Timing, Segment]:
     """Choose the model's substeps, and close the lap exactly as the model will run it."""
     network = found.orbit.network
-    substeps = math.ceil(found.steps / 2 * step / period)
-    for _ in range(_DOUBLINGS):
-        lap = even_laps(round(substeps * period / step), network.outputs)
-        orbit = close(found.orbit, lap)
-        if orbit and departure(network, orbit.weights, RK4, lap, orbit.start).max() <= _AGREEMENT:
-            return orbit, Timing("rk4", step, substeps, continuous=True), lap
-        substeps *= 2
-    raise TrainingError("the cycle found is too stiff to simulate. Try another seed")
+
+    def closed(substeps: int) -> tuple[Orbit | None, int, Segment]:
+        lap = even_laps(min(round(substeps * period / step), _FINEST), network.outputs)
+        return close(found.orbit, lap), substeps, lap
+
+    def agrees(on: tuple[Orbit | None, int, Segment]) -> bool:
+        orbit, _, lap = on
+        if orbit is None:
+            return False
+        return bool(departure(network, orbit.weights, RK4, lap, orbit.start).max() <= _AGREEMENT)
+
+    first = closed(math.ceil(found.steps / 2 * step / period))
+    (orbit, substeps, lap), agreed = refine(
+        first, agrees, lambda on: closed(2 * on[1]), _MOST_HALVINGS
+    )
+    if orbit is None or not agreed:
+        raise TrainingError("the cycle found is too stiff to simulate. Try another seed")
+    return orbit, Timing("rk4", step, substeps, continuous=True), lap
 
 
-def _status(found: Candidate, search: Search) -> Status:
+def _status(found: Attractor, search: Growth) -> Status:
     worst = np.argmax(found.errors / search.goals)
     result = (
         f"with {found.orbit.network.states} neurons, the RMS error of "

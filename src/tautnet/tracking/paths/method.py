@@ -1,7 +1,6 @@
 """How ``track`` solves: the choice of solver, restarts, and mesh refinement."""
 
 import math
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
@@ -63,12 +62,12 @@ class PathSolver:
         enough = negligible if self.stop_at is None else self.stop_at / path.time_scale
         for guess in guesses:
             solutions.append(run(guess))
-            if solutions[-1].objective < enough or self._over(solutions[-1]):
+            if solutions[-1].objective < enough or _cut_short(solutions[-1]):
                 break
         best = min(solutions, key=lambda solution: solution.objective)
         if not math.isfinite(best.objective):
             raise TrainingError(f"the free run diverges at a step of {step:g}. Try a shorter step")
-        if solutions[-1].status.reason is Reason.INTERRUPTED:
+        if _cut_short(solutions[-1]):
             best = replace(best, status=solutions[-1].status)
         return Level(path, step, problem, best)
 
@@ -76,7 +75,7 @@ class PathSolver:
         """Halve the step and solve again, until DOP853 agrees to the tolerance."""
 
         def done(level: Level) -> bool:
-            return self._over(level.solution) or level.departure() <= tolerance
+            return _cut_short(level.solution) or level.departure() <= tolerance
 
         def halve(level: Level) -> Level:
             path, step = level.path, level.step / 2
@@ -85,9 +84,6 @@ class PathSolver:
             return Level(path, step, problem, self._solver(path, problem, guess)(guess), level)
 
         return refine(first, done, halve, _MOST_HALVINGS)[0]
-
-    def _over(self, solution: Solution) -> bool:
-        return solution.status.reason is Reason.INTERRUPTED or time.monotonic() > self.deadline
 
     def _solver(self, path: Path, problem: Problem, like: Guess) -> Callable[[Guess], Solution]:
         usual_hessian, usual_limit = _DEFAULTS[self.solver]
@@ -115,3 +111,7 @@ class PathSolver:
             exact_zeros=True,
         )
         return lambda guess: ipopt.solve(guess, stop_at=stop_at, deadline=self.deadline)
+
+
+def _cut_short(solution: Solution) -> bool:
+    return solution.status.reason in (Reason.INTERRUPTED, Reason.TIME_LIMIT)

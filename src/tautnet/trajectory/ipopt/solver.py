@@ -29,6 +29,7 @@ HESSIANS = ("exact", "limited-memory")
 
 _PAPER = {"mu_strategy": "adaptive", "limited_memory_max_history": 60}
 _QUIET = {"print_level": 0, "sb": "yes", "honor_original_bounds": "yes"}
+_QUIET |= {"option_file_name": ""}  # or Ipopt obeys any ipopt.opt in the working folder
 # These change the linear algebra only, and halve its time on fine grids. The ordering (QAMD) sets
 # the weights' dense rows aside, and the matrices are well scaled as they are.
 _MUMPS = {

@@ -1,10 +1,4 @@
-"""The nested formulation: weights and initial states are the unknowns of a free run.
-
-A long segment is differentiated in pieces, which can run on separate threads. Each piece treats
-its first state as an unknown. With S the true derivative of that state, the chain rule then turns
-the piece's Gauss-Newton matrix G into ``T' G T``, where T is the identity but for S in the rows
-of that state.
-"""
+"""The nested formulation: weights and initial states are the unknowns of a free run."""
 
 from dataclasses import replace
 from typing import Any
@@ -15,15 +9,13 @@ from tautnet.arrays import Array
 from tautnet.errors import InputError
 from tautnet.optimize.levenberg import NormalEquations, Outcome
 from tautnet.optimize.status import Reason
-from tautnet.threads import spread
 from tautnet.trajectory.interior.barrier import Barrier
 from tautnet.trajectory.interior.formulation import Formulation, Primal
 from tautnet.trajectory.interior.loop import InteriorPoint
 from tautnet.trajectory.problem import Point, Problem, Replay, replay
-from tautnet.trajectory.sensitivities import adjoint, gram
-
-# Grid points in a piece. It is fixed, so that the sums do not depend on the number of threads.
-_PIECE = 8192
+from tautnet.trajectory.sensitivities import adjoint
+from tautnet.trajectory.sweeps.batches import pack
+from tautnet.trajectory.sweeps.sweeper import Sweeper
 
 
 class Nested(Formulation[Primal]):
@@ -35,7 +27,10 @@ class Nested(Formulation[Primal]):
     def __init__(self, problem: Problem, start: Point, jobs: int = 1) -> None:
         if problem.bounds_states or not problem.scheme.explicit:
             raise InputError("bounds on states and collocation need the simultaneous formulation")
-        self.problem, self._jobs = replace(problem, l1=0.0), jobs
+        self.problem, self._sweeper = (
+            replace(problem, l1=0.0),
+            Sweeper(problem, jobs, problem.free_start),
+        )
         self._barrier = Barrier.on_weights(problem, start.starts.size * problem.free_start)
         self._all = np.concatenate([start.weights, start.starts.ravel()])
         free = np.full(len(self._all), problem.free_start)
@@ -72,25 +67,26 @@ class Nested(Formulation[Primal]):
 
     def pull_back(self, x: Array, run: Replay, outputs: list[Array], other: Array) -> Array:
         """``2 J'r``, with J at x, whose run is given, and r at ``other``, which has ``outputs``."""
-        problem, weights = self.problem, self.point(x).weights
-
-        def sweep(index: int) -> tuple[Array, Array]:
-            segment = problem.segments[index]
-            pull = 2 * segment.emphasis**2 * (outputs[index] - segment.targets)
-            return adjoint(problem, segment, weights, run.states[index], pull)
-
-        parts = [sweep(index) for index in range(len(outputs))]
-        gradient = np.hstack([sum(part[0] for part in parts), *(part[1] for part in parts)])
+        problem, weights, gradient = self.problem, self.point(x).weights, np.zeros(len(self._all))
+        by_starts = gradient[len(weights) :].reshape(len(outputs), -1)
+        for segment, states, y, by_start in zip(
+            problem.segments, run.states, outputs, by_starts, strict=True
+        ):
+            pull = np.ascontiguousarray(2 * segment.emphasis**2 * (y - segment.targets))
+            adjoint(pack(problem, segment, weights, states), pull, gradient, by_start)
         return np.asarray(gradient[self._free] + 2 * self._stiffness * (other - self._rest))
 
     def linearize(self, x: Array) -> NormalEquations:
         """The gradient and the Gauss-Newton matrix."""
+        own, n = self._sweeper.trained, self.problem.network.states * self.problem.free_start
+        kept, total = np.concatenate([own, np.arange(-n, 0)]), np.zeros((len(x) + 1,) * 2)
+        where, states = np.arange(len(kept)), np.concatenate(self.replay(x).states)
         with np.errstate(over="ignore", invalid="ignore"):
-            total = 2 * self._gram(self.point(x).weights, self.replay(x).states)
-        matrix = total.take(self._free, 0).take(self._free, 1) + np.diag(2 * self._stiffness)
-        return NormalEquations(
-            matrix, total[self._free, -1] + 2 * self._stiffness * (x - self._rest)
-        )
+            for whole, _ in self._sweeper.stretches(self.point(x).weights, states):
+                total[where[:, None], where] += 2 * whole.gram.take(kept, 0).take(kept, 1)
+                where[len(own) :] += n
+        matrix = total[1:, 1:] + np.diag(2 * self._stiffness)
+        return NormalEquations(matrix, total[0, 1:] + 2 * self._stiffness * (x - self._rest))
 
     def model(self, at: Primal) -> tuple[NormalEquations, float]:
         return self.linearize(at.x), 0.0
@@ -118,44 +114,8 @@ class Nested(Formulation[Primal]):
             raise KeyboardInterrupt
         return outcome
 
-    def _gram(self, weights: Array, states: list[Array]) -> Array:
-        """``[J r]'[J r]`` over all segments, with J by all weights and initial states."""
-        problem, network = self.problem, self.problem.network
-        n, rate, size = network.states, network.rate.size, network.size
-        pieces = [
-            (index, first, min(first + _PIECE, len(segment)))
-            for index, segment in enumerate(problem.segments)
-            for first in range(0, len(segment), _PIECE)
-        ]
-
-        def differentiate(piece: tuple[int, int, int]) -> tuple[Array, Array]:
-            index, first, last = piece
-            return gram(problem, problem.segments[index], weights, states[index], first, last)
-
-        total = np.zeros((len(self._all) + 1,) * 2)
-        state = slice(rate, rate + n)
-        every, carried = np.arange(len(total)), np.empty(0)
-        results = spread(differentiate, pieces, self._jobs)
-        for (index, first, _), (matrix, onward) in zip(pieces, results, strict=True):
-            if first:
-                _substitute(onward, state, carried)
-                _substitute(matrix, state, carried)
-                _substitute(matrix.T, state, carried)
-            carried = onward
-            start = size + index * n
-            where = np.concatenate([every[:rate], every[start : start + n], every[rate:size], [-1]])
-            total[where[:, None], where] += matrix
-        return total
-
 
 def _stacked(like: Point, per_weight: Array | float, per_state: Array | float) -> Array:
     """A value for each weight, then for each entry of each initial state."""
     starts = np.broadcast_to(per_state, like.starts.shape)
     return np.concatenate([np.broadcast_to(per_weight, like.weights.shape), starts.ravel()])
-
-
-def _substitute(matrix: Array, state: slice, derivative: Array) -> None:
-    """Multiply by T in place: columns by a piece's first state become columns by the unknowns."""
-    through = matrix[:, state] @ derivative
-    matrix[:, state] = 0.0
-    matrix[:, : state.stop] += through

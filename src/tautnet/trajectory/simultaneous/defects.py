@@ -3,26 +3,28 @@
 The merit is the objective plus ``sum |c|^2 / (h variance)`` over the defects c, plus the states'
 ``StatePenalties``. As the variance falls to zero its minimisers tend to the problem's own, with
 multipliers ``2 c / (h variance)``. The weights' step allows for the states' response
-(``Bordered.reduce``). The states then respond at the new weights (``Bordered.settle``), up to a
+(``Sweeper.stretches``). The states then respond at the new weights (``Sweeper.settle``), up to a
 few times, which corrects the step to second order.
 """
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.errors import InputError
+from tautnet.networks.maps import plain
 from tautnet.optimize.levenberg import NormalEquations
 from tautnet.trajectory.interior.barrier import Barrier
 from tautnet.trajectory.interior.formulation import Formulation, Primal
 from tautnet.trajectory.interior.loop import InteriorPoint
 from tautnet.trajectory.problem import Problem
-from tautnet.trajectory.simultaneous.bordered import Bordered
-from tautnet.trajectory.simultaneous.elimination import Terms
 from tautnet.trajectory.simultaneous.state_penalties import StateIterate, StatePenalties
 from tautnet.trajectory.solution import Guess, Settings
+from tautnet.trajectory.sweeps.elimination import Terms
+from tautnet.trajectory.sweeps.sweeper import Sweeper
 
 # At first the states follow the targets up to this many radians per unit of time. Rates are of
 # order one, so a poor network's errors cannot build up.
@@ -70,10 +72,10 @@ class Simultaneous(Formulation[Trajectory]):
     def __init__(self, problem: Problem, guess: Guess, settings: Settings) -> None:
         if list(map(len, guess.states)) != list(map(len, problem.segments)):
             raise InputError("the guess needs a state for every grid point")
-        self._problem, self._loose = problem, settings.loose
+        self._problem, self._loose, self._start_damping = problem, settings.loose, _LEAST_DAMPING
         self.corrections = _CORRECTIONS if problem.bounds_states else 0
-        self._bordered = Bordered(problem, settings.jobs)
-        spans, warm = self._bordered.spans, guess.multipliers is not None
+        self._sweeper = Sweeper(problem, settings.jobs)
+        spans, warm = self._sweeper.spans, guess.multipliers is not None
         self._firsts = [span.start for span in spans]
         self._free = np.flatnonzero(problem.trained)
         barrier, weights = Barrier.on_weights(problem), guess.weights.copy()
@@ -84,11 +86,10 @@ class Simultaneous(Formulation[Trajectory]):
         self._first_variance = _BANDWIDTH**2 * _time_per_emphasis(problem)
         self._variance = self._first_variance * (_WARM if warm else 1.0)
         self._penalties = StatePenalties(problem, spans)
-        states = self._penalties.admit(np.concatenate(guess.states, dtype=np.float64), warm)
-        objective, *_ = self._bordered.measure(weights, states)
+        states = self._penalties.admit(plain(np.concatenate(guess.states))[0], warm)
+        objective, *_ = self._sweeper.measure(weights, states)
         duals = self._penalties.begin(states, objective * (_WARM_SHARE if warm else _COLD_SHARE))
         start = self._trajectory(weights, states, duals)
-        self.damp(0.0)
         if self._decays and not warm:
             self._decay_share = self._eased_share(start)
         self.loop = InteriorPoint(self, barrier, start, settings.hessian == "exact", warm)
@@ -99,19 +100,19 @@ class Simultaneous(Formulation[Trajectory]):
         return self._variance <= _TIGHT * self._first_variance
 
     def damp(self, damping: float) -> None:
-        self._bordered.start_damping = max(damping / 2, _LEAST_DAMPING)
+        self._start_damping = max(damping / 2, _LEAST_DAMPING)
 
     def penalty(self, at: Trajectory) -> float:
         """What the defects cost."""
         return at.roughness / self._variance
 
     def merit(self, at: Trajectory) -> float:
-        restraints = self._penalties.cost(at.inner)
-        return self._squares(at) + self._decay_share * at.decay + restraints
+        penalties = self._penalties.cost(at.inner)
+        return self._squares(at) + self._decay_share * at.decay + penalties
 
     def model(self, at: Trajectory) -> tuple[NormalEquations, float]:
         terms, squares = self._terms(at.inner), self._squares(at)
-        gram = self._bordered.reduce(at.weights, at.inner.states, terms)
+        gram = self.reduce(at.weights, at.inner.states, terms)
         gradient, matrix = 2 * gram[0, 1:], 2 * gram[1:, 1:]
         if self._decays:
             curvature = 2 * self._decay_share * self._decay[self._free]
@@ -161,13 +162,37 @@ class Simultaneous(Formulation[Trajectory]):
         return self._penalties.tighten(self.penalty(at), worth, _STIFFENING) or changes
 
     def multipliers(self, at: Trajectory) -> tuple[list[Array], list[Array]]:
-        inner, spans = at.inner, self._bordered.spans
-        moves, costates = self._bordered.settle(at.weights, inner.states, self._terms(inner))
+        inner, spans = at.inner, self._sweeper.spans
+        moves, costates = self.settle(at.weights, inner.states, self._terms(inner))
         bounds = self._penalties.multipliers(self._penalties.shorten(inner, moves)[1])
         return [-2 * costates[span][:-1] for span in spans], [bounds[span] for span in spans]
 
+    def reduce(self, weights: Array, states: Array, terms: Terms) -> Array:
+        """G such that the model, minimised over all states, is ``[1; dw]' G [1; dw]``."""
+        openings, kept = self._openings(states), self._sweeper.trained
+        stretches = self._sweeper.stretches(weights, states, terms, openings)
+        gram: Array = reduce(np.add, (whole.gram for whole, _ in stretches))
+        if openings:
+            (mean, precision), damping = self._problem.start_prior, self._start_damping
+            gaps = states[self._firsts] - mean
+            gram[0, 0] += np.sum(precision * damping / (precision + damping) * gaps**2)
+        return gram if len(gram) == len(kept) else gram.take(kept, 0).take(kept, 1)
+
+    def settle(self, weights: Array, states: Array, terms: Terms) -> tuple[Array, Array]:
+        """``Sweeper.settle``, with the starts free if they are."""
+        return self._sweeper.settle(weights, states, terms, self._openings(states))
+
+    def _openings(self, states: Array) -> list[Array] | None:
+        """Each free start's prior and damping, as P and S."""
+        if not self._problem.free_start:
+            return None
+        (mean, precision), n = self._problem.start_prior, states.shape[1]
+        openings = np.tile(np.eye(n, n + 1), (len(self._firsts), 1, 1))
+        openings[:, :, -1] = precision * (mean - states[self._firsts])
+        return list(openings / np.reshape(precision + self._start_damping, (-1, 1)))
+
     def _squares(self, at: Trajectory) -> float:
-        """The terms of the merit that ``Bordered`` models."""
+        """The terms of the merit that ``Sweeper`` models."""
         return at.objective - at.decay + at.roughness / self._variance
 
     def _eased_share(self, at: Trajectory) -> float:
@@ -176,8 +201,8 @@ class Simultaneous(Formulation[Trajectory]):
         Weight decay starts at that share and grows with the penalty. In full, it would outweigh
         the data and remove the hidden units.
         """
-        terms = Terms(self._variance, at.inner.states[:0], at.inner.states[:0])
-        moves, _ = self._bordered.settle(at.weights, at.inner.states, terms)
+        terms = Terms(self._variance)
+        moves, _ = self.settle(at.weights, at.inner.states, terms)
         left = self._squares(self._trajectory(at.weights, at.inner.states + moves, at.inner.duals))
         return left / self._squares(at) if 0 < left < self._squares(at) < math.inf else 1.0
 
@@ -193,7 +218,7 @@ class Simultaneous(Formulation[Trajectory]):
         """A move of the states and its duals. A step that a bound cuts short is followed up."""
         inner = start
         for _ in range(_BLOCKED_STEPS):
-            moves, _ = self._bordered.settle(weights, inner.states, self._terms(inner))
+            moves, _ = self.settle(weights, inner.states, self._terms(inner))
             share, duals = self._penalties.shorten(inner, moves)
             if share == 1.0:
                 return (
@@ -204,12 +229,12 @@ class Simultaneous(Formulation[Trajectory]):
         return inner.states - start.states, inner.duals
 
     def _trajectory(self, weights: Array, states: Array, duals: Array) -> Trajectory:
-        objective, roughness, squares, violation = self._bordered.measure(weights, states)
+        objective, roughness, squares, violation = self._sweeper.measure(weights, states)
         decay = float(self._decay @ weights**2) if self._decays else 0.0
         if self._problem.free_start:
             mean, precision = self._problem.start_prior
             objective += float(np.sum(precision * (states[self._firsts] - mean) ** 2))
-        segments = [states[span] for span in self._bordered.spans]
+        segments = [states[span] for span in self._sweeper.spans]
         summary = (objective + decay, math.sqrt(squares / states.size), violation)
         x, inner = weights[self._free], self._penalties.hold(states, duals)
         return Trajectory(x, weights, segments, *summary, inner, roughness, decay)

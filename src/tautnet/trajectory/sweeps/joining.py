@@ -1,4 +1,4 @@
-"""Joining stretches of time that were swept apart, in the notation of ``bordered``."""
+"""Joining stretches of time that were swept apart, in the notation of ``sweeper``."""
 
 from typing import NamedTuple
 
@@ -36,16 +36,10 @@ class Joint(NamedTuple):
         return self.mean @ z + deviation, pull + self.curvature @ deviation
 
 
-def solve_small(matrix: Array, right: Array) -> Array:
-    """``matrix^-1 right``. A singular matrix gives NaN, so that the step is refused."""
-    _, _, solution, failed = lapack.dgesv(matrix, right)
-    return np.asarray(solution * np.nan if failed else solution)
-
-
 def join(before: Stretch, after: Stretch) -> tuple[Stretch, Joint]:
     """Eliminate the state at which one stretch ends and the next begins."""
     n = len(before.mean)
-    between = slice(1, n + 1)
+    between = slice(-n, None)
 
     def through(matrix: Array) -> Array:
         """Columns by the state between become columns by z."""
@@ -55,7 +49,11 @@ def join(before: Stretch, after: Stretch) -> tuple[Stretch, Joint]:
 
     gram, onward = through(after.gram), after.mean[:, between]
     force, curvature = gram[between].copy(), after.gram[between, between].copy()
-    compliance = solve_small(np.eye(n) + before.covariance @ curvature, before.covariance)
+    *_, compliance, singular = lapack.dgesv(
+        np.eye(n) + before.covariance @ curvature, before.covariance
+    )
+    if singular:
+        compliance *= np.nan  # which refuses the step
     deviation = -compliance @ force
     covariance = after.covariance + onward @ compliance @ onward.T
     whole = Stretch(

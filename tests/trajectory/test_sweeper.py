@@ -5,12 +5,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tautnet.trajectory.nested.shooting import Nested
 from tautnet.trajectory.problem import replay
 from tautnet.trajectory.schemes import EULER, SCHEMES
-from tautnet.trajectory.simultaneous import bordered
-from tautnet.trajectory.simultaneous.bordered import Bordered
-from tautnet.trajectory.simultaneous.elimination import Terms
+from tautnet.trajectory.simultaneous.defects import Simultaneous
+from tautnet.trajectory.solution import Guess, Settings
+from tautnet.trajectory.sweeps import sweeper
+from tautnet.trajectory.sweeps.elimination import Terms
 from tests.numerics import NETWORKS, central_differences, random_problem
 from tests.transcription import Transcription
 
+DAMPING = 0.4  # of a free start
 VARIANTS = {
     "free start": {"start_prior": (0.3, 0.7)},
     "fixed start": {"free_start": False},
@@ -32,8 +34,9 @@ def dense_model(dense, z, terms):
     r, jacobian = residuals(z), central_differences(residuals, z)
     moves = central_differences(lambda z: dense.unpack(z)[1].ravel(), z)
     matrix = jacobian.T @ jacobian + (moves.T * terms.stiffness.ravel()) @ moves
+    starts = moves.reshape(len(terms.offset), -1, len(z))[dense.firsts].reshape(-1, len(z))
     return (
-        matrix,
+        matrix + DAMPING * starts.T @ starts,
         jacobian.T @ r + moves.T @ (terms.stiffness * terms.offset).ravel(),
         r @ r + np.sum(terms.stiffness * terms.offset**2),
         residuals,
@@ -48,7 +51,7 @@ def dense_model(dense, z, terms):
     list(zip([*NETWORKS, "state-space"], [*SCHEMES, "hermite-simpson"], strict=True)),
 )
 def test_structured_step_equals_a_dense_solve(name, scheme, variant, piece, monkeypatch):
-    monkeypatch.setattr(bordered, "_PIECE", piece)
+    monkeypatch.setattr(sweeper, "_PIECE", piece)
     network, rng = NETWORKS[name], np.random.default_rng(1)
     free = np.arange(network.size) % 5 != 1
     problem, point = random_problem(
@@ -62,7 +65,8 @@ def test_structured_step_equals_a_dense_solve(name, scheme, variant, piece, monk
     bordered_matrix = np.block([[constant, gradient], [gradient[:, None], matrix]])
     across = bordered_matrix[1 + p :]
     schur = bordered_matrix - across.T @ np.linalg.solve(matrix[p:, p:], across)
-    structured = Bordered(problem)
+    structured = Simultaneous(problem, Guess(weights, np.split(states, [5])), Settings())
+    structured.damp(2 * DAMPING)
     assert_allclose(structured.reduce(weights, states, terms), schur[: 1 + p, : 1 + p], atol=2e-6)
 
     step = np.r_[np.zeros(p), -np.linalg.solve(matrix[p:, p:], gradient[p:])]
@@ -72,19 +76,23 @@ def test_structured_step_equals_a_dense_solve(name, scheme, variant, piece, monk
     slack = -costates[dense.leaving] * terms.variance * dense.steps[:, None]
     assert_allclose(slack, after, atol=1e-6)
 
-    misfit, roughness, squares, largest = structured.measure(weights, states)
+    misfit, roughness, squares, largest = sweeper.Sweeper(problem).measure(weights, states)
     defects, r = dense.defects(dense.z0), residuals(dense.z0)
     assert (squares, largest) == pytest.approx((np.sum(defects**2), np.abs(defects).max()))
     prior = problem.start_prior[1] * (states[[0, 5]] - problem.start_prior[0]) ** 2
     assert misfit + prior.sum() + roughness / terms.variance == pytest.approx(r @ r)
 
 
-def test_nothing_cancels_without_slack_and_threads_change_no_digit():
+def test_nothing_cancels_with_stiff_defects_and_threads_change_no_digit():
     network = NETWORKS["state-space"]
     problem, point = random_problem(network, EULER, (9000, 1, 300), free_start=False)
-    states, none = np.vstack(replay(problem, point).states), np.empty((0, network.states))
-    terms = Terms(1e-30, none, none)
-    one, two = (Bordered(problem, jobs).reduce(point.weights, states, terms) for jobs in (1, 2))
+    guess = Guess(point.weights, replay(problem, point).states)
+    one, two = (
+        Simultaneous(problem, guess, Settings(jobs=jobs)).reduce(
+            point.weights, np.vstack(guess.states), Terms(1e-30)
+        )
+        for jobs in (1, 2)
+    )
     nested = Nested(problem, point)
     assert_allclose(2 * one[1:, 1:], nested.linearize(nested.x0).matrix, rtol=1e-9, atol=1e-8)
     assert_array_equal(one, two)

@@ -1,0 +1,1 @@
+"""Sweeps over time, which give both formulations their Gauss-Newton matrices."""

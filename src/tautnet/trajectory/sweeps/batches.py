@@ -1,0 +1,201 @@
+"""Many steps of a scheme at once, each from its own states, with their Jacobians.
+
+Sweeps take a segment in batches, so that no array of samples by weights is ever held.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tautnet.arrays import Array, Indices
+from tautnet.compiled import inlined, routine
+from tautnet.compiled.lanes import Pointer, at, entries_of
+from tautnet.compiled.rows import add_row, add_sum, set_row, set_sum, short_loops
+from tautnet.networks.maps import SCRATCH, SIZE, call, plain, without_weights
+from tautnet.trajectory.problem import Problem, Segment
+from tautnet.trajectory.schemes import BLEND, QUADRATURE
+
+# Numbers in one batch's Jacobians: small enough for the second-level cache, and large enough to
+# spread the cost of the calls around it.
+_BATCH_NUMBERS = 16384
+
+
+class PackedRun(NamedTuple):
+    """A segment with weights and states, as kernels read them. All are C-contiguous."""
+
+    rate: Indices  # the maps' shapes
+    output: Indices
+    rate_width: int  # by how many of the rate's and the output's first weights to differentiate
+    output_width: int
+    implicit: bool  # whether the scheme is
+    output_first: int  # where the output's weights begin
+    table: Array
+    steps: Array
+    stage_inputs: Array
+    inputs: Array
+    targets: Array
+    emphasis: Array
+    weights: Array
+    states: Array
+
+
+def pack(
+    problem: Problem,
+    segment: Segment,
+    weights: Array,
+    states: Array,
+    widths: tuple[int, int] | None = None,
+) -> PackedRun:
+    """A run that is differentiated by so many of each map's weights; by default all."""
+    rate, output = problem.network.rate, problem.network.output
+    widths = widths or (rate.size, output.size)
+    return PackedRun(
+        rate.shape if widths[0] else without_weights(rate.shape),
+        output.shape if widths[1] else without_weights(output.shape),
+        *widths,
+        not problem.scheme.explicit,
+        problem.network.size - output.size,
+        problem.scheme.table,
+        *segment.arrays,
+        *plain(weights, states),
+    )
+
+
+class Batch(NamedTuple):
+    """Pointers into ``memory``, which lives as long as the batch is used.
+
+    ``reached`` is ``start + h sum quadrature_i K_i``, so a step's defect is ``end - reached``.
+    """
+
+    memory: Array
+    capacity: int  # steps, which is the first axis below but for the stages
+    reached: Pointer  # (capacity, n)
+    by_start: Pointer  # (capacity, n, n): its Jacobians
+    by_end: Pointer
+    by_weights: Pointer  # (capacity, n, rate_width)
+    y: Pointer  # (capacity, outputs)
+    y_by_state: Pointer  # (capacity, outputs, n)
+    y_by_weights: Pointer  # (capacity, outputs, the output's size)
+    points: Pointer  # (capacity, n): X_i of one stage
+    slopes: Pointer  # (stages, capacity, n): K_i
+    slopes_by_point: Pointer  # (stages, capacity, n, n): the rate's own Jacobians at X_i
+    slopes_by_weights: Pointer  # (stages, capacity, n, the rate's size)
+    adjoints: Pointer  # (stages + 1, n): one entry of ``reached`` by each K_i, and by one X_i
+    scratch: Pointer
+
+
+@inlined
+def new_batch(run: PackedRun) -> Batch:
+    """A batch of as many steps as suit the cache."""
+    stages, n, q, size = len(run.table), run.states.shape[1], run.targets.shape[1], run.rate[SIZE]
+    count = min(max(_BATCH_NUMBERS // (n * (n + size) + q * run.output[SIZE]), 1), 64)
+    by_start = count * n
+    by_end = by_start + count * n * n
+    by_weights = by_end + count * n * n
+    y = by_weights + count * n * run.rate_width
+    y_by_state = y + count * q
+    y_by_weights = y_by_state + count * q * n
+    points = y_by_weights + count * q * run.output[SIZE]
+    slopes = points + count * n
+    by_point = slopes + stages * count * n
+    direct = by_point + stages * count * n * n
+    adjoints = direct + stages * count * n * size
+    scratch = adjoints + (stages + 1) * n
+    memory = np.empty(scratch + count * max(run.rate[SCRATCH], run.output[SCRATCH]))
+    m = entries_of(memory)
+    return Batch(
+        memory, count, m, at(m, by_start), at(m, by_end), at(m, by_weights), at(m, y),
+        at(m, y_by_state), at(m, y_by_weights), at(m, points), at(m, slopes), at(m, by_point),
+        at(m, direct), at(m, adjoints), at(m, scratch),
+    )  # fmt: skip
+
+
+@routine
+def reach(run: PackedRun, first: int, count: int, batch: Batch, entry: np.int64) -> int:
+    """Fill ``y`` for ``count`` grid points from ``first``, and ``reached`` for their steps.
+
+    Leading points without a target are left out of ``y``; their number is returned. ``entry``
+    picks the maps' kernels: ``VALUE``, or ``JACOBIANS`` to fill the maps' own Jacobians too.
+    """
+    short_loops()
+    n, m, q, stages = run.states.shape[1], run.inputs.shape[1], run.targets.shape[1], len(run.table)
+    rate, output, weights = entries_of(run.rate), entries_of(run.output), entries_of(run.weights)
+    x, steps = at(entries_of(run.states), first * n), at(entries_of(run.steps), first)
+    emphasis, blank = at(entries_of(run.emphasis), first * q), 0
+    while blank < count * q and emphasis[blank] == 0.0:
+        blank += 1
+    blank //= q
+    call(output[entry], output, at(weights, run.output_first), count - blank, at(x, blank * n),
+         at(entries_of(run.inputs), (first + blank) * m), at(batch.y, blank * q),
+         at(batch.y_by_state, blank * q * n), at(batch.y_by_weights, blank * q * output[SIZE]),
+         batch.scratch)  # fmt: skip
+    count, pitch = min(count, len(run.steps) - first), batch.capacity * n
+    set_row(batch.reached, count * n, 1.0, x)
+    for s in range(stages):
+        row, blend = at(entries_of(run.table), s * (stages + 2)), run.table[s, BLEND]
+        set_row(batch.points, count * n, 1.0 - blend, x)
+        if blend:
+            add_row(batch.points, count * n, blend, at(x, n))
+        for earlier in range(s):
+            for k in range(count if row[earlier] else 0):
+                slope = at(batch.slopes, earlier * pitch + k * n)
+                add_row(at(batch.points, k * n), n, steps[k] * row[earlier], slope)
+        u = at(entries_of(run.stage_inputs), (s * len(run.steps) + first) * m)
+        slopes, share = at(batch.slopes, s * pitch), run.table[s, QUADRATURE]
+        call(rate[entry], rate, weights, count, batch.points, u, slopes,
+             at(batch.slopes_by_point, s * pitch * n),
+             at(batch.slopes_by_weights, s * pitch * rate[SIZE]), batch.scratch)  # fmt: skip
+        for k in range(count):
+            add_row(at(batch.reached, k * n), n, steps[k] * share, at(slopes, k * n))
+    return blank
+
+
+@routine
+def chain(run: PackedRun, first: int, count: int, batch: Batch) -> None:
+    """After ``reach`` with ``JACOBIANS``, differentiate each step backwards through its stages."""
+    short_loops()
+    n, stages, size, width = run.states.shape[1], len(run.table), run.rate[SIZE], run.rate_width
+    table, adjoints, last = entries_of(run.table), batch.adjoints, stages - 1
+    through = at(adjoints, stages * n)
+    for k in range(min(count, len(run.steps) - first)):
+        step = run.steps[first + k]
+        for i in range(n):
+            own = k * n + i
+            by_start, by_end = at(batch.by_start, own * n), at(batch.by_end, own * n)
+            by_weights = at(batch.by_weights, own * width)
+            # No stage reads the last one, so only its own row counts.
+            share, own = (
+                step * table[stages * (stages + 2) + QUADRATURE],
+                own + last * batch.capacity * n,
+            )
+            set_row(by_weights, width, share, at(batch.slopes_by_weights, own * size))
+            set_row(through if last else by_start, n, share, at(batch.slopes_by_point, own * n))
+            for j in range(n if last else 0):
+                by_start[j] = by_end[j] = 0.0
+                for s in range(last):
+                    adjoints[s * n + j] = (
+                        step * table[(s + 1) * (stages + 2) + QUADRATURE] * (i == j)
+                    )
+            for s in range(last if last else -1, -1, -1):
+                if s < last:
+                    adjoint, stage = at(adjoints, s * n), (s * batch.capacity + k) * n
+                    set_sum(through, n, adjoint, at(batch.slopes_by_point, stage * n), n, n)
+                    add_sum(
+                        by_weights,
+                        width,
+                        adjoint,
+                        at(batch.slopes_by_weights, stage * size),
+                        n,
+                        size,
+                    )
+                blend = table[(s + 1) * (stages + 2) + BLEND]
+                add_row(by_start, n, 1.0 - blend, through)
+                add_row(by_end, n, blend, through)
+                for earlier in range(s):
+                    add_row(
+                        at(adjoints, earlier * n),
+                        n,
+                        step * table[s * (stages + 2) + earlier],
+                        through,
+                    )
+            by_start[i] += 1.0
