@@ -45,4 +45,5 @@ def test_faults_are_shown_but_ambiguity_is_refused(run, log):
 
 def test_names_are_split_at_commas_outside_brackets_and_quotes():
     assert split_names('u1, V(a,b),"x, left",') == ("u1", "V(a,b)", "x, left")
+    assert split_names('"5"" pipe, left",u,3" pipe') == ('5" pipe, left', "u", '3" pipe')
     assert split_names(None) == ()

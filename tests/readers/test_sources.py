@@ -116,9 +116,10 @@ def test_matrices_and_records_of_two_lengths(tmp_path):
         (b"Some words.\nMore words.\n", "no rows of samples"),
         (bytes(range(256)) * 4, "not text"),
         (b"PK\x03\x04 cut short", "damaged"),
-        (b"\x1f\x8b\x08", "gzip"),
-        (b"\xd0\xcf\x11\xe0", "plain .xlsx"),
-        (b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM", "save -v7"),
+        (b"\x1f\x8b\x08", "damaged"),
+        (b"\x89HDF\r\n", "HDF5"),
+        (b"BZh91AY&SY", "not with gzip or zip"),
+        (bytes(257) + b"ustar\0", "tar archive"),
     ],
 )
 def test_what_is_no_table_is_named(tmp_path, content, cause):
@@ -134,10 +135,18 @@ def test_paths_that_are_no_files(tmp_path):
         read_table(tmp_path)
 
 
-def test_pickles_are_never_loaded(tmp_path):
-    np.savez(tmp_path / "a.npz", u=np.array([{}, {}]))
-    with pytest.raises(InputError, match="Object arrays"):
-        read_table(tmp_path / "a.npz")
+class Trap:
+    def __reduce__(self):
+        return pytest.fail, ("a pickle was loaded",)
+
+
+def test_pickles_are_never_loaded_and_other_members_do_no_harm(tmp_path):
+    extras = {"notes": np.array([Trap(), Trap()]), "raw": np.array([b"\xff\xfe"] * forms.ROWS)}
+    np.savez(tmp_path / "a.npz", **forms.VECTORS, **extras)
+    assert_clean(read_record(tmp_path / "a.npz", "u", "y"))
+    assert read_table(tmp_path / "a.npz").how["skipped"] == ["notes"]
+    forms.FRAME.assign(raw=b"\xff", lists=[[1, 2]] * forms.ROWS).to_parquet(tmp_path / "a.parquet")
+    assert_clean(read_record(tmp_path / "a.parquet", "u", "y"))
 
 
 def test_an_absent_library_is_named(tmp_path, monkeypatch):

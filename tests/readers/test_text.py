@@ -46,6 +46,23 @@ def test_other_cells_settle_the_decimal_mark(saved):
     assert numbers(saved('t,u\n0,"1,234"\n1,"1,234,567"\n')) == [1234, 1234567]
 
 
+@pytest.mark.parametrize("row", ['39.1,"3,750"', "39.1\t3,750"])
+def test_the_row_shows_that_a_comma_groups_thousands(saved, row):
+    assert numbers(saved(f"x{row[4]}u\n{row}\n{row}\n")) == [3750, 3750]
+
+
+def test_separator_and_encoding_may_be_given(saved):
+    path = saved("время~сила\n0~1,5\n1~2,25\n", "cp1251")
+    assert numbers(path, "сила", separator="~", encoding="cp1251") == [1.5, 2.25]
+    with pytest.raises(InputError, match="--encoding utf-8 does not fit"):
+        numbers(path, encoding="utf-8")
+    with pytest.raises(InputError, match="unknown encoding"):
+        numbers(path, encoding="nonesuch")
+    with pytest.raises(InputError, match="--separator is one character"):
+        numbers(path, separator="::")
+    assert numbers(saved("t u\n0 1\n1 2\n"), separator="spaces") == [1, 2]
+
+
 def test_one_column_with_decimal_commas(saved):
     path = saved("u\n1,5\n2,25\n3,5\n")
     with pytest.raises(InputError, match="--decimal comma"):
@@ -218,6 +235,7 @@ def saved_tables(draw):
 def test_any_mixture_of_forms_is_read_exactly(scratch, drawn):
     content, values, names, units = drawn
     scratch.write_bytes(content)
+    warnings.filterwarnings("ignore", "'0.+1.*is read as a sample")  # as a data frame's names are
     columns = {column.name: column for column in read_table(scratch).columns}
     for name, unit, expected in zip(names, units, values.T, strict=True):
         if not np.isnan(expected).all():

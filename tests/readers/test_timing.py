@@ -1,9 +1,11 @@
+from zoneinfo import ZoneInfo
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from tautnet import InputError, TautnetWarning, read_record
+from tautnet import InputError, Record, TautnetWarning, read_record
 
 DAY = 86_400
 
@@ -115,3 +117,86 @@ def test_a_rising_temperature_is_not_the_time(saved):
 def test_a_signal_is_not_the_time(saved):
     with pytest.raises(InputError, match="no time column"):
         read_record(saved("u,T\n1,20\n1,21\n"), "u", "T")
+
+
+@pytest.mark.parametrize("per_second", [10**3, 10**6, 10**9])
+def test_unix_time_shows_its_unit_by_its_size(times, per_second):
+    counts = 1_766_779_200 * per_second + 123 + np.arange(4) * (per_second // 4)
+    assert times(*counts) == [0, 0.25, 0.5, 0.75]
+
+
+def test_nanoseconds_lose_their_origin_before_they_are_rounded(times):
+    counts = 1_766_779_200_123_456_789 + np.arange(5) * 1000
+    even = (np.arange(5) / 1e6).tolist()
+    assert times(*counts) == times(*counts, name="t [ns]") == even
+    assert Record(counts, y=np.ones(5), time_unit="ns").t.tolist() == even
+
+
+def test_a_strange_step_without_a_unit_is_told_of(times):
+    with pytest.warns(TautnetWarning, match="read as ns.*--time-unit"):
+        assert times(7 * 10**9, 7_020_000_000, name="bagTimestamp") == [0, 0.02]
+    with pytest.warns(TautnetWarning, match="step of 4000, and is read as s"):
+        assert times(0, 4000) == [0, 4000]
+    assert times(0, 3600) == [0, 3600]
+    assert times(0, 30 * DAY) == [0, 30 * DAY]
+
+
+@pytest.mark.parametrize(
+    ("cells", "seconds"),
+    [
+        ((" 03/20  23:00:00", " 03/20  24:00:00", " 03/21  01:00:00"), 3600),
+        (("12/31 23:00", "12/31 24:00", "01/01 01:00"), 3600),
+        (("02/28 12:00", "03/01 12:00"), DAY),
+        (("02/28 12:00", "02/29 12:00", "03/01 12:00"), DAY),
+        (("Dec 31 23:59:59", "Jan  1 00:00:00"), 1),
+        (("30.04. 23:59", "01.05. 00:00"), 60),
+        (("2023-06-30 23:30", "2023-06-30 24:00", "2023-07-01 00:30"), 1800),
+        (("2023/06/30/23:59:59.75", "2023/07/01/00:00:00.00"), 0.25),
+        (("2023-06-30_23-59-59", "2023-07-01_00-00-00"), 1),
+        (("30/Jun/2023:23:59:59 +0200", "01/Jul/2023:00:00:00 +0200"), 1),
+        (("01:45:00+01:00", "03:00:00+02:00", "03:15:00+02:00"), 900),
+        (("01:45:00-04:00", "01:00:00-05:00"), 900),
+        (("-0:00:01.5", "-0:00:00.5", "0:00:00.5"), 1),
+        (("2023-07-01 00:02", "2023-07-01 00:01", "2023-07-01 00:00"), 60),
+    ],
+)
+def test_forms_of_stamps(times, cells, seconds):
+    assert times(*cells) == [k * seconds for k in range(len(cells))]
+
+
+def test_the_order_of_a_date_with_a_named_month(times):
+    dates = ("24-Jan-11", "24-Jan-12")
+    assert times(*dates, date_order="ymd") == [0, DAY]
+    assert times(*dates, date_order="dmy") == [0, 365 * DAY]
+    assert times("24-Jan-11", "25-Jan-11") == [0, DAY]
+    with pytest.raises(InputError, match="--date-order ymd"):
+        times(*dates)
+
+
+@pytest.mark.parametrize("rows", [slice(10), slice(14), slice(9, 30), slice(13, 30)])
+def test_a_log_may_start_or_end_in_the_repeated_hour(times, rows):
+    stamps = pd.date_range("2024-10-27", periods=30, freq="900s", tz="Europe/Berlin")[rows]
+    found = times(*stamps.strftime("%Y-%m-%d %H:%M"), time_zone="Europe/Berlin")
+    assert found == [900 * k for k in range(len(stamps))]
+
+
+def test_clocks_change_on_other_days_than_sunday(times):
+    stamps = pd.date_range("2024-03-29", periods=20, freq="900s", tz="Asia/Jerusalem")
+    with pytest.warns(TautnetWarning, match="jumps an hour"):
+        times(*stamps.strftime("%Y-%m-%d %H:%M"))
+    hours = pd.date_range("2024-11-17", periods=6, freq="h").delete(2)  # a Sunday, but no change
+    assert times(*hours)[-1] == 5 * 3600
+
+
+def test_a_list_of_times_in_one_zone_crosses_a_clock_change():
+    stamps = pd.date_range("2024-03-31 01:30", periods=4, freq="900s", tz="UTC") - pd.Timedelta(
+        "1h"
+    )
+    moments = [s.astimezone(ZoneInfo("Europe/Berlin")) for s in stamps.to_pydatetime()]
+    assert Record(moments, y=np.ones(4)).t.tolist() == [0, 900, 1800, 2700]
+
+
+def test_a_conductance_is_not_the_time(times):
+    with pytest.raises(InputError, match="no time column"):
+        times(1, 2, 3, name="conductance [mS]")
+    assert times(0, 2, name="time [mS]") == [0, 0.002]

@@ -9,12 +9,9 @@ from tautnet.cli.options import AS_FOUND, Reading
 def inspect(file: Path, /, *, reading: Reading = AS_FOUND, json: bool = False) -> None:
     """Show how a file is read, and each column's unit, range and missing count.
 
-    Parameters
-    ----------
-    file
-        A text table, or an .xlsx, .mat, .npz or Parquet file.
-    json
-        Print JSON.
+    Args:
+        file: A file of samples: text, a workbook, a MATLAB file and so on.
+        json: Print JSON.
     """
     from tautnet.readers.summary import summarize
 

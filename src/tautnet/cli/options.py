@@ -1,7 +1,7 @@
 """The flags that every command which reads a user's file shares.
 
-A command takes ``reading: Reading = AS_FOUND`` and passes it on to ``read_table`` or
-``read_run``, or as ``**vars(reading)`` to ``read_record``.
+A command takes ``reading: Reading = AS_FOUND`` and passes it on to a function of
+``readers.reading``.
 """
 
 import re
@@ -15,10 +15,12 @@ __all__ = ["AS_FOUND", "Reading", "split_names"]
 
 Reading = Annotated[ReadOptions, Parameter(name="*", group="Reading the file")]
 
-_NAME = re.compile(r'\s*"([^"]*)"|((?:\([^()]*\)|\[[^\[\]]*\]|[^,])+)')
+_NAME = re.compile(r'\s*"((?:[^"]|"")*)"(?=\s*(?:,|$))|((?:\([^()]*\)|\[[^\[\]]*\]|[^,])+)')
 
 
 def split_names(text: str | None) -> tuple[str, ...]:
     """Split ``u1,u2`` at its commas, except those inside brackets or double quotes."""
-    names = ((quoted or bare).strip() for quoted, bare in _NAME.findall(text or ""))
+    names = (
+        (quoted.replace('""', '"') or bare).strip() for quoted, bare in _NAME.findall(text or "")
+    )
     return tuple(name for name in names if name)

@@ -1,26 +1,24 @@
 """What the commands that run a saved recurrent model on a file share."""
 
-from functools import partial
 from pathlib import Path
 
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.readers.options import ReadOptions
 from tautnet.readers.reading import Run, read_run
-from tautnet.readers.remembered import read_as_trained
 
 
 def read_for(
     model: RecurrentModel, file: Path, reading: ReadOptions, output_rows: int | None = None
 ) -> Run:
     """Read the model's columns, and its outputs in the first ``output_rows`` rows only."""
-    read = partial(
-        read_run,
+    return read_run(
         file,
+        reading,
         inputs=model.inputs,
         outputs=model.outputs,
         units=model.units,
         time_name=model._signals.time_name,
         step=model.step,
         output_rows=output_rows,
+        remembered=getattr(model._signals, "reading", {}),
     )
-    return read_as_trained(read, reading, getattr(model._signals, "reading", {}))

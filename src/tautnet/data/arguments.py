@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,15 @@ from tautnet.data import limits
 from tautnet.data.names import listed
 from tautnet.data.units import in_seconds, seconds_in
 from tautnet.errors import InputError, require_positive
+
+# Floats hold every whole number up to here. Unix time in nanoseconds is beyond.
+EXACT_FLOATS = 2**53
+
+
+def from_origin(counts: Any) -> Array:
+    """Counts less the smallest, subtracted before they are rounded to floats."""
+    counts = np.asarray(counts)
+    return np.asarray(counts - counts.min(), np.float64)
 
 
 def time_index(*signals: Any) -> Any:
@@ -48,7 +57,9 @@ def as_times(t: Any, dt: float | None, unit: str, samples: int) -> tuple[Array, 
     if t is not None and dt is not None:
         raise InputError("give the times or the step dt, not both")
     if isinstance(t, list | tuple) and t and isinstance(t[0], datetime):
-        t = np.array([moment - t[0] for moment in t], dtype="m8[us]")
+        # Python subtracts two times of one zone by the wall clock.
+        moments = [moment.astimezone(UTC) if moment.tzinfo else moment for moment in t]
+        t = np.array([moment - moments[0] for moment in moments], dtype="m8[us]")
     if t is None:
         require_positive(dt=dt, optional=True)
         times = np.arange(samples, dtype=np.float64) * float(dt or 1)
@@ -58,6 +69,8 @@ def as_times(t: Any, dt: float | None, unit: str, samples: int) -> tuple[Array, 
         times, unit = (stamps - origin) / np.timedelta64(1, "s"), "s"
     else:
         times = as_numbers(t, "t")
+        if times.size and abs(times.flat[0]) > EXACT_FLOATS and np.asarray(t).dtype.kind in "iu":
+            times = from_origin(t)
     if times.ndim == 2 and 1 not in times.shape:
         raise InputError(f"t must be a vector, not of shape {times.shape}")
     times = times.ravel()

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 
-from tautnet.data.units import PREFIXES, plain, split_brackets, split_suffix
+from tautnet.data.units import PREFIXES, is_description, plain, split_brackets, split_suffix
 from tautnet.errors import InputError, warn
 
 _MOST_LISTED = 12
@@ -36,18 +36,26 @@ def matches(wanted: str, names: Sequence[str], units: Sequence[str]) -> list[int
     return []
 
 
-def find(wanted: str, names: Sequence[str], units: Sequence[str], owner: str) -> int:
+def find(
+    wanted: str, names: Sequence[str], units: Sequence[str], owner: str, what: str = "column"
+) -> int:
     """The position of the one name that fits ``wanted``."""
     found = matches(wanted, names, units)
     if len(found) == 1:
         return found[0]
     if found:
         fitting = listed([names[k] for k in found])
-        raise InputError(f"{owner} has several columns that fit {wanted!r}: {fitting}")
+        raise InputError(f"{owner} has several {what}s that fit {wanted!r}: {fitting}")
+    raise absent(wanted, names, owner, what)
+
+
+def absent(wanted: str, names: Sequence[str], owner: str, what: str) -> InputError:
+    """The error for a name that fits none, with the nearest that there are."""
     folded = {fold(name): name for name in names}
     near = [folded[key] for key in difflib.get_close_matches(fold(wanted), folded)]
     hint = f"Nearest: {listed(near)}. " if near else ""
-    raise InputError(f"{owner} has no column {wanted!r}. {hint}Columns: {listed(names)}")
+    plural = what.capitalize().removesuffix("s") + "s"
+    return InputError(f"{owner} has no {what} {wanted!r}. {hint}{plural}: {listed(names)}")
 
 
 def listed(names: Sequence[str]) -> str:
@@ -65,7 +73,7 @@ def is_time_name(name: str) -> bool:
 def check_unit(name: str, given: str, trained: str) -> None:
     """Refuse a unit that differs from the model's by a prefix, and warn of any other change."""
     pair = [plain(unit).replace(" ", "").replace("μ", "u") for unit in (given, trained)]
-    if not all(pair) or pair[0] == pair[1]:
+    if not all(pair) or pair[0] == pair[1] or is_description(trained):
         return
     message = f"{name!r} is in {given}, but the model was trained on {trained}"
     bases = [{unit.removeprefix(prefix) for prefix in PREFIXES} - {""} for unit in pair]

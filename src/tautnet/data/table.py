@@ -1,5 +1,6 @@
 """A table as read from a file: named columns with units, and how the file was read."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,16 +9,19 @@ from typing import Any, Literal
 import numpy as np
 
 from tautnet.arrays import Array
-from tautnet.data.names import find
-from tautnet.data.units import split_unit
+from tautnet.data.names import absent, listed, matches
+from tautnet.data.units import split_label, split_unit
 from tautnet.errors import InputError
+
+# A circuit's voltage or current at a node whose name looks like a unit.
+_PROBE = re.compile(r"[VI]\((in|[a-z])\)")
 
 
 class AmbiguityError(InputError):
     """The file can be read in two ways. The message names the flag that settles it."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     """One column, of the kind that most of its filled cells are."""
 
@@ -25,10 +29,22 @@ class Column:
     unit: str
     kind: Literal["number", "text", "time"]
     values: Array  # NaN where a cell is missing or is no number
-    cells: Any = None  # a pandas series of the cells as written, unless all are numbers
+    cells: Any = None  # a pandas series of the cells by data row, unless floats hold them all
     markers: tuple[float, ...] = ()  # numbers that stand for a missing value
-    ambiguous: int | None = None  # the first row that holds something like 1,234
-    length: int | None = None  # the rows before the padding, for a variable shorter than others
+    ambiguous: Any = None  # which rows hold something like 1,234, if any do
+    aliases: tuple[str, ...] = ()  # other names that the file gives it
+    clock: "Time | None" = None  # its own times, where the columns do not share rows
+
+    def take(self, rows: Any) -> "Column":
+        """A slice of the rows, or those at some positions, where -1 stands for an empty cell."""
+        values = self.values[rows]
+        cells = None if self.cells is None else self.cells.iloc[rows]
+        ambiguous = None if self.ambiguous is None else self.ambiguous[rows]
+        if not isinstance(rows, slice) and np.any(empty := rows < 0):
+            values[empty] = np.nan
+            cells = None if cells is None else cells.mask(empty)
+            ambiguous = None if ambiguous is None else ambiguous & ~empty
+        return replace(self, values=values, cells=cells, ambiguous=ambiguous, clock=None)
 
     def readable(self) -> Array:
         """The values, NaN where they are missing or are no numbers."""
@@ -48,9 +64,9 @@ class Column:
     def numbers(self, stop: int | None = None) -> Array:
         """The first ``stop`` values, NaN where missing. Any other cell among them is refused."""
         values = self.readable()[:stop]
-        if self.ambiguous is not None and self.ambiguous < len(values):
+        if self.ambiguous is not None and self.ambiguous[:stop].any():
             raise AmbiguityError(
-                f"{self._cell(self.ambiguous)}, where the mark may separate decimals or "
+                f"{self._cell(self.ambiguous.argmax())}, where the mark may separate decimals or "
                 "thousands. Give --decimal point or --decimal comma"
             )
         if len(faults := self.faults()) and faults[0] < len(values):
@@ -71,13 +87,34 @@ class Column:
         return [None if gap else str(cell) for cell, gap in zip(self.cells, missing, strict=True)]
 
     def _cell(self, row: int) -> str:
-        cell = self.values[row] if self.cells is None else self.cells.iloc[row]
+        cell = self.values[row]
+        if self.cells is not None:
+            cell, row = self.cells.iloc[row], self.cells.index[row]
         return f"column {self.name!r} holds {str(cell)[:60]!r} in data row {row + 1}"
 
 
 @dataclass(frozen=True)
+class Time:
+    """The time of each row, and the columns that it came from."""
+
+    values: Array
+    unit: str
+    columns: tuple[Column, ...]  # one, or a date and a clock
+    own_unit: str | None = None  # the file's, perhaps none, where a flag or a guess replaced it
+
+    @property
+    def name(self) -> str:
+        return ",".join(column.name for column in self.columns)
+
+    def take(self, rows: Any) -> "Time":
+        """A slice of the rows, or those at some positions."""
+        columns = tuple(column.take(rows) for column in self.columns)
+        return replace(self, values=self.values[rows], columns=columns)
+
+
+@dataclass(frozen=True)
 class Table:
-    """Columns of one length."""
+    """Columns. In a file of arrays or channels they may differ in length."""
 
     source: str
     columns: tuple[Column, ...]
@@ -86,22 +123,44 @@ class Table:
     blank_rows: int = 0  # skipped between the samples
 
     def __len__(self) -> int:
-        return len(self.columns[0].values)
+        return max(len(column.values) for column in self.columns)
 
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    def has(self, name: str) -> bool:
+        """Whether any column fits a name."""
+        return bool(self._fitting(name))
+
     def column(self, name: str) -> Column:
-        """The one column that fits a name, despite case, spaces or a unit."""
-        units = [column.unit for column in self.columns]
-        return self.columns[find(name, self.names, units, self.source)]
+        """The one column that fits a name or goes by it, despite case, spaces or a unit."""
+        found = self._fitting(name)
+        if len(found) == 1:
+            [(k, title)] = found.items()
+            return replace(self.columns[k], name=title)
+        if found:
+            fitting = listed([self.names[k] for k in found])
+            raise InputError(f"{self.source} has several columns that fit {name!r}: {fitting}")
+        what = "series" if "series_in" in self.how else "column"
+        raise absent(name, self.names, self.source, what)
+
+    def _fitting(self, name: str) -> dict[int, str]:
+        """The columns that fit a name, by position, each with its name or alias that does."""
+        own = list(enumerate(self.names))
+        other = [(k, alias) for k, c in enumerate(self.columns) for alias in c.aliases]
+        exact = name not in self.names and any(alias == name for _, alias in other)
+        for titles in (other,) if exact else (own, other):
+            units = [self.columns[k].unit for k, _ in titles]
+            if found := matches(name, [title for _, title in titles], units):
+                return dict(titles[j] for j in found)
+        return {}
 
 
 def named(columns: Mapping[int, Column], labels: Sequence[str]) -> tuple[Column, ...]:
     """Name columns by the labels at their positions, splitting off units and parting twins."""
     labels = [" ".join(label.split()) for label in labels]
-    parts = {k: split_unit(labels[k]) for k in columns}
+    parts = {k: split_label(labels[k]) for k in columns}
     names, whole = Counter(name for name, _ in parts.values()), Counter(labels)
     result = []
     for k, (name, unit) in parts.items():
@@ -109,5 +168,10 @@ def named(columns: Mapping[int, Column], labels: Sequence[str]) -> tuple[Column,
             name = f"c{k + 1}"
         elif names[name] > 1:
             name = labels[k] if whole[labels[k]] == 1 else f"{name} (c{k + 1})"
-        result.append(replace(columns[k], name=name, unit=unit or columns[k].unit))
+        # A label that ends in a remark also names its column as it stands.
+        remarked = (labels[k],) if unit and split_unit(labels[k])[0] == labels[k] else ()
+        aliases = (*columns[k].aliases, *remarked)
+        if unit and _PROBE.fullmatch(labels[k]) and whole[labels[k]] == 1:
+            name, unit, aliases = labels[k], "", (*aliases, name)
+        result.append(replace(columns[k], name=name, unit=unit or columns[k].unit, aliases=aliases))
     return tuple(result)

@@ -24,9 +24,11 @@ _UNIT = re.compile(
     f"({'|'.join(PREFIXES)})(m[23]?|g|A|V|W|Wh|N|Nm|J|K|C|F|H|T|S|Pa|Hz|[lL]|bar|rad|mol|VA|Ω)"
     r"|GHz|GPa|-|a\.u\.|[hm]+:[ms:.]+|.*[%°^].*|\w{1,4}([/*·]\w{1,4})+"
     r"|(?i:(milli|kilo)?(volt|amp|ampere|watt|ohm|newton|meter|metre|gram|degree|count|tick)s?"
-    r"|deg ?[cfk]?|celsius|kelvin|percent|rpm|pp[mb]|psi|db[mva]?|lbf?|ft|in|mph|mmhg|torr|utc)"
+    r"|deg ?[cfk]?|celsius|kelvin|percent|rpm|pp[mb]|psi|db[mva]?|lbf?|ft|in|mph|mmhg|torr|utc"
+    r"|lux|hpa|gpm|lpm|cfm|psi[ag]|bar[ag]|ph|[*º][cf])"
 )
 _BRACKETED = re.compile(r"(.*?\S)\s*(?:\(([^()]*)\)|\[([^\[\]]*)\])")
+_REMARKED = re.compile(r"(.+?)(?: ?\[([^\[\]]*)\] ?|, (\S+) )\(([^()]*)\)")
 _SUFFIXED = re.compile(r"(.+?)(?: in | ?/ ?|_|,? )([^\s_]+)")
 
 
@@ -59,6 +61,13 @@ def is_unit(text: str) -> bool:
     return bool(seconds_in(text) or _UNIT.fullmatch(plain(text)) or bare_unit(text) != text)
 
 
+def is_description(text: str) -> bool:
+    """Whether a cell is of several words, and more than a unit: ``outlet temp °C``."""
+    words = re.findall(r"[^\W\d]{4,}", text)
+    spelt_out = bare_unit(text) != text or re.search(r"(?i)\b(per|degrees?)\b|^%", text)
+    return " " in text and not spelt_out and not all(map(is_unit, words))
+
+
 def split_brackets(label: str) -> tuple[str, str]:
     """Split a label before the brackets that end it, whatever they hold."""
     match = _BRACKETED.fullmatch(label)
@@ -71,6 +80,17 @@ def split_unit(label: str) -> tuple[str, str]:
     if is_unit(unit) or (label.endswith("]") and not unit.isdigit()):
         return name, bare_unit(unit)
     return label, ""
+
+
+def split_label(label: str) -> tuple[str, str]:
+    """As ``split_unit``, but a remark may follow: ``Heat [W](Hourly)``, ``Temp, °C (S/N: 7)``."""
+    name, unit = split_unit(label)
+    if name == label and (match := _REMARKED.fullmatch(label)):
+        unit = match[3] or match[2]
+        if is_unit(unit) or (":" in match[4] if match[3] else not unit.isdigit()):
+            return match[1], unit
+        return label, ""
+    return name, unit
 
 
 def split_suffix(name: str) -> tuple[str, str]:

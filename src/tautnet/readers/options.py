@@ -6,6 +6,9 @@ from typing import Any, Literal
 
 from tautnet.errors import InputError, require_count
 
+SEPARATOR_NAMES = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "spaces": " "}
+SEPARATOR_NAMES |= {"\\t": "\t", "space": " "}
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
@@ -61,6 +64,8 @@ class ReadOptions:
             raise InputError(f"--decimal is point or comma, not {self.decimal!r}")
         if (self.header_line or 0) < 0:
             raise InputError("--header-line counts from 1, or is 0 for a table without names")
+        if self.separator not in (None, *SEPARATOR_NAMES) and len(self.separator or "") != 1:
+            raise InputError(f"--separator is one character, tab or spaces, not {self.separator!r}")
         if self.run is not None:
             require_count("--run", self.run, 1)
 
@@ -75,10 +80,9 @@ class ReadOptions:
     def over(self, remembered: Mapping[str, Any]) -> "ReadOptions":
         """These options, with a model's remembered flags where none was given."""
         overridden = set(self.flags())
-        if overridden & {"time", "dt"}:  # the old unit was another column's
-            overridden |= {"time", "dt"}
-            overridden |= {"time_unit"} if self.time != remembered.get("time", "") else set()
-        if self.time_unit:
+        if self.dt is not None:
+            overridden |= {"time", "time_unit"}
+        if self.time or self.time_unit:
             overridden.add("dt")
         kept = remembered.keys() & vars(self).keys() - overridden
         return replace(self, **{name: remembered[name] for name in kept})

@@ -7,27 +7,19 @@ from typing import Any, Literal
 import numpy as np
 
 from tautnet.arrays import Array, Indices
+from tautnet.data import limits
 from tautnet.data.names import check_unit
 from tautnet.data.record import Record
-from tautnet.data.table import Column, Table
+from tautnet.data.table import Column, Table, Time
 from tautnet.data.units import in_seconds, seconds_in, split_suffix
 from tautnet.errors import InputError, warn
+from tautnet.readers.clocks import align
 from tautnet.readers.options import AS_FOUND, ReadOptions
 from tautnet.readers.remembered import read_as_trained
-from tautnet.readers.sources import read_table
-from tautnet.readers.timing import Time, even_time, find_time
+from tautnet.readers.selection import Selection, select
+from tautnet.readers.sources import open_table
+from tautnet.readers.timing import time_columns
 from tautnet.readers.treatments import treat
-
-__all__ = [
-    "Run",
-    "read_record",
-    "read_records",
-    "read_run",
-    "read_signals",
-    "read_table",
-    "read_table_for",
-    "warn_of_marker",
-]
 
 # Loggers mark a gap with a whole number of at least this size, such as -99 or 9999.
 _SMALLEST_MARKER = 99
@@ -105,28 +97,43 @@ def read_record(
         drop_repeats=_words(drop_repeats),
         unwrap=_words(unwrap),
     )
-    return read_records(source, _words(inputs), _words(outputs), options)[0]
+    table = open_table(source, options)
+    [run_read] = _timed_runs(table, options, _words(inputs), _words(outputs), only=True)
+    return _record(table, run_read, len(_words(inputs)), options)
 
 
 def read_records(
     source: Any, inputs: Sequence[str], outputs: Sequence[str], options: ReadOptions = AS_FOUND
 ) -> list[Record]:
     """Read each of a file's runs as a record."""
-    table = read_table(source, options)
-    u, y = ([table.column(name) for name in names] for names in (inputs, outputs))
-    if (times := find_time(table, options, u + y)) is None:
-        raise InputError(f"{table.source} has no time column. Give --time COLUMN or --dt SECONDS")
-    return [_record(table, times, u, y, options)._with(_reading=options.flags())]
+    table = open_table(source, options)
+    runs = _timed_runs(table, options, inputs, outputs, only=False)
+    if len(runs) > 1:
+        warn(f"time starts again in {table.source}, which is read as {len(runs)} records")
+    return [_record(table, run, len(inputs), options) for run in runs]
 
 
 def read_signals(source: Any, options: ReadOptions, outputs: Sequence[str]) -> Record:
     """Read outputs alone. If the table has no time, the record's times only count the rows."""
-    table = read_table(source, options)
-    y = [table.column(name) for name in outputs]
-    time = find_time(table, options, y)
-    return _record(table, time or even_time(table, 1.0), [], y, options)._with(
-        _timed=time is not None, _reading=options.flags()
+    table = open_table(source, options)
+    [run] = _runs(table, select(table, options, (), outputs), options)
+    return _record(table, run, 0, options)._with(_timed=run.timed)
+
+
+def read_table(source: Any, options: ReadOptions = AS_FOUND) -> Table:
+    """Read a table whose rows are cases, not times. Its columns have one length."""
+    if options.run or options.hold_inputs or options.drop_repeats or options.unwrap:
+        raise InputError("--run, --hold-inputs, --drop-repeats and --unwrap are not for tables")
+    table = open_table(source, options)
+    if all(column.clock for column in table.columns):
+        return replace(table, columns=tuple(align(table.columns)[1]))
+    rows = np.arange(len(table))
+    limits.check(limits.CELLS, len(rows) * len(table.columns), table.source)
+    columns = (
+        c.take(np.where(rows < len(c.values), rows, -1)) if len(c.values) < len(rows) else c
+        for c in table.columns
     )
+    return replace(table, columns=tuple(columns))
 
 
 def read_table_for(
@@ -163,8 +170,8 @@ class Run:
         for column in self.time.columns:
             scaled = column.kind == "number" and column.unit and seconds_in(column.unit) != 1
             label = f"{column.name} [{column.unit}]" if scaled else column.name
-            cells = column.values if column.kind == "number" else column.labels()
-            columns.append((label, cells[: len(self.rows)]))
+            floats = column.kind == "number" and column.cells is None
+            columns.append((label, column.values if floats else column.labels()))
         return columns
 
 
@@ -178,80 +185,114 @@ def read_run(
     time_name: str,
     step: float,
     output_rows: int | None = None,
+    remembered: Mapping[str, Any] | None = None,
 ) -> Run:
-    """Read a file by a model's column names, units, time column and step.
+    """Read a file by a model's column names, units, time column, step and remembered flags.
 
     Outputs are read from the first ``output_rows`` rows only (None: all) and are missing after
     that. With 0, the file needs no output columns.
     """
-    table = read_table(source, options)
-    names = [*inputs, *(() if output_rows == 0 else outputs)]
-    signals = [table.column(name) for name in names]
-    for name, column in zip(names, signals, strict=True):
-        suffix = split_suffix(column.name)[1] if column.name != name else ""
-        check_unit(name, column.unit or suffix, units.get(name, ""))
-    time = find_time(table, options, signals, time_name) or even_time(table, step)
-    if output_rows == 0:
-        options = replace(
-            options,
-            drop_repeats=(),
-            unwrap=[a for a in options.unwrap if a.rpartition(",")[0] in inputs],
+    wanted, unread = ((), outputs) if output_rows == 0 else (outputs, ())
+
+    def read(flags: ReadOptions) -> Run:
+        table = open_table(source, flags)
+        found = select(table, flags, inputs, wanted, unread=unread, time_name=time_name, step=step)
+        [run] = _runs(table, found, flags)
+        signals = []
+        for name, column in zip([*inputs, *wanted], run.signals, strict=True):
+            suffix = split_suffix(column.name)[1] if column.name != name else ""
+            check_unit(name, column.unit or suffix, units.get(name, ""))
+            signals.append(replace(column, name=name, unit=units.get(name, "")))
+        empty = np.full(len(run.time.values), np.nan)
+        signals += [Column(name, units.get(name, ""), "number", empty) for name in unread]
+        time = run.time if options.time_unit else _in_the_models_unit(run.time, step)
+        record = _record(table, Selection(signals, time), len(inputs), flags, output_rows)
+        return Run(record, time, np.searchsorted(record.t, in_seconds(time.values, time.unit)))
+
+    return read_as_trained(read, options, remembered or {})
+
+
+def _in_the_models_unit(time: Time, step: float) -> Time:
+    """Settle by the model's step a unit that was only guessed or remembered.
+
+    A model may have been trained on a bare count, or on a file that counted otherwise.
+    """
+    steps = np.diff(time.values)
+    if time.own_unit is None or not np.any(steps > 0):
+        return time
+    usual = np.median(steps[steps > 0])
+    likely, other = (time.own_unit, time.unit) if time.own_unit else (time.unit, "")
+    misfit = {unit: abs(np.log(usual * (seconds_in(unit) or 1) / step)) for unit in (likely, other)}
+    unit = other if 4 * misfit[other] < misfit[likely] else likely
+    columns = tuple(replace(column, unit=column.unit and unit) for column in time.columns)
+    return replace(time, unit=unit, columns=columns)
+
+
+def _timed_runs(
+    table: Table, options: ReadOptions, inputs: Sequence[str], outputs: Sequence[str], only: bool
+) -> list[Selection]:
+    found = select(table, options, inputs, outputs)
+    if not found.timed:
+        raise InputError(f"{table.source} has no time column. Give --time COLUMN or --dt SECONDS")
+    return _runs(table, found, options, only)
+
+
+def _runs(
+    table: Table, found: Selection, options: ReadOptions, only: bool = True
+) -> list[Selection]:
+    """The runs, which with ``only`` must be one."""
+    runs = found.runs(options.run)
+    if only and len(runs) > 1:
+        raise InputError(
+            f"{table.source} holds {len(runs)} runs, for its time starts again in row "
+            f"{len(runs[0].time.values) + 1}. Choose one with --run 1 to --run {len(runs)}; "
+            "tautnet fit takes them all as separate records"
         )
-    record = _record(
-        table, time, signals[: len(inputs)], signals[len(inputs) :], options, output_rows
-    )
-    y = record.y if record.outputs else np.full((len(record), len(outputs)), np.nan)
-    record = record._with(y=y, inputs=tuple(inputs), outputs=tuple(outputs), _units=dict(units))
-    times = in_seconds(time.values[: _length(table, signals)], time.unit)
-    return Run(record, time, np.searchsorted(record.t, times))
-
-
-def _length(table: Table, columns: Sequence[Column]) -> int:
-    """The rows that these columns have. A file of arrays may hold records of several lengths."""
-    lengths = {column.length: column.name for column in columns if column.length}
-    if len(lengths) > 1:
-        found = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
-        raise InputError(f"the signals differ in their number of samples: {found}")
-    return next(iter(lengths), len(table))
+    return runs
 
 
 def _record(
-    table: Table,
-    time: Time,
-    u: list[Column],
-    y: list[Column],
-    options: ReadOptions,
-    output_rows: int | None = None,
+    table: Table, run: Selection, inputs: int, options: ReadOptions, output_rows: int | None = None
 ) -> Record:
+    """A record of a run whose first signals are inputs."""
+    names, units = [c.name for c in run.signals], [c.unit for c in run.signals]
+    rows = len(run.time.values)
     try:
-        rows = _length(table, [*time.columns, *u, *y])
-        stop = rows if output_rows is None else min(rows, output_rows)
-        signals = np.array(_signals(u, rows, rows)), np.array(_signals(y, rows, stop))
-        treat(*signals, [c.name for c in u + y], [c.unit for c in u + y], options)
-        return Record(
-            time.values[:rows],
-            *signals,
-            inputs=[column.name for column in u],
-            outputs=[column.name for column in y],
-            units={column.name: column.unit for column in u + y},
-            time_name=time.name,
-            time_unit=time.unit,
+        values = [
+            _numbers(c, None if k < inputs else output_rows) for k, c in enumerate(run.signals)
+        ]
+        values = treat(values, inputs, names, units, options)
+        record = Record(
+            run.time.values,
+            _side_by_side(values[:inputs], rows),
+            _side_by_side(values[inputs:], rows),
+            inputs=names[:inputs],
+            outputs=names[inputs:],
+            units=dict(zip(names, units, strict=True)),
+            time_name=run.time.name,
+            time_unit=run.time.unit,
         )
     except InputError as error:
         raise type(error)(f"{table.source}: {error}") from None
+    flags = options.flags()
+    # The model's own step stands in for absent time, and leaves a later file its time column.
+    if "dt" in flags and not (table.step or time_columns(table) or table.columns[0].clock):
+        del flags["dt"]
+    return record._with(_reading=flags)
 
 
-def _signals(columns: Sequence[Column], rows: int, stop: int) -> Array:
-    """The columns side by side, (rows, columns), with NaN from row ``stop`` on."""
-    parts = [column.numbers(stop) for column in columns]
-    for column, values in zip(columns, parts, strict=True):
-        warn_of_marker(column.name, values)
-    if len(parts) == 1 and stop == rows:
-        return parts[0][:, None]  # the record makes its own copy
-    signals = np.full((rows, len(parts)), np.nan)
-    for k, values in enumerate(parts):
-        signals[:stop, k] = values
-    return signals
+def _numbers(column: Column, stop: int | None) -> Array:
+    """A column's values, with NaN from row ``stop`` on."""
+    values = column.numbers(stop)
+    warn_of_marker(column.name, values)
+    later = len(column.values) - len(values)
+    return np.pad(values, (0, later), constant_values=np.nan) if later else values
+
+
+def _side_by_side(signals: Sequence[Array], rows: int) -> Array:
+    if len(signals) == 1:
+        return signals[0][:, None]  # the record makes its own copy
+    return np.column_stack(signals) if signals else np.empty((rows, 0))
 
 
 def warn_of_marker(name: str, values: Array) -> None:

@@ -1,6 +1,8 @@
 """Choosing the reader for a file or an object. A file is known by its content, not its name."""
 
 import os
+import re
+import tempfile
 import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -14,26 +16,38 @@ from tautnet.data import limits
 from tautnet.data.table import Table
 from tautnet.errors import InputError
 from tautnet.readers import variables
-from tautnet.readers.options import AS_FOUND, ReadOptions
+from tautnet.readers.archives import unpack_gzip, unpack_zip
+from tautnet.readers.daq import read_mdf, read_tdms
+from tautnet.readers.matlab import read_matlab
+from tautnet.readers.options import ReadOptions
+from tautnet.readers.parquet import read_parquet
 from tautnet.readers.text.delimited import read_text
 from tautnet.readers.workbook import read_workbook
 
-Reader = Callable[[Any, ReadOptions], Table]
+Reader = Callable[[Path, ReadOptions], Table]
 
 _SIGNATURES: dict[bytes, Reader] = {
-    b"MATLAB 5.0 MAT": variables.read_matlab,
-    b"MATLAB 7.3 MAT": variables.read_matlab,
+    b"MATLAB 5.0 MAT": read_matlab,
+    b"MATLAB 7.3 MAT": read_matlab,
     b"\x93NUMPY": variables.read_numpy,
-    b"PAR1\x15": variables.read_parquet,
+    b"PAR1\x15": read_parquet,
+    b"\xd0\xcf\x11\xe0": read_workbook,
+    b"TDSm": read_tdms,
+    b"MDF     ": read_mdf,
+    b"UnFinMF ": read_mdf,
 }
+_GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _REFUSED = {
-    b"\xd0\xcf\x11\xe0": "it is an old or encrypted Excel file. Save it as a plain .xlsx",
-    b"\x1f\x8b": "it is compressed with gzip. Unpack it first",
-    b"\x89HDF": "it is an HDF5 file. Save the signals as CSV, .npz or Parquet",
+    rb"\x89HDF": "it is an HDF5 file. Save the signals as CSV, .npz or Parquet",
+    rb"TDSh": "it is the index of a TDMS file. Give the .tdms file beside it",
+    rb"(?s).{257}ustar[\0 ]": "it is a tar archive. Unpack it first",
+    rb"BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd|Rar!": (
+        "it is compressed, but not with gzip or zip. Unpack it first"
+    ),
 }
 
 
-def read_table(source: Any, options: ReadOptions = AS_FOUND) -> Table:
+def open_table(source: Any, options: ReadOptions) -> Table:
     """Read a file, a data frame, an array or a mapping of names to arrays."""
     options.check()
     is_file = isinstance(source, str | os.PathLike)
@@ -69,35 +83,50 @@ def _read_file(path: Path, options: ReadOptions) -> Table:
     limits.check(limits.FILE_BYTES, path.stat().st_size, "it")
     if not path.is_file():
         raise InputError("it is a folder" if path.is_dir() else "it is not a regular file")
-    reader = _reader(path)
+    if reader := _reader(path):
+        return _read_with(reader, path, options)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        if _start(path).startswith(_GZIP):
+            path = unpack_gzip(path, Path(folder))
+        else:
+            path = unpack_zip(path, Path(folder), options.sheet)
+            options = replace(options, sheet=None)
+        if not (reader := _reader(path)):
+            raise InputError("it holds another archive. Unpack it first")
+        return _read_with(reader, path, options)
+
+
+def _read_with(reader: Reader, path: Path, options: ReadOptions) -> Table:
     if options.sheet and reader is not read_workbook:
         raise InputError("--sheet was given, but it is not a workbook")
     return reader(path, options)
 
 
-def _reader(path: Path) -> Reader:
+def _start(path: Path) -> bytes:
     with path.open("rb") as file:
-        start = file.read(16)
-    if not start:
+        return file.read(512)
+
+
+def _reader(path: Path) -> Reader | None:
+    """The reader for a file, or None for an archive that must be unpacked."""
+    if not (start := _start(path)):
         raise InputError("it is empty")
-    if start.startswith(b"PK\x03\x04"):
-        return _zip_reader(path)
+    if start.startswith((_ZIP, _GZIP)):
+        return _zip_reader(path) if start.startswith(_ZIP) else None
     for signature, reason in _REFUSED.items():
-        if start.startswith(signature):
+        if re.match(signature, start):
             raise InputError(reason)
     for signature, reader in _SIGNATURES.items():
         if start.startswith(signature):
             return reader
     # MATLAB's version 4, which simulators still write, has no signature but starts with a NUL.
-    return variables.read_matlab if path.suffix.lower() == ".mat" and 0 in start else read_text
+    return read_matlab if path.suffix.lower() == ".mat" and 0 in start[:16] else read_text
 
 
-def _zip_reader(path: Path) -> Reader:
+def _zip_reader(path: Path) -> Reader | None:
     with zipfile.ZipFile(path) as archive:
         limits.check(limits.UNPACKED_BYTES, sum(m.file_size for m in archive.infolist()), "it")
         names = archive.namelist()
     if "xl/workbook.xml" in names:
         return read_workbook
-    if all(name.endswith(".npy") for name in names):
-        return variables.read_numpy
-    raise InputError("it is a zip archive, but neither an .xlsx workbook nor a .npz file")
+    return variables.read_numpy if any(name.endswith(".npy") for name in names) else None

@@ -1,7 +1,7 @@
 """Dates and clock times to seconds. pandas parses; this module settles what it would guess."""
 
 import re
-import zoneinfo
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ from tautnet.arrays import Array
 from tautnet.data.table import AmbiguityError
 from tautnet.data.units import seconds_in
 from tautnet.errors import InputError, warn
-from tautnet.readers.cells import CLOCK, ZONE
+from tautnet.readers.cells import CLOCK, DATE, MONTH, YEARLESS, ZONE
 from tautnet.readers.options import ReadOptions
+from tautnet.readers.zones import check_clock_changes, localize
 
 _DAY, _HOUR = 86_400.0, 3600.0
 _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)"
@@ -21,19 +22,47 @@ _PACKED = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _ABBREVIATION = r" ([A-Z]{3,4})$"
 # What loggers write, and the ISO form that pandas parses fast.
 _RESPELLINGS = (
-    (r"^(\S+)(?:_|,? +)(\d\d?)\.(\d\d)\.(\d\d)", r"\1 \2:\3:\4"),
+    (rf"^({DATE.pattern})[_/:-](?=\d\d?[:.-]\d\d)", r"\1 "),
+    (r"^(\S+)(?:T|,? +)(\d\d?)([.-])(\d\d)\3(\d\d)", r"\1 \2:\4:\5"),
     (r"(\d:\d\d:\d\d)[,:](\d+)", r"\1.\2"),
-    (r"(\d)_(\d)", r"\1 \2"),
 )
+_SHORT_WORDED = rf"^(\d\d)[-/ ]({MONTH})[-/ ](\d\d)(?!\d)"
+_LEAP_DAY = r"(?i)^(?:0?2\D29|29\D0?2|feb\w* +29|29\Wfeb)"
 
 
 def stamp_seconds(cells: Any, unit: str, options: ReadOptions) -> Array:
-    """Seconds since the first of a series of timestamps. ``unit`` may show their format."""
+    """Seconds since the earliest of a series of timestamps. ``unit`` may show their format."""
     if cells.dtype.kind == "M":
         return _elapsed(cells, options)
     text = _respelt(cells, options)
+    if not YEARLESS.match(text.iloc[0]):
+        return _elapsed(_ordered(text, cells, unit, options), options)
+    if options.time_zone:
+        raise InputError(f"--time-zone needs a year, which {cells.iloc[0]!r} does not have")
+    # Any year of the right length will do. Where the dates fall back by most of it, the next began.
+    leap = text.str.contains(_LEAP_DAY).any()
+    joint = " " if re.search("[a-z]{3}", text.iloc[0], re.I) else "/"
+    text = text.str.replace(YEARLESS.pattern, rf"\1{joint}{2000 if leap else 2001} ", regex=True)
+    stamps = _ordered(text.str.replace("./", ".", regex=False), cells, unit, options)
+    seconds = _elapsed(stamps.dt.tz_localize(None).dt.tz_localize("UTC"), options)
+    seconds = seconds + (365 + leap) * _DAY * np.cumsum(np.diff(seconds, prepend=0) < -300 * _DAY)
+    return np.asarray(seconds - seconds.min())
+
+
+def _ordered(text: Any, cells: Any, unit: str, options: ReadOptions) -> Any:
+    """Timestamps, with the order of day, month and year settled."""
+    if re.match(_SHORT_WORDED, text.iloc[0]):
+        fields = text.str.extract(_SHORT_WORDED)
+        # Read with the day first, such dates would be whole years apart.
+        if not options.date_order and fields[0].nunique() == 1 < fields[2].nunique():
+            raise AmbiguityError(
+                f"dates such as {cells.iloc[0]!r} may have the day or the year first. Give "
+                "--date-order dmy or --date-order ymd"
+            )
+        if options.date_order == "ymd":
+            text = text.str.replace(_SHORT_WORDED, r"\3-\2-\1", regex=True)
     if not re.match(_YEAR_LAST + r"(?!\d)", text.iloc[0]):
-        return _elapsed(_parse(text, cells), options)
+        return _parse(text, cells)
     readings, failure = {}, None
     for order in _possible_orders(text.iloc[0], unit, options):
         try:
@@ -49,7 +78,7 @@ def stamp_seconds(cells: Any, unit: str, options: ReadOptions) -> Array:
             f"dates such as {cells.iloc[0]!r} may have the day or the month first. Give "
             + " or ".join(f"--date-order {order}" for order in readings)
         )
-    return _elapsed(first, options)
+    return first
 
 
 def packed_stamps(values: Array) -> Any:
@@ -104,14 +133,18 @@ def _parse(text: Any, written: Any) -> Any:
         text = text.where(text.str.contains(r"[A-Za-z]{3}|^\d{4}\D(?:0?[1-9]|1[0-2])\D"))
     form = "mixed" if worded else "ISO8601"
     try:
-        stamps = pd.to_datetime(text, format=form, errors="coerce", cache=False)
-    except ValueError:  # the offsets differ
-        if (bare := ~text.str.contains(rf":\d\d(?:\.\d+)?(?: ?[AP]M)?{ZONE}$")).any():
+        with warnings.catch_warnings(action="error", category=FutureWarning):  # pandas 2 only warns
+            stamps = pd.to_datetime(text, format=form, errors="coerce", cache=False)
+    except (ValueError, FutureWarning):  # the offsets differ
+        if (bare := ~text.str.contains(rf":\d\d(?:\.\d+)?(?: ?[AP]M)?{ZONE}$", na=True)).any():
             row = int(bare.argmax())
             raise InputError(
                 f"{written.iloc[row]!r} in data row {row + 1} has no zone, though others have"
             ) from None
         stamps = pd.to_datetime(text, format=form, errors="coerce", utc=True)
+    if stamps.hasnans and (late := text.str.contains("[ T]24:", na=False)).any():
+        midnight = text.str.replace("([ T])24:", r"\g<1>00:", regex=True)
+        return _parse(midnight, written) + pd.to_timedelta(late.astype(int), unit="D")
     _check_parsed(stamps, written)
     return stamps
 
@@ -124,34 +157,21 @@ def _check_parsed(parsed: Any, written: Any) -> None:
 
 def _elapsed(stamps: Any, options: ReadOptions) -> Array:
     if stamps.dt.tz is None and options.time_zone:
-        try:
-            stamps = stamps.dt.tz_localize(zoneinfo.ZoneInfo(options.time_zone), ambiguous="infer")
-        except (KeyError, ValueError, OSError) as error:
-            cause = str(error).partition(". Try")[0]
-            raise InputError(
-                f"the times do not fit the zone {options.time_zone}: {cause}"
-            ) from None
-    seconds: Array = ((stamps - stamps.iloc[0]) / pd.Timedelta(seconds=1)).to_numpy(np.float64)
-    if stamps.dt.tz is None and len(seconds) > 2:
-        _check_clock_changes(stamps, np.diff(seconds))
+        stamps = localize(stamps, options.time_zone)
+    elif stamps.dt.tz is None:
+        check_clock_changes(stamps)
+    seconds: Array = ((stamps - stamps.min()) / pd.Timedelta(seconds=1)).to_numpy(np.float64)
     return seconds
 
 
-def _check_clock_changes(stamps: Any, steps: Array) -> None:
-    """Look for a step that is an hour off, at a time of night and year when clocks change."""
-    usual = np.median(steps)
-    for k in np.flatnonzero(np.abs(np.abs(steps - usual) - _HOUR) <= min(usual / 2, 60)):
-        after = stamps.iloc[k + 1]
-        if after.month in (3, 4, 9, 10, 11) and after.hour <= 4 and after.day_name() == "Sunday":
-            remedy = "Give --time-zone, such as Europe/Berlin, or UTC if the clock did not change"
-            if steps[k] <= 0:
-                raise AmbiguityError(f"time goes back an hour at {after}. {remedy}")
-            warn(f"time jumps an hour at {after}, which is read as a gap. {remedy}")
-
-
 def clock_seconds(cells: Any, unit: str, options: ReadOptions) -> Array:
-    """Seconds since the first of a series of clock times that have no date."""
-    text = cells.str.strip().str.replace(f"{ZONE}$", "", regex=True)
+    """Seconds since the first of a series of clock times that have no date, or of durations."""
+    text = cells.str.strip()
+    zones = text.str.extract(r"[\dMm] ?([+-])(\d\d):?(\d\d)?$")
+    east = zones[1].astype(float) * _HOUR + zones[2].astype(float).fillna(0) * 60
+    east = east.mask(zones[0].isin(["-"]), -east).fillna(0)
+    sign = 1 - 2 * text.str.startswith("-").astype(int)
+    text = text.str.replace(f"^-|{ZONE}$", "", regex=True)
     _check_parsed(text.where(text.str.fullmatch(CLOCK.pattern)), cells)
     fields = text.str.extract(
         r"(?i)(\d+)[:.](\d\d)(?::(\d\d)|\.(\d\d)(?<=\.\d\d\.\d\d))?[.,:]?(\d*) ?([ap]m)?"
@@ -168,13 +188,15 @@ def clock_seconds(cells: Any, unit: str, options: ReadOptions) -> Array:
         and _is_minutes_and_seconds(text, fraction.any(), third, unit)
     ):
         whole, wrap = whole.where(third.notna(), first * 60 + second), _HOUR
+    wrapping = whole.max() <= wrap  # a stopwatch that has passed the day does not
+    whole, fraction = sign * whole - east, sign * fraction
     seconds: Array = ((whole - whole.iloc[0]) + (fraction - fraction.iloc[0])).to_numpy()
-    wraps = np.cumsum(np.diff(seconds, prepend=0) < -wrap / 2)
+    wraps = np.cumsum(wrapping & (np.diff(seconds, prepend=0) < -wrap / 2))
     if wraps[-1]:
         warn(
             f"the clock starts again {wraps[-1]} time(s), as at midnight; time is read as going on"
         )
-    return (seconds + wrap * wraps).round(9).astype(np.float64)
+    return np.asarray((seconds + wrap * wraps).round(9), np.float64)
 
 
 def _is_minutes_and_seconds(text: Any, fractional: bool, third: Any, unit: str) -> bool:

@@ -7,22 +7,40 @@ from typing import Any
 import numpy as np
 
 from tautnet.data.record import Record
-from tautnet.data.table import AmbiguityError, Column, Table
+from tautnet.data.table import AmbiguityError, Column, Time
 from tautnet.errors import InputError, warn
+from tautnet.readers.long import find_long_form
 from tautnet.readers.options import ReadOptions
 from tautnet.readers.reading import warn_of_marker
-from tautnet.readers.sources import read_table
-from tautnet.readers.timing import find_time
+from tautnet.readers.runs import find_runs
+from tautnet.readers.sources import open_table
+from tautnet.readers.timing import even_time, find_time, stated_step
 
 
 def summarize(source: Any, options: ReadOptions) -> dict[str, Any]:
     """Describe a table. What is ambiguous is refused; other faults are only told of."""
-    table = read_table(source, options)
-    time = None
-    with _as_warning(unless=bool(options.time or options.time_unit or options.dt is not None)):
-        time = _describe_time(table, options)
+    table = open_table(source, options)
+    told = bool(options.time or options.time_unit or options.dt is not None)
+    time = described = None
+    with _as_warning(unless=told):
+        time = find_time(table, options) if options.dt is None else None
+    if time and (form := find_long_form(table, time)):
+        table, told = form.widen(table, time), False
+    clocks = [column.clock for column in table.columns if column.clock and not told]
+    time = max(clocks, key=lambda clock: len(clock.values), default=time)
+    how = dict(table.how)
+    with _as_warning(unless=told or options.run is not None):
+        if (
+            not time
+            and (step := stated_step(table) if options.dt is None else options.dt) is not None
+        ):
+            time = even_time(table, len(table), step)
+        if time:
+            if (runs := len(find_runs(time.values))) > 1:
+                how["runs"] = runs
+            described = _describe_time(time.take(find_runs(time.values, options.run)[0]))
     columns = [_describe(column) for column in table.columns]
-    return {"rows": len(table), "columns": columns, "time": time, "read_as": dict(table.how)}
+    return {"rows": len(table), "columns": columns, "time": described, "read_as": how}
 
 
 @contextmanager
@@ -35,10 +53,8 @@ def _as_warning(unless: bool = False) -> Iterator[None]:
         warn(str(error))
 
 
-def _describe_time(table: Table, options: ReadOptions) -> dict[str, Any] | None:
-    if (time := find_time(table, options)) is None:
-        return None
-    record = Record(time.values[: time.columns[0].length], time_name=time.name, time_unit=time.unit)
+def _describe_time(time: Time) -> dict[str, Any]:
+    record = Record(time.values, time_name=time.name, time_unit=time.unit)
     record._segments()  # for its warning of pauses
     step = float(np.median(np.diff(record.t))) if len(record) > 1 else 0.0
     span = float(record.t[-1] - record.t[0])

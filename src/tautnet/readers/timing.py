@@ -1,70 +1,71 @@
 """Which columns of a table hold its time, and the time of each row."""
 
+import math
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from tautnet.arrays import Array
-from tautnet.data.names import fold, is_time_name, listed, matches
-from tautnet.data.table import Column, Table
-from tautnet.data.units import seconds_in, split_suffix
+from tautnet.data.arguments import from_origin
+from tautnet.data.names import fold, is_time_name, listed
+from tautnet.data.table import Column, Table, Time
+from tautnet.data.units import in_seconds, seconds_in, split_suffix
 from tautnet.errors import InputError, require_positive, warn
-from tautnet.readers.cells import DATE, MOMENT
+from tautnet.readers.cells import DATE, MOMENT, YEARLESS
 from tautnet.readers.options import ReadOptions
 from tautnet.readers.stamps import clock_seconds, packed_stamps, stamp_seconds
 
-
-@dataclass(frozen=True)
-class Time:
-    """The time of each row, and the columns that it came from."""
-
-    values: Array
-    unit: str
-    columns: tuple[Column, ...]  # one, or a date and a clock
-
-    @property
-    def name(self) -> str:
-        return ",".join(column.name for column in self.columns)
+# Unix time, in seconds, from 2001 to 2039.
+_UNIX_TIMES = (1e9, 2.2e9)
+# Few plants are logged less often than this, in seconds, but by the quarter hour.
+_SLOW, _QUARTER_HOUR, _MONTH = 1000, 900, 31 * 86_400
+_RISING_SHARE = 0.9  # time may start again, for another run
 
 
 def find_time(
     table: Table, options: ReadOptions, signals: Sequence[Column] = (), remembered: str = ""
 ) -> Time | None:
-    """The table's time, if it has any. Columns in use as ``signals`` are not considered."""
-    if options.dt is not None:
-        return even_time(table, options.dt)
+    """The time in a table's columns, if any. Those in use as ``signals`` are not considered."""
     if options.time:
         columns = _named(table, options.time)
     elif not is_time_name(remembered) and _has(table, remembered):
         columns = _named(table, remembered)
     else:
-        columns = _unnamed([c for c in table.columns if not any(c is s for s in signals)], table)
-    if columns:
-        return _read(_with_partner(columns, table), options)
+        columns = time_columns(table, signals)
+        if len(columns) > 1:
+            names = listed([column.name for column in columns])
+            warn(f"{names} may each be the time; the first is used. For another, give --time")
+        columns = columns[:1]
+    return _read(_with_partner(columns, table), options) if columns else None
+
+
+def stated_step(table: Table) -> float | None:
+    """The step that a table without a time column states as metadata."""
     if table.step:
-        warn(
-            f"{table.source} has no time column; its {table.step[0]} of {table.step[1]:g} s is used"
-        )
-        return even_time(table, table.step[1])
-    return None
+        name, step = table.step
+        warn(f"{table.source} has no time column; its {name} of {step:g} s is used")
+    return table.step and table.step[1]
 
 
-def even_time(table: Table, step: float) -> Time:
+def even_time(table: Table, rows: int, step: float) -> Time:
     """Time for a table that has none of its own."""
     require_positive(dt=step)
     if table.blank_rows:
         warn(f"{table.blank_rows} blank row(s) among the samples were skipped and take no time")
-    values = np.arange(len(table), dtype=np.float64) * float(step)
+    values = np.arange(rows, dtype=np.float64) * float(step)
     return Time(values, "s", (Column("t", "s", "number", values),))
 
 
 def _has(table: Table, name: str) -> bool:
-    return name in table.names or all(part in table.names for part in name.split(","))
+    names = {title for column in table.columns for title in (column.name, *column.aliases)}
+    return name in names or all(part in names for part in name.split(","))
 
 
 def _named(table: Table, name: str) -> list[Column]:
-    whole = name.count(",") != 1 or matches(name, table.names, [c.unit for c in table.columns])
+    whole = name.count(",") != 1 or table.has(name)
     return [table.column(part) for part in ([name] if whole else name.split(","))]
 
 
@@ -74,25 +75,32 @@ def _unit(column: Column) -> str:
     return column.unit or next((word for word in (suffix, spelt_out) if seconds_in(word)), "")
 
 
-def _unnamed(columns: Sequence[Column], table: Table) -> list[Column]:
-    """The time column that a table shows by its name, its timestamps or its unit."""
+def time_columns(table: Table, signals: Sequence[Column] = ()) -> list[Column]:
+    """The likeliest time columns, by their names, their timestamps or their unit."""
+    columns = [c for c in table.columns if not any(c.values is s.values for s in signals)]
     filled = [c for c in columns if c.kind != "number" or not np.isnan(c.values).all()]
     # T is as often a temperature, so it is the last resort.
     heat = [c.name for c in filled if split_suffix(c.name)[0] == "T" and not seconds_in(_unit(c))]
     called = [c for c in filled if is_time_name(c.name) and c.name not in heat]
-    first = [c for c in filled if c is table.columns[0]]
+    whole = (c for c in table.columns if c.kind == "number" and not np.isnan(c.values).any())
+    first = [c for c in islice(whole, 1) if c in filled]
     ranks = (
         [c for c in called if fold(c.name) in ("t", "time")],
         [c for c in filled if c.kind == "time"][:1],
         called,
-        [c for c in first if seconds_in(_unit(c)) and np.all(np.diff(c.values) >= 0)],
+        [c for c in filled if fold(c.name).endswith("stamp")][:1],
+        [c for c in first if _counts_time(c)],
         [c for c in filled if c.name == "T" and not c.unit],
     )
-    found = next(filter(None, ranks), [])
-    if len(found) > 1:
-        names = listed([column.name for column in found])
-        warn(f"{names} may each be the time; the first is used. For another, give --time")
-    return found[:1]
+    return next(filter(None, ranks), [])
+
+
+def _counts_time(column: Column) -> bool:
+    """Whether a column rises in a unit of time, which siemens and henries are not."""
+    unit = _unit(column)
+    if not seconds_in(unit) or re.fullmatch(".?[SH]", unit):
+        return False
+    return bool(np.sum(np.diff(column.values) >= 0) >= _RISING_SHARE * (len(column.values) - 1))
 
 
 def _form(column: Column) -> str:
@@ -103,7 +111,7 @@ def _form(column: Column) -> str:
     # 18.00.00 is a clock and 18.10.05 may be a date, but a date never has a field 00.
     dated = [DATE.match(c) and ".00" not in c[:8] for c in cells if MOMENT.fullmatch(c)]
     if not all(dated):
-        return "stamp" if "T" in cells[0][8:9] else "clock"
+        return "stamp" if "T" in cells[0][8:9] or YEARLESS.match(cells[0]) else "clock"
     return "date" if all(map(DATE.fullmatch, cells)) else "stamp"
 
 
@@ -129,15 +137,48 @@ def _read(columns: list[Column], options: ReadOptions) -> Time:
             "which is no number, date or clock time"
         )
     if len(columns) == 1 and first.kind == "number":
-        # A number that marks missing samples is still a valid time.
-        column = replace(first, markers=(), unit=options.time_unit or first.unit)
-        return Time(column.numbers(), unit, (column,))
+        return _counted(first, options.time_unit)
     if any(column.kind != "time" for column in columns):
         raise InputError("--time takes one column, or a column of dates and one of clock times")
     cells = first.cells
     if len(columns) == 2:
         cells = cells.astype("str").str.strip() + " " + columns[1].cells.astype("str").str.strip()
+        cells = cells.mask(first.cells.isna() | columns[1].cells.isna())
     if cells.hasnans:
         raise InputError(f"the time is missing in data row {cells.isna().argmax() + 1}")
     read = clock_seconds if len(columns) == 1 and _form(first) == "clock" else stamp_seconds
     return Time(read(cells, unit, options), "s", tuple(columns))
+
+
+def _counted(column: Column, given: str | None) -> Time:
+    """The time in a column of numbers, whose unit may have to be told from their size."""
+    own = _unit(column)
+    # A number that marks missing samples is still a valid time.
+    column = replace(column, markers=(), unit=given or column.unit)
+    values = column.numbers()
+    guess = "" if given or own else _likely_unit(column.name, values)
+    exact = column.cells is not None and column.cells.dtype.kind in "iu"
+    if (exact or guess) and not np.isnan(values).any():
+        values = from_origin(column.cells if exact else values)
+    return Time(values, given or own or guess, (column,), own if given or guess else None)
+
+
+def _likely_unit(name: str, values: Array) -> str:
+    """The unit of Unix time or of a count of nanoseconds; a warning where the step is strange."""
+    steps = np.abs(np.diff(values[:1000]))
+    step = np.median(steps[steps > 0]) if np.any(steps > 0) else 0.0
+
+    def is_likely(unit: str) -> bool:
+        seconds = step * (seconds_in(unit) or 1)
+        by_the_clock = abs(math.remainder(seconds, _QUARTER_HOUR)) < 1 and seconds <= _MONTH
+        return seconds < _SLOW or by_the_clock
+
+    low, high = _UNIX_TIMES
+    unit = next((u for u in ("ms", "us", "ns") if low <= in_seconds(values[0], u) < high), "")
+    if not is_likely(unit):
+        unit = unit or ("ns" if step >= 1e6 and step % 86_400 else "")
+        warn(
+            f"the time {name!r} has no unit and a step of {step:g}, and is read as {unit or 's'}. "
+            "If that is wrong, give --time-unit ns, us, ms or s"
+        )
+    return unit

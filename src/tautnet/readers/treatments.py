@@ -12,15 +12,20 @@ from tautnet.readers.options import ReadOptions
 
 
 def treat(
-    u: Array, y: Array, names: Sequence[str], units: Sequence[str], options: ReadOptions
-) -> None:
-    """Apply the options in place. ``names`` and ``units`` are the inputs', then the outputs'.
+    signals: Sequence[Array],
+    inputs: int,
+    names: Sequence[str],
+    units: Sequence[str],
+    options: ReadOptions,
+) -> list[Array]:
+    """The signals, of which the first are inputs, treated as the options say.
 
     No row is changed by a later one, so a forecast learns nothing of the future from this.
     """
-    signals, count = [*u.T, *y.T], u.shape[1]
+    treated = list(signals)
 
     def chosen(flag: str, given: Sequence[str], role: str, among: slice) -> Iterator[Array]:
+        """Copies of the named signals, to be changed in place."""
         for text in given:
             whole = matches(text, names[among], units[among])
             for name in [text] if whole else text.split(","):
@@ -28,17 +33,20 @@ def treat(
                     raise InputError(
                         f"{flag} names {name!r}, but the {role} are {listed(names[among])}"
                     )
-                yield signals[among][found[0]]
+                k = range(len(names))[among][found[0]]
+                treated[k] = treated[k].copy()
+                yield treated[k]
 
     for name, period in map(_angle, options.unwrap):
         for signal in chosen("--unwrap", [name], "signals", slice(None)):
-            known = ~np.isnan(signal)
+            known = np.isfinite(signal)
             signal[known] = np.unwrap(signal[known], period=period)
-    for signal in chosen("--hold-inputs", options.hold_inputs, "inputs", slice(count)):
+    for signal in chosen("--hold-inputs", options.hold_inputs, "inputs", slice(inputs)):
         signal[:] = signal[np.maximum.accumulate(np.arange(len(signal)) * ~np.isnan(signal))]
-    for signal in chosen("--drop-repeats", options.drop_repeats, "outputs", slice(count, None)):
+    for signal in chosen("--drop-repeats", options.drop_repeats, "outputs", slice(inputs, None)):
         rows = np.flatnonzero(~np.isnan(signal))
         signal[rows[1:][np.diff(signal[rows]) == 0]] = np.nan
+    return treated
 
 
 def _angle(text: str) -> tuple[str, float]:

@@ -5,14 +5,17 @@ import datetime
 import io
 import re
 import zipfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from tautnet.data import limits
 from tautnet.data.names import fold, listed
+from tautnet.data.sampling import ROUNDING
 from tautnet.data.table import Table
 from tautnet.errors import InputError, warn
 from tautnet.readers.cells import VALUE, classify
@@ -23,20 +26,27 @@ from tautnet.readers.text.delimited import parse_table
 _NOTES_SHARE = 0.25
 _ROWS_TO_JUDGE = 200
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
+_MOMENTS = (datetime.date, datetime.time, datetime.timedelta)
+_EPOCH = datetime.datetime(1899, 12, 31)
+_FINE_STEP = 0.001 / ROUNDING  # below it, rounding to a millisecond makes even samples uneven
 _CHUNK_BYTES, _LONGEST_TAG = 1 << 22, 200
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Table:
-    _check_extent(path)
+    with path.open("rb") as file:
+        form = "xlsx" if file.read(2) == b"PK" else "xls"
+    if form == "xlsx":  # the old format's largest sheet is within the limit
+        _check_extent(path)
     with path.open("rb") as file:  # given a path, the library would trust its extension
         book = CalamineWorkbook.from_filelike(file)
     name = _named_sheet(book, options.sheet) if options.sheet else _first_table(book)
-    rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    rows = zip(*map(_with_durations, zip(*cells, strict=True)), strict=True)
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_text, r) for r in rows)
-    table = parse_table(text.getvalue().encode(), options, "\t")
+    table = parse_table(text.getvalue().encode(), options, "\t", stored=True)
     lines = {key: value for key, value in table.how.items() if key.endswith("_line")}
-    return replace(table, how={"format": "xlsx", "sheet": name, **lines})
+    return replace(table, how={"format": form, "sheet": name, **lines})
 
 
 def _check_extent(path: Path) -> None:
@@ -78,10 +88,35 @@ def _first_table(book: Any) -> str:
     return first
 
 
+def _with_durations(cells: Sequence[Any]) -> Sequence[Any]:
+    """A column, in which elapsed times past 24 hours are no longer dates in the year 1900."""
+    moments = [cell for cell in cells if isinstance(cell, _MOMENTS)]
+    steps = np.diff([_since_epoch(cell).total_seconds() for cell in moments]).round(4)
+    if len(steps) and np.any(steps % 1) and np.median(steps) < _FINE_STEP and np.ptp(steps):
+        warn(
+            "time cells are read to the nearest millisecond, which is coarse for these. Format "
+            "them as numbers and give --time-unit d, or give --dt"
+        )
+    if {cell.year for cell in moments if isinstance(cell, datetime.date)} != {1900}:
+        return cells
+    return [_since_epoch(cell) if isinstance(cell, _MOMENTS) else cell for cell in cells]
+
+
+def _since_epoch(cell: Any) -> Any:
+    """The duration that a cell stores. Excel's calendar has a 29 February 1900."""
+    if isinstance(cell, datetime.timedelta):
+        return cell
+    if isinstance(cell, datetime.time):
+        cell = datetime.datetime.combine(_EPOCH, cell)
+    elif not isinstance(cell, datetime.datetime):
+        cell = datetime.datetime.combine(cell, datetime.time())
+    return cell - _EPOCH + datetime.timedelta(days=cell >= datetime.datetime(1900, 3, 1))
+
+
 def _text(cell: Any) -> str:
     if isinstance(cell, datetime.timedelta):
-        minutes, seconds = divmod(cell.total_seconds(), 60)
-        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
+        minutes, seconds = divmod(abs(cell).total_seconds(), 60)
+        return "-" * (cell.days < 0) + f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
     if isinstance(cell, float):
         # A stored number is never in doubt, so 1.234 gets a fourth decimal.
         return re.sub(r"\.\d{3}$", r"\g<0>0", repr(cell).removesuffix(".0"))

@@ -26,7 +26,8 @@ from tautnet.readers.cells import (
     make_column,
     stated_mark,
 )
-from tautnet.readers.options import ReadOptions
+from tautnet.readers.options import SEPARATOR_NAMES, ReadOptions
+from tautnet.readers.text.labelled import is_labelled, read_labelled
 from tautnet.readers.text.layout import Layout, find_layout
 from tautnet.readers.text.pattern import Pattern
 from tautnet.readers.text.separators import SEPARATORS, SPACES, find_separator, split
@@ -37,56 +38,77 @@ _HEAD_SAMPLES, _HEAD_BYTES, _FEWEST_HEAD_LINES = 600, 200_000, 12
 _LONGEST_FOOTER = 100
 _ROWS_FOR_MARK = 100
 _SCAN_BYTES = 1 << 17  # small enough to stay in the cache
+# Older releases of pandas lose a number's last digit unless they are asked not to.
+_EXACT = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _QUOTED = re.compile(r'(?<![^\n,;\t])"(?:[^"]|"")*+"(?![^\r\n,;\t])')
 
 
 def read_text(path: Path, options: ReadOptions) -> Table:
-    content, encoding = _decode(path)
-    table = parse_table(content, options)
+    content, encoding = _decode(path, options.encoding)
+    separator = SEPARATOR_NAMES.get(options.separator or "", options.separator)
+    table = parse_table(content, options, separator)
     return replace(table, how={"format": "text", "encoding": encoding, **table.how})
 
 
-def _decode(path: Path) -> tuple[bytes, str]:
+def _decode(path: Path, encoding: str | None) -> tuple[bytes, str]:
     """The file as UTF-8 with a line feed at each line end, and the encoding that it had."""
     content = path.read_bytes()
-    # The library's scoring is for prose, and on columns of digits prefers Windows-1252 to valid
-    # UTF-8. A sample of one character leaves the first encoding that decodes.
-    match = charset_normalizer.from_bytes(
-        content, steps=1, chunk_size=1, threshold=np.inf, cp_isolation=_ENCODINGS
-    ).best()
-    if match is None:
-        raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252")
-    if match.encoding != "utf_8" or match.bom:
-        content = str(match).encode()
+    if encoding:
+        try:
+            content = content.decode(encoding).removeprefix("\ufeff").encode()
+        except (LookupError, UnicodeError) as error:
+            raise InputError(f"--encoding {encoding} does not fit: {error}") from None
+    else:
+        # The library's scoring is for prose, and on columns of digits prefers Windows-1252 to
+        # valid UTF-8. A sample of one character leaves the first encoding that decodes.
+        match = charset_normalizer.from_bytes(
+            content, steps=1, chunk_size=1, threshold=np.inf, cp_isolation=_ENCODINGS
+        ).best()
+        if match is None:
+            raise InputError(
+                "it is not text in UTF-8, UTF-16 or Windows-1252. For another, give --encoding"
+            )
+        encoding = match.encoding.replace("_", "-")
+        content = str(match).encode() if encoding != "utf-8" or match.bom else content
     if b"\r" in content and not _count(content, b"\r", [b"\n\n"])[1]:
         content = re.sub(rb"\r(?!\r?\n)", b"\n", content)
     if b"\0" in content:
         # Stray NULs go, but a block that a crash zeroed must not join two numbers into one.
         content = re.sub(rb"(?<=[\d.])\0{2,}+(?=[\d.])", b"<NUL>", content).replace(b"\0", b"")
-    return content.removesuffix(b"\x1a"), match.encoding.replace("_", "-")
+    return content.removesuffix(b"\x1a"), encoding
 
 
-def parse_table(content: bytes, options: ReadOptions, separator: str | None = None) -> Table:
-    """Read a table from UTF-8 text."""
+def parse_table(
+    content: bytes, options: ReadOptions, separator: str | None, stored: bool = False
+) -> Table:
+    """Read a table from UTF-8 text. ``stored`` says that its numbers were a workbook's."""
     lines, offsets = _head(content, options)
+    if not separator and options.header_line is None and is_labelled(lines):
+        return read_labelled(content, lines, options)
     separator = separator or find_separator(lines, options.decimal == "comma")
     limits.check(limits.COLUMNS, max(len(split(line, separator)) for line in lines), "it")
     layout = find_layout(lines, separator, options)
     samples = [split(line, separator) for line in lines[layout.start :]]
     width = max(len(layout.names), *map(len, samples))
     body, blank_rows = _body(content, offsets[layout.start], width, layout.pattern)
-    columns, mark = _columns(body, width, samples, layout, options)
+    columns, mark = _columns(body, width, samples, layout, options, stored)
     labels = layout.names + [""] * (len(columns) - len(layout.names))
     units = layout.units + [""] * len(columns)
     kept = {
-        k: replace(column, unit=units[k])
+        k: replace(column, unit=column.unit or units[k])
         for k, column in enumerate(columns)
         if labels[k] or not _is_empty(column).all()
     }
+    for cells in layout.other_names:
+        others = named(kept, cells + [""] * len(columns))
+        kept = {
+            k: replace(column, aliases=(*column.aliases, other.name))
+            for (k, column), other in zip(kept.items(), others, strict=True)
+        }
     first_line = content.count(b"\n", 0, offsets[0]) + 1
     how = {
-        "separator": SEPARATORS[separator],
+        "separator": SEPARATORS.get(separator, separator),
         "decimal": "comma" if mark == "," else "point",
         "header_line": None if layout.header is None else first_line + layout.header,
         "first_data_line": content.count(b"\n", 0, offsets[layout.start]) + 1,
@@ -178,7 +200,12 @@ def _is_cut_short(content: bytes, start: int, pattern: Pattern) -> bool:
 
 
 def _columns(
-    body: io.BytesIO, width: int, samples: list[list[str]], layout: Layout, options: ReadOptions
+    body: io.BytesIO,
+    width: int,
+    samples: list[list[str]],
+    layout: Layout,
+    options: ReadOptions,
+    stored: bool,
 ) -> tuple[list[Column], str | None]:
     """Parse the samples, and return their columns and decimal mark."""
     separator = layout.pattern.separator
@@ -192,8 +219,10 @@ def _columns(
     mark = mark or decimal_mark(
         cell for k in text if not is_times(text[k]) for cell in text[k].dropna().unique().tolist()
     )
-    mark = mark or (None if doubtful or not text.empty else ".")
-    return [make_column(frame[k], options, mark) for k in frame], mark
+    # Among semicolons, as in a workbook, columns with either decimal mark stand side by side.
+    grouped = mark is not None and separator != ";" and not stored
+    mark = mark or (None if doubtful else ".")
+    return [make_column(frame[k], options, mark, grouped) for k in frame], mark
 
 
 def _parse(body: io.BytesIO, width: int, separator: str, mark: str | None, as_text: bool) -> Any:
@@ -212,6 +241,7 @@ def _parse(body: io.BytesIO, width: int, separator: str, mark: str | None, as_te
                 skipinitialspace=spaced,
                 keep_default_na=False,
                 na_values=USUAL_MISSING,
+                **_EXACT,
                 **settings,
             )
         body.seek(start)
@@ -220,35 +250,43 @@ def _parse(body: io.BytesIO, width: int, separator: str, mark: str | None, as_te
     try:
         frame = parse(dtype=str if as_text else None)
     except pd.errors.ParserError as error:
-        if not (wider := re.search(r"saw (\d+)", str(error))):
-            raise InputError("a quotation mark among the samples is never closed") from error
-        limits.check(limits.COLUMNS, int(wider[1]), "it")
         body.seek(start)
-        return _parse(body, max(int(wider[1]), 2 * width), separator, mark, as_text)
-    if mixed := [
-        k for k, dtype in frame.dtypes.items() if dtype.kind not in "fiu" and dtype != "str"
-    ]:
+        widest = max(len(split(line.decode(), separator)) for line in body)
+        if widest <= width:
+            raise InputError("a quotation mark among the samples is never closed") from error
+        limits.check(limits.COLUMNS, widest, "it")
+        body.seek(start)
+        return _parse(body, widest, separator, mark, as_text)
+    if mixed := [k for k in frame if not _is_numbers(frame[k]) and not _is_text(frame[k])]:
         frame = parse(dtype=dict.fromkeys(mixed, str))
     return frame
 
 
+def _is_numbers(cells: Any) -> bool:
+    return cells.dtype.kind in "fiu"
+
+
+def _is_text(cells: Any) -> bool:
+    return bool(pd.api.types.infer_dtype(cells) == "string")
+
+
 def _without_remarks(frame: Any, layout: Layout) -> Any:
     """Drop repeats of the header and lone remarks, which loggers write when they restart."""
-    first = frame[0]
-    if first.dtype.kind in "fiu" or len(layout.pattern.core) < 2:
+    core = layout.pattern.core
+    if len(core) < 2 or (_is_numbers(frame[0]) and _is_numbers(frame[core[0]])):
         return frame
-    last = frame[layout.pattern.core[-1]]
+    last = frame[core[-1]]
     headings = [layout.pattern.in_core(cells) for cells in (layout.names, layout.units)]
     suspects = last.isna()
-    if last.dtype == "str":
+    if not _is_numbers(last):
         suspects |= last.isin([cells[-1] for cells in headings])
     remarks = {}
     for row, *cells in frame[suspects].itertuples():
         cells = [str(cell).strip() if cell == cell else "" for cell in cells]
         lone = layout.pattern.usual[0] != TEXT and not any(cells[1:])
         repeated = layout.pattern.in_core(cells) in headings
-        if cells[0] and (lone or repeated) and not layout.pattern.is_sample(cells):
-            remarks[row] = cells[0]
+        if any(cells) and (lone or repeated) and not layout.pattern.is_sample(cells):
+            remarks[row] = next(filter(None, cells))
     if remarks:
         warn(
             f"{len(remarks)} line(s) of text among the samples were skipped, "

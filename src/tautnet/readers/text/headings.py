@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 
 from tautnet.data.names import fold, is_time_name
-from tautnet.data.units import bare_unit, is_unit
+from tautnet.data.units import bare_unit, is_description, is_unit
 from tautnet.readers.cells import TEXT, VALUE, classify, decimal_mark, to_number
 from tautnet.readers.text.pattern import COMMENT, Pattern, shape_of
 
 STEP_NAMES = ("dt", "ts", "deltax", "sampleinterval", "samplinginterval", "xincrement")
+_GLOSS_KEY = re.compile(r"(description|descriptor|comment|(data)?type|format):?")
 _UNITS_KEY = re.compile(r"(?:(?P<time>horizontal|[xh]|time)|vertical|[yv])?units?(?:label)?:?")
 
 
@@ -30,11 +31,19 @@ def find_header(
 ) -> int | None:
     """The nearest line that labels the core columns and is not a gloss on a line above it."""
 
+    def is_unnamed(k: int, above: int) -> bool:
+        """Whether a line leaves the timestamps without the name that the line above gives."""
+        own, upper = (pattern.in_core(headings[j]) for j in (k, above))
+        distinct = len(set(upper)) == len(upper) and pattern.is_words(headings[above])
+        return pattern.dated == pattern.core[0] and not own[0] and distinct
+
     def glosses(k: int, above: int) -> bool:
         cells, upper = headings[k], headings[above]
         if any(map(is_time_name, cells)) and len(set(cells)) == len(cells):
             return False
         if _is_units(cells, pattern):
+            return True
+        if k - above == 1 and (_GLOSS_KEY.fullmatch(fold(cells[0])) or is_unnamed(k, above)):
             return True
         if has_readings(cells, pattern) and (pattern.is_words(upper) or len(cells) > 2):
             return True
@@ -49,7 +58,34 @@ def find_header(
         found.pop()
     if not found or (found[-1:] == nearest and _is_setting(headings[found[-1]], pattern)):
         return None
-    return found[-1]
+    # In a block of headings, the names are on the line that names the time.
+    header = above = found[-1]
+    while not _names_time(headings[header], pattern) and (above := above - 1) in headings:
+        labels = pattern.in_core(headings[above])
+        distinct = len(set(labels)) == len(labels) and pattern.is_words(headings[above])
+        telling = len(labels) > 2 or pattern.dated is not None
+        if above in found and distinct and telling and _names_time(headings[above], pattern):
+            return above
+    return header
+
+
+def _names_time(cells: Sequence[str], pattern: Pattern) -> bool:
+    return any(is_time_name(cell) or fold(cell) == "date" for cell in pattern.in_core(cells))
+
+
+def find_other_names(
+    headings: dict[int, list[str]], header: int | None, pattern: Pattern
+) -> list[list[str]]:
+    """The lines about the header that label the columns too, as tags and descriptions do."""
+    top = header
+    while top is not None and top - 1 in headings:
+        top -= 1
+    return [
+        cells
+        for k, cells in headings.items()
+        if top is not None and top <= k != header and _labels_core(cells, pattern)
+        if pattern.is_words(cells) and not _is_units(cells, pattern)
+    ]
 
 
 def _labels_core(cells: Sequence[str], pattern: Pattern) -> bool:
@@ -80,24 +116,34 @@ def has_readings(cells: Sequence[str], pattern: Pattern) -> bool:
 def _is_units(cells: Sequence[str], pattern: Pattern) -> bool:
     """Whether a line says so, is mostly of units, or repeats one, as names would not."""
     filled = list(filter(None, pattern.in_core(cells)))
-    units = list(filter(is_unit, filled))
+    units = [cell for cell in filled if is_unit(cell) and not is_description(cell)]
     mostly, repeats = 2 * len(units) > len(filled), len(set(units)) < len(units)
     return mostly or repeats or bool(_UNITS_KEY.fullmatch(fold(cells[0])))
 
 
 def find_units(headings: dict[int, list[str]], header: int | None) -> list[str]:
-    """Units from the line under the names, or from metadata such as "Vertical Units,V,V"."""
+    """Units from a line under the names, or from metadata such as "Vertical Units,V,V"."""
     units: dict[int, str] = {}
-    under = min((k for k in headings if header is not None and k > header), default=None)
+    below = [k for k in headings if header is not None and k > header]
+    under = max(below, key=lambda k: _count_units(headings[k]), default=None)
     for k, cells in headings.items():
         key = _UNITS_KEY.fullmatch(fold(cells[0])) if cells and k != header else None
         if key and key["time"]:
             units[0] = "".join(cells[1:2])
         elif key:
             units |= dict(enumerate(cells[1:], start=1))
-        elif k == under and any(map(is_unit, cells)):
+        elif k == under and _count_units(cells):
             units |= {j: cell for j, cell in enumerate(cells) if classify(cell) == TEXT}
     return [bare_unit(units.get(k, "")) for k in range(max(units, default=-1) + 1)]
+
+
+def _count_units(cells: Sequence[str]) -> int:
+    """How many cells are units, in a line that is not one of descriptions."""
+    words = [cell for cell in cells if cell.strip("-")]
+    described = sum(map(is_description, words))
+    if 2 * described >= len(words) > 0:
+        return 0
+    return sum(is_unit(cell) and not is_description(cell) for cell in words)
 
 
 def find_step(rows: Sequence[Sequence[str]]) -> tuple[str, float] | None:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from tautnet.data.names import is_time_name
 from tautnet.data.table import AmbiguityError
 from tautnet.errors import InputError, warn
-from tautnet.readers.cells import EMPTY, TEXT, VALUE, classify
+from tautnet.readers.cells import EMPTY, TEXT, VALUE, classify, quantity
 from tautnet.readers.options import ReadOptions
 from tautnet.readers.text.headings import (
     find_header,
     find_headings,
+    find_other_names,
     find_step,
     find_units,
     has_readings,
@@ -29,6 +30,7 @@ class Layout:
     header: int | None
     names: list[str]
     units: list[str]
+    other_names: list[list[str]]
     step: tuple[str, float] | None
 
 
@@ -37,7 +39,9 @@ def find_layout(lines: Sequence[str], separator: str, options: ReadOptions) -> L
     rows = [split(line, separator) for line in lines]
     given = bool(options.header_line)
     pattern = find_pattern(rows[given:], separator, options.missing)
-    run = _first_run(rows, pattern, int(given or VALUE not in pattern.usual))
+    # A table of words starts with its names, but not one of numbers that have units behind them.
+    worded = VALUE not in pattern.usual and not all(map(quantity, next(filter(any, rows))))
+    run = _first_run(rows, pattern, int(given or worded))
     headings = find_headings(lines[:run], rows, pattern)
     if options.header_line is None:
         header = find_header(headings, pattern, lines)
@@ -46,8 +50,9 @@ def find_layout(lines: Sequence[str], separator: str, options: ReadOptions) -> L
     start = _find_start(rows, pattern, header, run)
     names = [] if header is None else pattern.heading(lines[header])
     names = [name if name.strip(",;") else "" for name in names]
-    units = find_units({k: c for k, c in headings.items() if k < start}, header)
-    layout = Layout(pattern, start, header, names, units, find_step(rows[:run]))
+    headings = {k: cells for k, cells in headings.items() if k < start}
+    units, others = find_units(headings, header), find_other_names(headings, header, pattern)
+    layout = Layout(pattern, start, header, names, units, others, find_step(rows[:run]))
     if header is None and options.header_line is None:
         _check_nameless(lines, layout, options)
     _warn_of_skipped(rows[:start], pattern, header, (options.header_line or 1) - 1)

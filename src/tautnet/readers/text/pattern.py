@@ -13,7 +13,7 @@ from functools import cached_property
 from statistics import mode
 
 from tautnet.errors import InputError
-from tautnet.readers.cells import CLOCK, DATE, EMPTY, TEXT, VALUE, classify
+from tautnet.readers.cells import CLOCK, DATE, EMPTY, MOMENT, TEXT, VALUE, classify
 from tautnet.readers.text.separators import SEPARATORS, SPACES, split
 
 # Metadata seldom has this many lines in a row that look like samples.
@@ -35,6 +35,7 @@ class Pattern:
     usual: str  # their shape, without empty cells at the end
     width: int  # their number of cells, empty ones included
     stamped: bool  # they start with a date and a clock, which may share one name
+    dated: int | None  # the first column of timestamps
 
     @cached_property
     def core(self) -> list[int]:
@@ -59,9 +60,17 @@ class Pattern:
             if any(cell.strip("-:") for cell in self.in_core(cells)):
                 return TEXT not in kinds  # a row of NaN
             return set(shape_of(cells, self.missing)) == {VALUE, EMPTY}  # slower signals alone
+        if kinds[0] == TEXT and self._is_dated(cells):
+            return True  # one series of a long table may hold words
         # Metadata beside the samples takes two columns, so "gain,2,2" is not that.
         keyed = self.core[0] == 1 and self.usual[0] != TEXT and classify(cells[0]) == TEXT
         return kinds[0] != TEXT and not keyed
+
+    def _is_dated(self, cells: Sequence[str]) -> bool:
+        filled = sum(map(bool, cells)) >= len(self.usual.replace(EMPTY, ""))
+        if self.dated is None or TEXT not in self.usual or not filled:
+            return False
+        return self.dated < len(cells) and bool(DATE.match(cells[self.dated]))
 
     def is_typical(self, cells: Sequence[str]) -> bool:
         whole = len(cells) > self.core[-1]
@@ -131,4 +140,6 @@ def find_pattern(rows: Sequence[Sequence[str]], separator: str, missing: Sequenc
     if usual[0] == EMPTY and TEXT + usual[1:] in shapes[shapes.index(usual) :]:
         usual = TEXT + usual[1:]  # a first column of labels that is mostly empty
     stamped = any(len(c) > 1 and DATE.fullmatch(c[0]) and CLOCK.fullmatch(c[1]) for c in rows)
-    return Pattern(separator, missing, usual, width, stamped)
+    typical = next((c for c, shape in zip(rows, shapes, strict=True) if shape == usual), ())
+    moments = (k for k, cell in enumerate(typical) if MOMENT.fullmatch(cell))
+    return Pattern(separator, missing, usual, width, stamped, next(moments, None))

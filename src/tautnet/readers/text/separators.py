@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Sequence
 
-from tautnet.readers.cells import TEXT, VALUE, classify
+from tautnet.readers.cells import TEXT, VALUE, classify, quantity
 
 SPACES = " "
 # Where two read a line equally well, the earlier wins: a comma may be a decimal mark, a tab not.
@@ -38,7 +38,7 @@ def find_separator(lines: Sequence[str], decimal_comma: bool) -> str:
 def _read(line: str, separator: str) -> tuple[tuple[bool, int, bool], float]:
     """How badly a separator splits a line, and the weight of the line's vote."""
     cells = split(line, separator)
-    kinds = [classify(cell) for cell in cells]
+    kinds = [VALUE if quantity(cell) else classify(cell) for cell in cells]
     text = "".join(cell for cell, kind in zip(cells, kinds, strict=True) if kind == TEXT)
     cuts_prose = separator == SPACES and bool(re.search("[,;|]", text) or (text and "\t" in line))
     unexplained = len(re.sub(r'[\s,;|"]', "", text))

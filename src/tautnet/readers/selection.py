@@ -1,0 +1,104 @@
+"""The named signals of a table with their time, whether the table is wide or long."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tautnet.data.names import listed
+from tautnet.data.table import Column, Table, Time
+from tautnet.errors import InputError, warn
+from tautnet.readers.clocks import align
+from tautnet.readers.long import find_long_form
+from tautnet.readers.options import ReadOptions
+from tautnet.readers.runs import find_runs
+from tautnet.readers.timing import even_time, find_time, stated_step
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Columns of one length.
+
+    Attributes:
+        signals: The inputs, then the outputs.
+        time: Their time.
+        timed: False if neither the table nor the options give a time, and it is a stand-in.
+    """
+
+    signals: list[Column]
+    time: Time
+    timed: bool = True
+
+    def runs(self, chosen: int | None) -> list["Selection"]:
+        """Each run, or the chosen one."""
+        return [
+            Selection([c.take(rows) for c in self.signals], self.time.take(rows), self.timed)
+            for rows in find_runs(self.time.values, chosen)
+        ]
+
+
+def select(
+    table: Table,
+    options: ReadOptions,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    *,
+    unread: Sequence[str] = (),
+    time_name: str = "",
+    step: float = 1.0,
+) -> Selection:
+    """Find signals and their time.
+
+    Args:
+        table: The table.
+        options: The user's flags.
+        inputs: The inputs' names.
+        outputs: The outputs' names.
+        unread: Signals that are not wanted, but whose clocks set the rows if they are there.
+        time_name: The time column to try first.
+        step: The step for a table that has no time.
+    """
+    names = [*inputs, *outputs]
+    clocked = not (options.time or options.time_unit or options.dt is not None)
+    if not all(map(table.has, names)):
+        time = find_time(table, options, (), time_name) if options.dt is None else None
+        if form := find_long_form(table, time, names):
+            table, clocked = form.widen(table, time), True
+    signals = [table.column(name) for name in names]
+    if clocked and signals and all(column.clock for column in signals):
+        more = [table.column(name) for name in unread if table.has(name)]
+        time, aligned = align(signals + [column for column in more if column.clock], len(inputs))
+        return Selection(aligned[: len(signals)], time)
+    time = find_time(table, options, signals, time_name) if options.dt is None else None
+    rows = _length(table, [*(time.columns if time else ()), *signals])
+    if time:
+        _check_unmixed(table, time, signals)
+        return Selection(signals, time)
+    stated = stated_step(table) if options.dt is None else options.dt
+    return Selection(
+        signals, even_time(table, rows, step if stated is None else stated), bool(stated)
+    )
+
+
+def _length(table: Table, columns: Sequence[Column]) -> int:
+    """The rows that these columns have. A file of arrays may hold records of several lengths."""
+    lengths = {len(column.values): column.name for column in columns}
+    if len(lengths) > 1:
+        found = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
+        raise InputError(f"{table.source}: the signals differ in their number of samples: {found}")
+    return next(iter(lengths), len(table))
+
+
+def _check_unmixed(table: Table, time: Time, signals: Sequence[Column]) -> None:
+    """Stop or warn where a signal is a long table's column of values."""
+    form = find_long_form(table, time)
+    mixed = [c.name for c in signals if form and any(c.values is v.values for v in form.values)]
+    if not form or not mixed or (len(form.values) > 1 and len(find_runs(time.values)) > 1):
+        return
+    message = (
+        f"{table.source} is in long format, so {mixed[0]!r} mixes several series. As inputs and "
+        f"outputs, name the series: {listed(form.widen(table, None).names)}"
+    )
+    if np.any(np.diff(time.values) <= 0):
+        raise InputError(message)
+    warn(message)
