@@ -241,5 +241,5 @@ def repeated_text(path, **settings):
 def test_the_size_limit_counts_unpacked_bytes(tmp_path, monkeypatch, write):
     write(tmp_path / "file")
     monkeypatch.setattr(limits, "UNPACKED_BYTES", limits.Limit(10**6, "bytes unpacked"))
-    with pytest.raises(InputError, match="limit (is|of) 1,000,000"):
+    with pytest.raises(InputError, match=r"limit (is|of) 1,000,000"):
         read_table(tmp_path / "file")

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -125,9 +126,14 @@ class Table:
     def __len__(self) -> int:
         return max(len(column.values) for column in self.columns)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        counts = Counter(self.names)
+        return {name: k for k, name in enumerate(self.names) if counts[name] == 1}
 
     def has(self, name: str) -> bool:
         """Whether any column fits a name."""
@@ -147,6 +153,8 @@ class Table:
 
     def _fitting(self, name: str) -> dict[int, str]:
         """The columns that fit a name, by position, each with its name or alias that does."""
+        if name in self._positions:
+            return {self._positions[name]: name}
         own = list(enumerate(self.names))
         other = [(k, alias) for k, c in enumerate(self.columns) for alias in c.aliases]
         exact = name not in self.names and any(alias == name for _, alias in other)
