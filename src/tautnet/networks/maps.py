@@ -18,6 +18,7 @@ A ``shape`` whose size is zero asks the second kernel to leave ``by_weights`` ou
 
 from collections.abc import Callable
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, Protocol
 
 import numpy as np
@@ -28,6 +29,7 @@ from numba.extending import intrinsic
 from tautnet.arrays import Array, Indices
 from tautnet.compiled import callback, kernel
 
+Network = SimpleNamespace  # pickles of version 0.1.0 name this
 MapKernel = Callable[..., None]
 
 # The entries of a map's ``shape``: its kernels' addresses, its sizes, and the scratch numbers

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
-from tautnet.networks.maps import plain
+from tautnet.networks.maps import plain, without_weights
 from tautnet.networks.network import Network
-from tautnet.trajectory import stepping
 from tautnet.trajectory.schemes import RK4, Scheme
+from tautnet.trajectory.stepping import PackedRun, run_scored
 
 Bounds = tuple[Array | float, Array | float]
 UNBOUNDED: Bounds = (-np.inf, np.inf)
@@ -144,19 +144,29 @@ def free_run(
     network: Network, scheme: Scheme, weights: Array, segment: Segment, start: Array
 ) -> tuple[Array, Array]:
     """States (M, states) and outputs (M, outputs) from ``start``, by an explicit scheme."""
-    return _scored_run(network, scheme, weights, segment, start)[:2]
+    run = replay(Problem(network, scheme, (segment,)), Point(weights, start[None]))
+    return run.states[0], run.outputs[0]
 
 
-def _scored_run(
-    network: Network, scheme: Scheme, weights: Array, segment: Segment, start: Array
-) -> tuple[Array, Array, float]:
-    states, y = np.empty((len(segment), network.states)), np.empty((len(segment), network.outputs))
-    states[0] = start
-    maps = network.rate.shape, network.output.shape, network.size - network.output.size
-    return (
-        states,
-        y,
-        stepping.run_scored(*maps, scheme.table, *segment.arrays, *plain(weights), states, y),
+def pack(
+    problem: Problem,
+    segment: Segment,
+    weights: Array,
+    states: Array,
+    widths: tuple[int, int] | None = None,
+) -> PackedRun:
+    """A run that is differentiated by so many of each map's weights; by default all."""
+    rate, output = problem.network.rate, problem.network.output
+    widths = widths or (rate.size, output.size)
+    return PackedRun(
+        rate.shape if widths[0] else without_weights(rate.shape),
+        output.shape if widths[1] else without_weights(output.shape),
+        *widths,
+        not problem.scheme.explicit,
+        problem.network.size - output.size,
+        problem.scheme.table,
+        *segment.arrays,
+        *plain(weights, states),
     )
 
 
@@ -165,8 +175,9 @@ def replay(problem: Problem, point: Point) -> Replay:
     problem = problem.explicit()
     states, outputs, objective = [], [], problem.penalty(point)
     for segment, start in zip(problem.segments, point.starts, strict=True):
-        x, y, error = _scored_run(problem.network, problem.scheme, point.weights, segment, start)
-        objective += error
+        x, y = np.empty((len(segment), len(start))), np.empty(segment.targets.shape)
+        x[0] = start
+        objective += run_scored(pack(problem, segment, point.weights, x), y)
         states.append(x)
         outputs.append(y)
     return Replay(states, outputs, objective if math.isfinite(objective) else math.inf)

@@ -38,7 +38,7 @@ class Scheme:
             if not np.isclose(self.nodes**power @ self.quadrature, 1 / (power + 1)):
                 raise ValueError(f"{self.name} does not integrate t^{power} exactly")
 
-    @property
+    @cached_property
     def explicit(self) -> bool:
         """Whether a step can be taken without knowing its end."""
         return not any(self.blend)

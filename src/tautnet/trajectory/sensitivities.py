@@ -7,8 +7,9 @@ from tautnet.compiled import kernel
 from tautnet.compiled.lanes import at, entries_of
 from tautnet.compiled.rows import add_sum, set_sum, short_loops
 from tautnet.networks.maps import JACOBIANS
-from tautnet.trajectory import stepping
-from tautnet.trajectory.sweeps.batches import PackedRun, chain, new_batch, pack, reach
+from tautnet.trajectory.problem import pack
+from tautnet.trajectory.stepping import PackedRun, run_scored
+from tautnet.trajectory.sweeps.batches import chain, new_batch, reach
 
 __all__ = ["adjoint", "misfits", "pack"]
 
@@ -18,7 +19,7 @@ def misfits(run: PackedRun, starts: Array) -> Array:
     costs, y = np.empty(len(starts)), np.empty(run.targets.shape)
     for index, start in enumerate(starts):
         run.states[0] = start
-        costs[index] = stepping.run_scored(*run[:2], *run[5:], y)
+        costs[index] = run_scored(run, y)
     return costs
 
 

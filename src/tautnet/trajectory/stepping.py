@@ -4,6 +4,8 @@ Throughout, ``rate`` is a map's shape, ``table`` a scheme's table, ``steps`` (M 
 lengths, ``inputs`` (stages, M - 1, inputs) the stage inputs and ``states`` (M, states).
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tautnet.arrays import Array, Indices
@@ -11,6 +13,25 @@ from tautnet.compiled import kernel, row_routine
 from tautnet.compiled.lanes import Pointer, entries_of
 from tautnet.networks.maps import SCRATCH, VALUE, call, evaluate_into
 from tautnet.trajectory.schemes import QUADRATURE
+
+
+class PackedRun(NamedTuple):
+    """A segment with weights and states, as kernels read them. All are C-contiguous."""
+
+    rate: Indices  # the maps' shapes
+    output: Indices
+    rate_width: int  # by how many of the rate's and the output's first weights to differentiate
+    output_width: int
+    implicit: bool  # whether the scheme is
+    output_first: int  # where the output's weights begin
+    table: Array
+    steps: Array
+    stage_inputs: Array
+    inputs: Array
+    targets: Array
+    emphasis: Array
+    weights: Array
+    states: Array
 
 
 @kernel
@@ -47,21 +68,10 @@ def squared_error(outputs: Pointer, targets: Pointer, emphasis: Pointer, count: 
 
 
 @kernel
-def run_scored(
-    rate: Indices,
-    output: Indices,
-    output_first: int,
-    table: Array,
-    steps: Array,
-    stage_inputs: Array,
-    inputs: Array,
-    targets: Array,
-    emphasis: Array,
-    weights: Array,
-    states: Array,
-    y: Array,
-) -> float:
-    """``run``, then fill the outputs y and return their squared error."""
-    run(rate, weights, table, steps, stage_inputs, states)
-    evaluate_into(output, weights[output_first:], states, inputs, y)
-    return squared_error(entries_of(y), entries_of(targets), entries_of(emphasis), y.size)
+def run_scored(packed: PackedRun, y: Array) -> float:
+    """Fill the states from their first row, and the outputs y. Returns the squared error."""
+    weights, states = packed.weights, packed.states
+    run(packed.rate, weights, packed.table, packed.steps, packed.stage_inputs, states)
+    evaluate_into(packed.output, weights[packed.output_first :], states, packed.inputs, y)
+    targets, emphasis = entries_of(packed.targets), entries_of(packed.emphasis)
+    return squared_error(entries_of(y), targets, emphasis, y.size)

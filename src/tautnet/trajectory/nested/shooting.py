@@ -12,9 +12,8 @@ from tautnet.optimize.status import Reason
 from tautnet.trajectory.interior.barrier import Barrier
 from tautnet.trajectory.interior.formulation import Formulation, Primal
 from tautnet.trajectory.interior.loop import InteriorPoint
-from tautnet.trajectory.problem import Point, Problem, Replay, replay
+from tautnet.trajectory.problem import Point, Problem, Replay, pack, replay
 from tautnet.trajectory.sensitivities import adjoint
-from tautnet.trajectory.sweeps.batches import pack
 from tautnet.trajectory.sweeps.sweeper import Sweeper
 
 

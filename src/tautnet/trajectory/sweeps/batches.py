@@ -7,58 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tautnet.arrays import Array, Indices
+from tautnet.arrays import Array
 from tautnet.compiled import inlined, routine
 from tautnet.compiled.lanes import Pointer, at, entries_of
 from tautnet.compiled.rows import add_row, add_sum, set_row, set_sum, short_loops
-from tautnet.networks.maps import SCRATCH, SIZE, call, plain, without_weights
-from tautnet.trajectory.problem import Problem, Segment
+from tautnet.networks.maps import SCRATCH, SIZE, call
 from tautnet.trajectory.schemes import BLEND, QUADRATURE
+from tautnet.trajectory.stepping import PackedRun
 
 # Numbers in one batch's Jacobians: small enough for the second-level cache, and large enough to
 # spread the cost of the calls around it.
 _BATCH_NUMBERS = 16384
-
-
-class PackedRun(NamedTuple):
-    """A segment with weights and states, as kernels read them. All are C-contiguous."""
-
-    rate: Indices  # the maps' shapes
-    output: Indices
-    rate_width: int  # by how many of the rate's and the output's first weights to differentiate
-    output_width: int
-    implicit: bool  # whether the scheme is
-    output_first: int  # where the output's weights begin
-    table: Array
-    steps: Array
-    stage_inputs: Array
-    inputs: Array
-    targets: Array
-    emphasis: Array
-    weights: Array
-    states: Array
-
-
-def pack(
-    problem: Problem,
-    segment: Segment,
-    weights: Array,
-    states: Array,
-    widths: tuple[int, int] | None = None,
-) -> PackedRun:
-    """A run that is differentiated by so many of each map's weights; by default all."""
-    rate, output = problem.network.rate, problem.network.output
-    widths = widths or (rate.size, output.size)
-    return PackedRun(
-        rate.shape if widths[0] else without_weights(rate.shape),
-        output.shape if widths[1] else without_weights(output.shape),
-        *widths,
-        not problem.scheme.explicit,
-        problem.network.size - output.size,
-        problem.scheme.table,
-        *segment.arrays,
-        *plain(weights, states),
-    )
 
 
 class Batch(NamedTuple):
@@ -147,7 +106,7 @@ def reach(run: PackedRun, first: int, count: int, batch: Batch, entry: np.int64)
              at(batch.slopes_by_weights, s * pitch * rate[SIZE]), batch.scratch)  # fmt: skip
         for k in range(count):
             add_row(at(batch.reached, k * n), n, steps[k] * share, at(slopes, k * n))
-    return blank
+    return int(blank)
 
 
 @routine

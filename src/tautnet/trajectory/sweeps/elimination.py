@@ -14,8 +14,8 @@ from tautnet.compiled import kernel, routine, row_routine
 from tautnet.compiled.lanes import Pointer, at, entries_of
 from tautnet.compiled.rows import add_row, set_row, set_sum, short_loops
 from tautnet.networks.maps import JACOBIANS, SIZE, VALUE
-from tautnet.trajectory.stepping import squared_error
-from tautnet.trajectory.sweeps.batches import Batch, PackedRun, chain, new_batch, reach
+from tautnet.trajectory.stepping import PackedRun, squared_error
+from tautnet.trajectory.sweeps.batches import Batch, chain, new_batch, reach
 
 # Dependence on a first state decays without end, and denormal arithmetic is slow.
 _NEGLIGIBLE = 1e-100

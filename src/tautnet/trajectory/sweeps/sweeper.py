@@ -39,8 +39,8 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.compiled.rows import padded
 from tautnet.threads import spread
-from tautnet.trajectory.problem import Problem
-from tautnet.trajectory.sweeps.batches import PackedRun, pack
+from tautnet.trajectory.problem import Problem, pack
+from tautnet.trajectory.stepping import PackedRun
 from tautnet.trajectory.sweeps.elimination import Terms, eliminate, measure
 from tautnet.trajectory.sweeps.joining import Joint, Stretch, join
 
