@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, stats
 
 from tautnet import InputError, Record, TautnetWarning
+from tautnet.equations.numeric import evaluate
 from tautnet.models.filtering import Filter, Samples
 from tautnet.models.noise import NoiseModel
 from tautnet.networks.state_space import StateSpaceNetwork
@@ -276,3 +277,41 @@ def test_a_bad_sample_is_named_and_leaves_the_observer_as_it_was(u, y, cause):
     with pytest.raises(InputError, match=cause):
         observer.step(u, y)
     assert_array_equal(observer.step([1, 2], None), model.observer().step([1, 2], None))
+
+
+def error_after(model, record, warmup):
+    return np.sqrt(np.mean((model.simulate(record, warmup) - record.y)[warmup:] ** 2))
+
+
+@pytest.mark.parametrize("pole", [1.0, 0.98])
+def test_a_run_after_the_warm_up_is_as_good_as_one_from_the_filtered_state(pole):
+    model, errors = first_order(pole, 0.8), []
+    plain = replace(model, _members=(replace(model._members[0], noise_model=None),))
+    for seed in range(20):
+        record = plant_record(pole, 0.8, 65, seed=seed)[0]
+        y = np.where(np.arange(65)[:, None] < 50, record.y, np.nan)
+        filtered = model.forecast(Record(record.t, record.u, y)).y
+        best = np.sqrt(np.mean((filtered - record.y)[50:] ** 2))
+        errors.append([best, error_after(model, record, 50), error_after(plain, record, 50)])
+    best, found, fitted = np.mean(errors, axis=0)
+    assert found < 1.05 * best < 0.9 * fitted
+
+
+@pytest.mark.parametrize("pole", [0.6, 0.85, 0.99])
+def test_a_dead_time_neither_spoils_the_warm_up_nor_sends_its_start_away(pole):
+    model = first_order(pole, 0.0, noise=1e-3, delay=12)
+    record = plant_record(pole, 0.0, 200, noise=1e-3, delay=12)[0][100:]
+    error = np.abs(model.simulate(record, 40) - record.y)
+    assert error[40:].max() < 0.02 * record.y.std()
+    assert error[:40].max() < 2 * np.ptp(record.y)
+
+
+@pytest.mark.parametrize("kind", ["rk4", "ensemble"])
+def test_a_filtered_warm_up_is_a_free_run_that_reads_no_later_sample(kind):
+    model = with_noise(random_model(kind))
+    record = noisy_record(model)
+    step, expected = model.graph(record[:20], 20), model.simulate(record, 20)
+    state = step.initial
+    for u, y in zip(record.u, expected, strict=True):
+        state, found = evaluate(step.function, state, u)
+        assert_allclose(found, y, rtol=1e-9)

@@ -12,7 +12,7 @@ from tautnet.models.kalman import FilterGrid, FilterSystem, FilterWork, run_filt
 from tautnet.models.noise import NoiseModel
 from tautnet.networks.maps import SCRATCH, without_weights
 from tautnet.trajectory.grid import Timing
-from tautnet.trajectory.problem import Segment, free_run
+from tautnet.trajectory.problem import Segment
 from tautnet.trajectory.schemes import SCHEMES
 
 if TYPE_CHECKING:
@@ -92,11 +92,9 @@ def _unlogged(member: "TrainedNetwork", timing: Timing) -> tuple[Array, Array]:
     states, outputs = np.zeros((network.states,) * 2), np.zeros(network.outputs)
 
     def sample(u: Array) -> tuple[Array, Array]:
-        t, none = np.array([0.0, timing.step]), np.full((2, network.outputs), np.nan)
+        t, none = np.array([0.0, timing.step]), np.empty((2, 0))
         segment, _ = timing.segment(t, np.array([u, u]), none, member.time_scale)
-        x, y = free_run(
-            network, SCHEMES[timing.scheme], member.weights, segment, member.initial_state
-        )
+        x, y = member.free_run(timing, segment, member.initial_state)
         return x[-1], y[0]
 
     for k in np.flatnonzero(member.delays):

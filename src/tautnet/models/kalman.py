@@ -97,7 +97,7 @@ def _transform(out: Array, a: Array, symmetric: Array, spare: Array) -> None:
 
 
 @routine
-def _add(out: Array, first: int, factor: float, block: Array) -> None:
+def _add(out: Array, first: int | np.int64, factor: float, block: Array) -> None:
     """Add a multiple of a square block on the diagonal, from row ``first``."""
     for i in range(len(block)):
         for j in range(len(block)):
@@ -154,7 +154,7 @@ def _diffuse(diffusion: Array, h: float, phi: Array, out: Array, work: FilterWor
 
 @routine
 def _step(
-    system: FilterSystem, grid: FilterGrid, k: int, z: Array, slot: int, work: FilterWork
+    system: FilterSystem, grid: FilterGrid, k: int, z: Array, slot: int | np.int64, work: FilterWork
 ) -> None:
     """Take step k, and leave its Jacobian and its diffusion in this slot of the work."""
     rate, table, h, share = system.rate, system.table, grid.steps[k], grid.shares[k]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from tautnet.arrays import Array
 from tautnet.data.arguments import as_numbers
@@ -44,7 +44,7 @@ def joint_forecast(members: Sequence[Filtered], signals: Signals) -> Forecast:
     means = np.array([member.mean for member in members])
     variances = np.array([member.variance for member in members])
 
-    def average(values: Array, among: Array) -> Array:
+    def average(values: Array, among: NDArray[np.bool_]) -> Array:
         return np.asarray(np.sum(values, axis=0, where=among) / among.sum(axis=0))
 
     with np.errstate(all="ignore"):
@@ -114,8 +114,8 @@ class Observer:
     def _run(self, filters: list[Filter], u: Array, y: Array) -> Forecast:
         """The filters stand at the latest sample, so that is passed again, without its outputs."""
         inputs, again = np.vstack([self._recent, u]), min(len(self._recent), 1)
-        samples = Samples.at(self._timing, np.arange(len(inputs)) * self._timing.step, inputs)
-        samples = samples.part(slice(len(self._recent) - again, None))
+        t = np.arange(len(inputs), dtype=np.float64) * self._timing.step
+        samples = Samples.at(self._timing, t, inputs).part(slice(len(self._recent) - again, None))
         outputs = np.vstack([np.nan * y[:again], y])
         forecast = joint_forecast([one.run(samples, outputs) for one in filters], self._signals)
         return Forecast(*(part[again:] for part in forecast))

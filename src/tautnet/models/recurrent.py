@@ -13,13 +13,14 @@ from tautnet.data.record import Record
 from tautnet.data.writing import FilePath
 from tautnet.errors import InputError, TrainingError, require_count, require_positive, warn
 from tautnet.models import archive, loading, recurrent_file, trust
-from tautnet.models.filtering import Filter, Samples
+from tautnet.models.filtering import Filter, Filtered, Samples
 from tautnet.models.member import upgraded
 from tautnet.models.observer import Forecast, Observer, joint_forecast
 from tautnet.models.scores import Score, default_warmup, score_outputs, with_forecast
 from tautnet.models.signals import Signals
 from tautnet.models.step import Step, model_step
 from tautnet.models.trained import TrainedNetwork, combine
+from tautnet.threads import count_jobs, serial_blas, spread
 from tautnet.trajectory.grid import Timing
 
 
@@ -156,13 +157,14 @@ class RecurrentModel:
     def graph(self, record: Record | None = None, warmup: int = 0) -> Step:
         """One sample as arithmetic, which exports translate. It starts where ``simulate`` does."""
         require_count("warmup", warmup, 0)
-        step = model_step(self._members, self._timing, self._signals)
         if not warmup:
-            return step
+            return model_step(self._members, self._timing, self._signals)
         if record is None:
             raise InputError("a warm-up needs a record")
-        run = self._run(self._record(record, None)[: warmup + 1], warmup)
-        return step.started([states[0] for states in run.states], run.record.u[0])
+        record = self._record(record, None)
+        warmed = record.t, *self._warmup_signals(record, warmup)
+        members = tuple(member.warmed_up(self._timing, *warmed) for member in self._members)
+        return model_step(members, self._timing, self._signals)
 
     def run(
         self, record: Record | None = None, warmup: int | None = 0, *, duration: float | None = None
@@ -177,7 +179,7 @@ class RecurrentModel:
             warmup = 0 if self.period or np.isnan(record.y[:usual]).all() else usual
         run = self._run(record, warmup)
         if not run.failure:
-            trust.warn_outside_range(self._signals.outputs, run.y, "simulated output")
+            trust.warn_outside_range(self._signals.outputs, run.y[warmup:], "simulated output")
         return run
 
     def simulate(
@@ -297,18 +299,27 @@ class RecurrentModel:
         self._warn_without_noise_model()
         u, y = self._scaled(record)
         samples, horizon = Samples.at(self._timing, record.t, u), min(horizon, len(record))
-        each = [Filter(member, self._timing).run(samples, y, horizon) for member in self._members]
-        return joint_forecast(each, self._signals)
 
-    def _run(self, record: Record, warmup: int) -> Simulation:
+        def run(member: TrainedNetwork) -> Filtered:
+            return Filter(member.starting_at(record.t[0]), self._timing).run(samples, y, horizon)
+
+        with serial_blas():
+            return joint_forecast([*spread(run, self._members, count_jobs(None))], self._signals)
+
+    def _warmup_signals(self, record: Record, warmup: int) -> tuple[Array, Array]:
+        """All the scaled inputs, and the warm-up's outputs."""
         require_count("warmup", warmup, 0)
         if warmup > len(record):
             raise InputError(f"the warm-up is {warmup} samples, but the record has {len(record)}")
         u, y = self._scaled(record)
         if warmup and np.isnan(y[:warmup]).all():
             raise InputError(f"a warm-up needs measured outputs in the first {warmup} samples")
+        return u, y[:warmup]
+
+    def _run(self, record: Record, warmup: int) -> Simulation:
+        u, known = self._warmup_signals(record, warmup)
         trust.warn_outside_range(self._signals.inputs, record.u, "input")
-        runs = [member.run(self._timing, record.t, u, y[:warmup]) for member in self._members]
+        runs = [member.run(self._timing, record.t, u, known) for member in self._members]
         states, scaled = zip(*runs, strict=True)
         with np.errstate(over="ignore", invalid="ignore"):
             each = self._signals.outputs.to_user(np.array(scaled))

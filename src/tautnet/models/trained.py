@@ -3,9 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
 from tautnet.models.noise import NoiseModel
+from tautnet.models.warmup import arrive_with_filter
 from tautnet.networks.network import Network
 from tautnet.optimize.levenberg import Outcome
 from tautnet.trajectory.grid import Timing
@@ -24,6 +26,8 @@ _WARMUP_ITERATIONS = 25
 # No output counts as more exact than this, and no state as surer, relative to its own spread.
 _LEAST_NOISE = 1e-6
 _LEAST_SPREAD = 0.05
+# The spread of a clock, which nothing may move.
+_FIXED = 1e-15
 
 
 @dataclass(frozen=True)
@@ -59,26 +63,52 @@ class TrainedNetwork:
         return cls(network, weights, time_scale, states[0].copy(), visited, noise, delays, earlier)
 
     @property
+    def clock(self) -> NDArray[np.bool_]:
+        """(states,) which state is the time, in equations that depend on it."""
+        return np.asarray(np.arange(self.network.states) == getattr(self.network, "clock", None))
+
+    @property
     def spread(self) -> Array:
         """(states,) how far each state moved in training."""
-        spread = self.visited.std(axis=0)
-        return np.asarray(np.maximum(spread, _LEAST_SPREAD * max(spread.max(), _LEAST_NOISE)))
+        spread = np.where(self.clock, 0.0, self.visited).std(axis=0)
+        least = _LEAST_SPREAD * max(spread.max(), _LEAST_NOISE)
+        return np.where(self.clock, _FIXED, np.maximum(spread, least))
+
+    def starting_at(self, time: float) -> "TrainedNetwork":
+        """The member with its clock, if it has one, set to a record's first time."""
+        first, visited = (np.where(self.clock, time, x) for x in (self.initial_state, self.visited))
+        return replace(self, initial_state=first, visited=visited)
 
     def run(self, timing: Timing, t: Array, u: Array, known: Array) -> tuple[Array, Array]:
         """States and outputs of a free run, at the times t.
 
         ``known`` (warm-up, outputs) holds the first outputs, from which the start is estimated.
         """
-        targets = np.full((len(t), self.network.outputs), np.nan)
-        targets[: len(known)] = known
-        segment, rows = timing.segment(t, u, targets, self.time_scale)
-        earlier = u[0] if len(known) else self.earlier_input
-        segment = segment.delayed(self.delays * timing.substeps, earlier)
-        start = self.initial_state
-        if len(known):
-            start = self.estimate_start(timing, segment.part(0, rows[len(known) - 1] + 1))
-        x, y = free_run(self.network, SCHEMES[timing.scheme], self.weights, segment, start)
+        member = self.starting_at(t[0]).warmed_up(timing, t, u, known)
+        segment, rows = member.segment(timing, t, u, np.empty((len(t), 0)))
+        x, y = self.free_run(timing, segment, member.initial_state)
         return x[rows], y[rows]
+
+    def warmed_up(self, timing: Timing, t: Array, u: Array, known: Array) -> "TrainedNetwork":
+        """The member that starts where ``run`` does, given the same arguments."""
+        warmup, noise = len(known), self.noise_model
+        if not warmup:
+            return self
+        member = replace(self.starting_at(t[0]), earlier_input=u[0])
+        first = t[:warmup], u[:warmup], known
+        if noise and (noise.gain.any() or noise.diffusion.any() or self.delays.any()):
+            return arrive_with_filter(member, noise, timing, *first)
+        start = member.estimate_start(timing, member.segment(timing, *first)[0])
+        return replace(member, initial_state=start)
+
+    def segment(self, timing: Timing, t: Array, u: Array, y: Array) -> tuple[Segment, Indices]:
+        """The samples as this network meets them, and each one's grid point."""
+        segment, rows = timing.segment(t, u, y, self.time_scale)
+        return segment.delayed(self.delays * timing.substeps, self.earlier_input), rows
+
+    def free_run(self, timing: Timing, segment: Segment, start: Array) -> tuple[Array, Array]:
+        """States and outputs at each of the segment's grid points."""
+        return free_run(self.network, SCHEMES[timing.scheme], self.weights, segment, start)
 
     def estimate_start(self, timing: Timing, segment: Segment) -> Array:
         """The likeliest initial state, given the segment's targets.
