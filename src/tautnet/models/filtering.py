@@ -92,7 +92,7 @@ def _unlogged(member: "TrainedNetwork", timing: Timing) -> tuple[Array, Array]:
     states, outputs = np.zeros((network.states,) * 2), np.zeros(network.outputs)
 
     def sample(u: Array) -> tuple[Array, Array]:
-        t, none = np.array([0.0, timing.step]), np.empty((2, 0))
+        t, none = np.array([0.0, timing.step]), np.full((2, network.outputs), np.nan)
         segment, _ = timing.segment(t, np.array([u, u]), none, member.time_scale)
         x, y = member.free_run(timing, segment, member.initial_state)
         return x[-1], y[0]

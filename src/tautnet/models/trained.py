@@ -85,7 +85,9 @@ class TrainedNetwork:
         ``known`` (warm-up, outputs) holds the first outputs, from which the start is estimated.
         """
         member = self.starting_at(t[0]).warmed_up(timing, t, u, known)
-        segment, rows = member.segment(timing, t, u, np.empty((len(t), 0)))
+        segment, rows = member.segment(
+            timing, t, u, np.full((len(t), self.network.outputs), np.nan)
+        )
         x, y = self.free_run(timing, segment, member.initial_state)
         return x[rows], y[rows]
 

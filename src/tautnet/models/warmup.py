@@ -49,7 +49,7 @@ def arrive_with_filter(
     goal = z[:n] + noise.gain @ z[n : n + member.network.outputs]
     # A start that was fitted to later outputs alone may be far from the first ones.
     anchor = filtered(member.initial_state, 1)[1][:n] if len(late) else fitted
-    undelayed = replace(samples.segment, steps=segment.steps)
+    undelayed = timing.segment(t, u, y, member.time_scale)[0]
 
     def moved(move: Array) -> tuple[Array, Array]:
         earlier = member.earlier_input.copy()
