@@ -32,3 +32,16 @@ def test_the_graph_gives_the_standard_deviation(activation, members, posteriors)
 def test_a_classifier_has_no_standard_deviation():
     with pytest.raises(InputError, match="probabilities"):
         random_table_model(classes=("a", "b")).graph(std=True)
+
+
+def test_the_noise_and_random_rows_are_in_the_users_units():
+    model = uncertain_table_model(posteriors=0)
+    np.testing.assert_allclose(
+        model.noise, model.predict(table_rows(model)[1], return_std=True)[1][0]
+    )
+    rows, numbers = model.random_rows(4000), [0, 4, 5]  # the text input takes three features
+    assert set(rows[:, 1]) == {0, 1, 2}
+    scaled = (rows[:, [0, 2, 3]] - model._input_scaling.mean[numbers]) / model._input_scaling.scale[
+        numbers
+    ]
+    np.testing.assert_allclose([scaled.mean(axis=0) + 1, scaled.std(axis=0)], 1, atol=0.05)

@@ -21,6 +21,7 @@ COMMANDS = (
     "inspect",
     "fit",
     "simulate",
+    "forecast",
     "score",
     "oscillator",
     "train",

@@ -75,7 +75,7 @@ def fit_table(
         used = np.flatnonzero(rows.weight)
         if settings.time_limit:
             used = trainer.affordable(used, limit / (2 if holdout else 1))
-        rows = rows.take(used)
+        rows = rows.take(used) if len(used) < len(rows.x) else rows
         rows = replace(rows, x=without_rounding(rows.x))
         distinct, spikes = rows.merged(), np.zeros(len(used), bool)
         # No decay asks for the plain least-squares fit.

@@ -114,6 +114,11 @@ class TableModel:
         """The flags that read the training file. Later files are read with them too."""
         return dict(self._reading or {})
 
+    @property
+    def noise(self) -> Array:
+        """The standard deviation of each output's noise, (outputs,). Zero in a classifier."""
+        return np.asarray(np.sqrt(self._noise) * self._output_scaling.scale)
+
     def summary(self) -> dict[str, Any]:
         """Return what the model is and how its training ended, as ``train --json`` prints it."""
         training = self._training
@@ -178,6 +183,14 @@ class TableModel:
         if std:
             results.append(entrywise("sqrt", self._variance_graph(members, mean)) * scale)
         return Function("predict", (u,), tuple(results))
+
+    def random_rows(self, count: int) -> Array:
+        """Return seeded arguments for ``graph``, (count, inputs), spread as in training."""
+        rng, scaling = np.random.default_rng(0), self._input_scaling
+        firsts = np.cumsum([0, *(variable.width for variable in self.inputs[:-1])])
+        rows = rng.normal(scaling.mean[firsts], scaling.scale[firsts], (count, len(firsts)))
+        codes = rng.integers([variable.width for variable in self.inputs], size=rows.shape)
+        return np.where([bool(variable.categories) for variable in self.inputs], codes, rows)
 
     def save(self, path: FilePath) -> None:
         """Write the model to a file that ``tautnet.load`` opens."""
