@@ -1,0 +1,174 @@
+"""The errors that equations make on records, and their variances, at many points at once.
+
+A point is a vector: the network's weights, with states in the user's units; then each output's
+deviation, where the file gives no ``noise``; then how far each stretch starts from ``initial``.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from tautnet.arrays import Array, Indices
+from tautnet.compiled.lanes import LANES, aligned, in_lanes
+from tautnet.data.record import Record
+from tautnet.models.signals import Channels
+from tautnet.networks.physical import EquationNetwork
+from tautnet.trajectory.grid import Timing
+from tautnet.trajectory.lockstep import filtering
+from tautnet.trajectory.lockstep.cohort import Cohort, Prediction, Tracks
+from tautnet.trajectory.problem import Segment
+from tautnet.trajectory.schemes import SCHEMES
+
+# No scaled output counts as more exact than the square root of this.
+LEAST_VARIANCE = 1e-16
+
+
+class Stretch(NamedTuple):
+    """An unbroken part of a record. Only a ``first`` one starts at the states' ``initial``."""
+
+    record: Record
+    first: bool
+
+
+class Innovations(NamedTuple):
+    """Scaled errors (points, measured values) of a free run or the filter, and their variances."""
+
+    errors: Array
+    variances: Array
+
+    @property
+    def cost(self) -> Array:
+        """(points,) twice the negative log-likelihood, plus a constant that keeps it positive."""
+        terms = self.errors**2 / self.variances + np.log(self.variances / LEAST_VARIANCE)
+        return np.asarray(np.nan_to_num(terms.sum(axis=1), nan=np.inf, posinf=np.inf))
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Records on a grid. With ``filtered``, the errors are the extended Kalman filter's."""
+
+    network: EquationNetwork
+    stretches: Sequence[Stretch]
+    scaling: Channels
+    timing: Timing
+    filtered: bool
+
+    @property
+    def time_scale(self) -> float:
+        return self.timing.step if self.network.equations.discrete else 1.0
+
+    @property
+    def deviations(self) -> Indices:
+        """The positions of the outputs' own deviations in a point."""
+        return self.network.size + np.arange(self.network.outputs)
+
+    @property
+    def shifts(self) -> Indices:
+        """(stretches, states) likewise."""
+        count, n = len(self.stretches), self.network.states
+        return self.deviations[-1] + 1 + np.arange(count * n).reshape(count, n)
+
+    @cached_property
+    def finer(self) -> "Evidence":
+        """The same records at half the step."""
+        return replace(self, timing=replace(self.timing, substeps=2 * self.timing.substeps))
+
+    @cached_property
+    def grids(self) -> list[tuple[Segment, Indices]]:
+        """Each stretch on the grid, and its samples' rows."""
+        return [
+            self.timing.segment(one.t, one.u, self.scaling.to_network(one.y), self.time_scale)
+            for one, _ in self.stretches
+        ]
+
+    @cached_property
+    def tracks(self) -> Tracks:
+        segments = [segment for segment, _ in self.grids]
+        return Tracks.of([segments] * LANES, SCHEMES[self.timing.scheme], self.timing.interpolation)
+
+    @cached_property
+    def _measured(self) -> Indices:
+        return np.flatnonzero(self.tracks.gates[..., 0])
+
+    @cached_property
+    def output_of(self) -> Indices:
+        """(measured values,) the output that each belongs to."""
+        return self._measured % self.network.outputs
+
+    @cached_property
+    def parts(self) -> list[slice]:
+        """Each stretch's measured values."""
+        rows = self._measured // self.network.outputs
+        edges = [*np.searchsorted(rows, self.tracks.spans[:, 0]), len(rows)]
+        return [slice(*pair) for pair in pairwise(edges)]
+
+    def weights(self, points: Array) -> Array:
+        """The network's weights (..., size) on this grid."""
+        weights = points[..., : self.network.size].copy()
+        weights[..., self.network.layout.substep] = self.timing.step / self.timing.substeps
+        return weights
+
+    def starts(self, points: Array) -> Array:
+        """(points, stretches, states) the first states."""
+        initial = self.network.conditions(points[:, self.network.layout.parameters]).initial
+        return np.asarray(points[:, self.shifts] + initial[:, None])
+
+    def noise(self, points: Array) -> Array:
+        """(points, outputs) the scaled measurements' variances."""
+        given = self.network.conditions(points[:, self.network.layout.parameters])
+        return self._noise(points, given.measurement_noise)
+
+    def _noise(self, points: Array, given: Array) -> Array:
+        variances = (given / self.scaling.scale) ** 2 + points[:, self.deviations] ** 2
+        return np.asarray(variances + LEAST_VARIANCE)
+
+    def innovations(self, points: Array) -> Innovations:
+        errors, variances = (np.empty((len(points), len(self._measured))) for _ in range(2))
+        given = self.network.conditions(points[:, self.network.layout.parameters])
+        gains = np.zeros((len(points), self.network.states * self.network.outputs))
+        weights = np.hstack([self.weights(points), gains])
+        starts = (points[:, self.shifts] + given.initial[:, None]).reshape(len(points), -1)
+        noise = self._noise(points, given.measurement_noise)
+        everything = weights, starts, given.initial_sd**2, given.process_noise**2, noise
+        cohort, room, (states, gaps, spreads) = self._machinery
+        if not self.filtered:
+            variances[:] = noise[:, self.output_of]
+        for first in range(0, len(points), LANES):
+            lanes = np.minimum(np.arange(first, first + LANES), len(points) - 1)
+            w, *others = (in_lanes(one[lanes].T) for one in everything[: 5 if self.filtered else 2])
+            if self.filtered:
+                gates, spans = self.tracks.gates, self.tracks.spans
+                filtering.innovations(
+                    cohort.program, w, gates, spans, *others, room, states, gaps, spreads
+                )
+                variances[lanes] = spreads.reshape(-1, LANES)[self._measured].T
+            else:
+                own = others[0].reshape(*self.shifts.shape, LANES)
+                cohort.run(w, own, into=Prediction(states, gaps))
+            errors[lanes] = gaps.reshape(-1, LANES)[self._measured].T
+        return Innovations(errors, variances)
+
+    def states(self, point: Array) -> list[Array]:
+        """Each stretch's states (grid points, states)."""
+        self.innovations(point[None])
+        states = self._machinery[2][0]
+        return [states[first:last, :, 0].copy() for first, last in self.tracks.spans]
+
+    def rms(self, errors: Array) -> Array:
+        """(outputs,) of one point's errors."""
+        squares, counts = (np.bincount(self.output_of, weights) for weights in (errors**2, None))
+        return np.asarray(np.sqrt(squares / counts))
+
+    @cached_property
+    def _machinery(self) -> tuple[Cohort, Array, tuple[Array, Array, Array]]:
+        cohort, n, p = (
+            Cohort(self.network, self.tracks, np.ones(LANES)),
+            self.network.states,
+            self.network.outputs,
+        )
+        rows = len(self.tracks.steps)
+        return cohort, aligned(filtering.room_size(n, p)), (*cohort.room(), aligned(rows, p))

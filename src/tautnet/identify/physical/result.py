@@ -1,0 +1,106 @@
+"""What fitting equations returns, and how it is made from the optimum."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from html import escape
+
+import numpy as np
+
+from tautnet.arrays import Array
+from tautnet.errors import warn
+from tautnet.identify.conclusion import RecordFit
+from tautnet.identify.physical.likelihood import Evidence
+from tautnet.identify.physical.uncertainty import autoregressions
+from tautnet.models.noise import NoiseModel
+from tautnet.models.trained import TrainedNetwork
+from tautnet.networks.physical import EquationNetwork
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A fitted parameter. The standard error of an undetermined one is infinite."""
+
+    value: float
+    standard_error: float
+    unit: str
+
+
+@dataclass(frozen=True, eq=False)
+class EquationFit(RecordFit):
+    """What ``fit`` returns for equations. It has no linear model and holds nothing out.
+
+    Attributes:
+        parameters: By name, each with a ``value``, a ``standard_error`` and a ``unit``.
+        undetermined: The parameters that the records do not show, or cannot tell apart.
+        correlations: (parameters, parameters) in the order of ``parameters``; NaN for those.
+        negative_log_likelihood: Of all measured values, in their own units.
+    """
+
+    parameters: Mapping[str, Estimate]
+    undetermined: list[str]
+    correlations: Array = field(repr=False)
+    negative_log_likelihood: float
+
+    def _repr_html_(self) -> str:
+        rows = [["parameter", "value", "standard error", "unit"]] + [
+            [name, f"{one.value:.6g}", f"{one.standard_error:.2g}", one.unit]
+            for name, one in self.parameters.items()
+        ]
+        lines = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows)
+        return f"{super()._repr_html_()}<table>{''.join(f'<tr>{one}</tr>' for one in lines)}</table>"
+
+
+def estimates(network: EquationNetwork, point: Array) -> dict[str, Estimate]:
+    """Each parameter's estimate, with a warning of those that ended on a bound."""
+    errors = np.nan_to_num(np.sqrt(np.diag(network.covariance)), nan=np.inf)
+    found = {}
+    for k, (name, own) in enumerate(network.equations.parameters.items()):
+        found[name] = Estimate(float(point[k]), float(errors[k]), own.unit)
+        for bound in (own.low, own.high):
+            if abs(point[k] - bound) <= 1e-6 * errors[k] < np.inf:
+                found[name] = replace(found[name], value=bound)
+                warn(f"{name} ended on its bound, {bound:g}, so its error bar has one side only")
+    return found
+
+
+def trained_network(
+    evidence: Evidence, network: EquationNetwork, point: Array, units: Array | None
+) -> TrainedNetwork:
+    """The model's one member. Its states have these ``units``, or else convenient ones."""
+    runs, weights = evidence.states(point), evidence.weights(point)
+    states = np.clip(np.vstack(runs), *network.limits)
+    states[0] = evidence.starts(point[None])[0, 0]
+    if units is None:
+        # The warm-up and the search for an equilibrium need states of moderate size.
+        sizes = np.abs(states).max(axis=0)
+        units = 1000.0 ** np.trunc(np.log10(np.where(sizes > 1e-100, sizes, 1.0)) / 3)
+    units = units.copy()
+    if network.clock is not None:
+        units[network.clock], states[:, network.clock] = 1.0, states[0, network.clock]
+    weights[network.layout.units] = units
+    errors = evidence.innovations(point[None]).errors[0]
+    free = replace(evidence, filtered=False).innovations(point[None]).errors[0]
+    noise = np.fmin(evidence.rms(free), 1.0)
+    member = TrainedNetwork.trained(network, weights, evidence.time_scale, states / units, noise)
+    return replace(member, noise_model=_noise_model(evidence, point, errors, states, units))
+
+
+def _noise_model(
+    evidence: Evidence, point: Array, errors: Array, states: Array, units: Array
+) -> NoiseModel:
+    """The file's own, if it has process noise. Otherwise the residuals' autoregressions."""
+    network, p = evidence.network, evidence.network.outputs
+    given = network.conditions(point[None, network.layout.parameters])
+    variances, lags = evidence.noise(point[None])[0], np.empty((0, p, p))
+    if not evidence.filtered:
+        colours = autoregressions(evidence, errors)
+        lags = np.zeros((max(len(one.coefficients) for one in colours), p, p))
+        for k, colour in enumerate(colours):
+            if len(colour.coefficients):
+                lags[: len(colour.coefficients), k, k] = colour.coefficients
+                variances[k] = colour.share * evidence.rms(errors)[k] ** 2
+    # A first state that was fitted for each record may be any that training has seen.
+    stated = zip(network.per_state("initial"), network.per_state("initial_sd"), strict=True)
+    unsure = np.where([any(pair) for pair in stated], given.initial_sd[0], states.std(axis=0))
+    diagonals = variances, (given.process_noise[0] / units) ** 2, (unsure / units) ** 2
+    return NoiseModel(np.zeros((network.states, p)), lags, *map(np.diag, diagonals))

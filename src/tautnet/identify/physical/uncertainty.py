@@ -1,0 +1,106 @@
+"""The parameters' covariance, which allows for coloured residuals and for flat directions.
+
+With H the information and A the errors' derivative, it is the sandwich ``H^-1 (A' R A + ...) H^-1``.
+R is the residuals' covariance over time, by an autoregression for each output. If they are white,
+that is the plain ``H^-1``.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from tautnet.arrays import Array
+from tautnet.identify.physical.likelihood import Evidence
+from tautnet.identify.physical.scoring import Slopes
+from tautnet.identify.physical.unknowns import Unknowns
+
+_MOST_LAGS, _VALUES_PER_LAG = 8, 12
+# A direction is flat below this part of the information of the unknowns that it combines, which
+# is about what rounding leaves. A parameter with more than this share in one is undetermined.
+_FLAT, _SHARE = 1e-11, 1e-5
+# So is one whose standard error is this many times both its value and its guess.
+_USELESS = 10.0
+
+
+@dataclass(frozen=True)
+class Autoregression:
+    """``v[k] = coefficients @ (v[k - 1], v[k - 2], ...) + e[k]``, where e has this share of v's variance."""
+
+    coefficients: Array
+    share: float
+
+    @classmethod
+    def of(cls, values: Array) -> "Autoregression":
+        """By Burg's method, which keeps it stable, with the order of least BIC."""
+        count, forward, backward = len(values), values[1:], values[:-1]
+        found = [cls(np.empty(0), 1.0)]
+        for _ in range(min(_MOST_LAGS, count // _VALUES_PER_LAG)):
+            power = forward @ forward + backward @ backward
+            reflection = 2 * forward @ backward / (power * (1 + 1e-9) + 1e-300)
+            before = found[-1].coefficients
+            coefficients = np.append(before - reflection * before[::-1], reflection)
+            found.append(cls(coefficients, found[-1].share * (1 - reflection**2)))
+            forward, backward = forward - reflection * backward, backward - reflection * forward
+            forward, backward = forward[1:], backward[:-1]
+        return min(
+            found, key=lambda one: count * np.log(one.share) + len(one.coefficients) * np.log(count)
+        )
+
+    @property
+    def memory(self) -> float:
+        """How many successive values say as much about a mean as one independent value."""
+        return float(self.share / (1 - self.coefficients.sum()) ** 2)
+
+    def coloured(self, weights: Array) -> Array:
+        """``W' R W`` for weights W (values, count), with R the correlation matrix."""
+        if not len(self.coefficients):
+            return weights.T @ weights
+        # Innovations from before the record count too, for as long as the record again.
+        padded = np.vstack([weights[::-1], np.zeros(weights.shape)])
+        bands = np.append(1.0, -self.coefficients)[:, None].repeat(len(padded), axis=1)
+        filtered = lapack.dtbtrs(bands, padded, uplo="L")[0]
+        return np.asarray(self.share * filtered.T @ filtered)
+
+
+def autoregressions(evidence: Evidence, residuals: Array) -> list[Autoregression]:
+    """One for each output."""
+    outputs = range(evidence.network.outputs)
+    return [Autoregression.of(residuals[evidence.output_of == k]) for k in outputs]
+
+
+def covariance(evidence: Evidence, unknowns: Unknowns, point: Array, memory: float) -> Array:
+    """Of the parameters, in the user's units. The rows and columns of the undetermined are NaN.
+
+    The prior in ``unknowns`` has been strengthened by the residuals' ``memory``.
+    """
+    q, free = len(evidence.network.layout.parameters), unknowns.free
+    if not q:
+        return np.empty((0, 0))
+    slopes = Slopes.at(evidence, unknowns, unknowns.coordinates(point), central=True)
+    per_unit = np.hypot(point, unknowns.knees)[:q]
+    reach = _USELESS * np.maximum(np.abs(point), unknowns.sizes)[:q]
+    by_errors, by_variances = slopes.gram(slopes.of_errors), slopes.gram(slopes.of_variances) / 2
+    prior = np.diag(unknowns.precision[free])
+    information = by_errors + by_variances + prior
+    own = np.diag(information)
+    # What rounding alone puts in a column must not be blown up to the size of the others.
+    scale = np.where(own > 1e-18 * own.max(), own, np.inf) ** -0.5
+    values, vectors = np.linalg.eigh(information * scale * scale[:, None])
+    flat = values < _FLAT
+    kept = vectors[:, ~flat] * scale[:, None]
+    inverse = kept / values[~flat] @ kept.T
+    directions = inverse[:, :q]
+    total = directions.T @ (by_variances + memory * prior) @ directions
+    influence, r = slopes.spread(directions), slopes.residuals
+    # A value that is known exactly, as a given first state is, says nothing about the noise.
+    telling = (np.abs(r) > 1e-9) | slopes.of_errors.any(axis=0)
+    freedom = max(1 - np.vdot(inverse, by_errors) / max(telling.sum(), 1), 1 / len(r))
+    for k, colour in enumerate(autoregressions(evidence, r)):
+        rows = evidence.output_of == k
+        excess = r[rows] @ r[rows] / max((rows & telling).sum(), 1) / freedom
+        total += max(excess, 1.0) * colour.coloured(influence[rows])
+    total *= per_unit * per_unit[:, None]
+    lost = ((vectors[:q, flat] ** 2).sum(axis=1) > _SHARE) | ~(np.sqrt(np.diag(total)) < reach)
+    total[lost], total[:, lost] = np.nan, np.nan
+    return np.asarray(total)

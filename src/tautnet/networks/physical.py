@@ -1,0 +1,308 @@
+"""The kind of network that a user's equations describe.
+
+Its weights are the parameters in the user's units, then the learnt functions' weights, and then
+numbers that no solver moves: how signals, states and the functions' arguments are scaled.
+"""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from tautnet.arrays import Array, Indices
+from tautnet.equations.expressions import NUMBER, Expression, Lowering, larger, smaller
+from tautnet.equations.graph import (
+    Function,
+    Node,
+    argument,
+    bind,
+    constant,
+    dense,
+    entrywise,
+    join,
+    weights,
+)
+from tautnet.equations.numeric import evaluate
+from tautnet.equations.specification import TIME, LearntFunction, Specification
+from tautnet.errors import InputError
+from tautnet.networks.network import Network
+
+_ZERO = Expression(NUMBER, value=0.0)
+_PLOTTED = 101
+# A report lists the pairs of parameters that are correlated by more than this.
+CORRELATED = 0.9
+
+
+class Layers(NamedTuple):
+    """The positions of a learnt function's weights. It sees ``(arguments - centre) / width``."""
+
+    inner: Indices
+    inner_bias: Indices
+    outer: Indices
+    outer_bias: Indices
+    centre: Indices
+    width: Indices
+
+
+class Layout:
+    """Where each of the weights lies.
+
+    Attributes:
+        learnt: The weights of all learnt functions, without their centres and widths.
+        offsets: With ``scales``, the outputs' scaling.
+        units: What 1 in each of the network's states stands for.
+        substep: The scheme's step, in the user's unit of time.
+    """
+
+    def __init__(self, equations: Specification) -> None:
+        self.size = 0
+        self.parameters = self.take(len(equations.parameters))
+        self.layers = {
+            name: Layers(
+                self.take(one.hidden, one.arguments), self.take(one.hidden),
+                self.take(1, one.hidden), self.take(1),
+                self.take(one.arguments), self.take(one.arguments),
+            )
+            for name, one in equations.networks.items()
+        }  # fmt: skip
+        learnt = [part.ravel() for layers in self.layers.values() for part in layers[:4]]
+        self.learnt = np.concatenate([self.take(0), *learnt])
+        self.offsets, self.scales = (self.take(len(equations.outputs)) for _ in range(2))
+        self.units = self.take(len(equations.states) + equations.timed)
+        self.substep = self.take(1)
+
+    def take(self, *shape: int) -> Indices:
+        """The next free positions."""
+        first, self.size = self.size, self.size + int(np.prod(shape))
+        return np.arange(first, self.size).reshape(shape)
+
+
+class Conditions(NamedTuple):
+    """What the parameters alone decide, in the user's units. It is 0 where the file is silent."""
+
+    initial: Array
+    initial_sd: Array
+    process_noise: Array
+    measurement_noise: Array
+
+
+@dataclass(frozen=True)
+class EquationNetwork(Network):
+    """Equations with a ``next`` are Euler's rate over one sample, which is their unit of time.
+
+    Attributes:
+        equations: A ``Specification``, or the content of one.
+        covariance: Of the fitted parameters, for the report. NaN marks the undetermined.
+    """
+
+    kind: ClassVar[str] = "equations"
+
+    equations: Specification
+    covariance: Any = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.equations, Specification):
+            object.__setattr__(self, "equations", Specification(json.loads(self.equations)))
+        if (self.states, self.inputs, self.outputs) != _counts(self.equations):
+            raise InputError("the equations do not have the model's states, inputs and outputs")
+        if self.covariance is not None:
+            shape = (len(self.equations.parameters),) * 2
+            object.__setattr__(self, "covariance", np.array(self.covariance, float).reshape(shape))
+
+    @classmethod
+    def of(cls, equations: Specification, covariance: Array | None = None) -> Any:
+        return cls(*_counts(equations), equations, covariance)
+
+    def __str__(self) -> str:
+        parts = self.equations
+        functions = f" and the learnt {', '.join(parts.networks)}" * bool(parts.networks)
+        return f"equations of {len(parts.states)} states, {len(parts.parameters)} parameters{functions}"
+
+    @property
+    def sizes(self) -> dict[str, Any]:
+        known = self.covariance
+        rows = None if known is None else np.where(np.isfinite(known), known, None).tolist()  # type: ignore[call-overload]
+        text = self.equations.text
+        return {"kind": self.kind, "states": self.states, "equations": text, "covariance": rows}
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.equations)
+
+    @cached_property
+    def size(self) -> int:
+        return self.layout.size
+
+    @property
+    def clock(self) -> int | None:
+        """The state that counts the time."""
+        return self.states - 1 if self.equations.timed else None
+
+    @cached_property
+    def limits(self) -> Array:
+        """(2, states) the states' lower and upper bounds, in the user's units."""
+        bounds = [(one.low, one.high) for one in self.equations.states.values()]
+        return np.array(bounds + [(-np.inf, np.inf)] * self.equations.timed).T
+
+    def graph(self, x: Node, v: Node) -> tuple[Node, Node]:
+        equations, layout = self.equations, self.layout
+        states, lower = self.lowering(x, v)
+        substep, rates = weights("substep", layout.substep), []
+        for k, state in enumerate(equations.states.values()):
+            rate = lower(state.law) - states[[k]] if equations.discrete else lower(state.law)
+            # No step can cross a bound at these rates, and they keep the cost continuous.
+            for bound, keep in ((state.low, larger), (state.high, smaller)):
+                if np.isfinite(bound):
+                    gap = bound - states[[k]]
+                    rate = keep(rate, gap if equations.discrete else gap / substep)
+            rates.append(rate)
+        if equations.timed:
+            rates.append(substep if equations.discrete else constant("", 1.0))
+        values = join(*(lower(output.value) for output in equations.outputs.values()))
+        scaled = (values - weights("offsets", layout.offsets)) / weights("scales", layout.scales)
+        return join(*rates) / weights("units", layout.units), scaled
+
+    def unscaled(self, x: Node) -> tuple[Node, Node]:
+        """The parameters and the states, in the user's units."""
+        units = weights("units", self.layout.units)
+        return weights("parameters", self.layout.parameters), x * units
+
+    def lowering(
+        self, x: Node, v: Node, calls: dict[str, list[Node]] | None = None
+    ) -> tuple[Node, Lowering]:
+        """The states in the user's units, and what builds expressions. It notes the ``calls``."""
+        equations, (parameters, states) = self.equations, self.unscaled(x)
+        names = _entries(equations.parameters, parameters) | _entries(equations.inputs, v)
+        names |= _entries([*equations.states, *[TIME] * equations.timed], states)
+        for name, state in equations.states.items():
+            for bound, keep in ((state.low, larger), (state.high, smaller)):
+                if np.isfinite(bound):
+                    names[name] = keep(names[name], bound)
+
+        def call(name: str, *arguments: Node) -> Node:
+            joined = join(*arguments)
+            if calls is not None:
+                calls.setdefault(name, []).append(joined)
+            return self._learnt(name, joined)
+
+        networks = {name: partial(call, name) for name in equations.networks}
+        return states, Lowering(names, equations.definitions, networks)
+
+    def _learnt(self, name: str, arguments: Node) -> Node:
+        own: LearntFunction = self.equations.networks[name]
+        layers = self.layout.layers[name]
+        # The user's own name might mean something else in an export's language.
+        label = f"function{list(self.equations.networks).index(name) + 1}"
+        centre, width = (weights(f"{label}_{n}", getattr(layers, n)) for n in ("centre", "width"))
+        sums = dense(f"{label}_inner", layers.inner, (arguments - centre) / width, layers.inner_bias)
+        hidden = entrywise("tanh", sums).named(f"{label}_hidden")
+        return dense(f"{label}_outer", layers.outer, hidden, layers.outer_bias) * own.scale + own.start
+
+    def conditions(self, parameters: Array) -> Conditions:
+        """The conditions (count, entries) of some sets of parameters (count, parameters)."""
+        values = evaluate(_conditions(self), parameters)[0]
+        values = np.broadcast_to(values, (len(parameters), 3 * self.states + self.outputs))
+        n = self.states
+        return Conditions(*(values[:, k * n : (k + 1) * n if k < 3 else None] for k in range(4)))
+
+    def of_parameters(self, parameters: Node, expressions: list[Expression | None]) -> Node:
+        """Expressions that depend on parameters only. None counts as zero."""
+        names = _entries(self.equations.parameters, parameters)
+        lower = Lowering(names, self.equations.definitions, {})
+        return join(*(lower(one or _ZERO) for one in expressions))
+
+    def per_state(self, key: str) -> list[Expression | None]:
+        """Each state's expression of this name. The clock has none."""
+        given = [getattr(state, key) for state in self.equations.states.values()]
+        return given + [None] * self.equations.timed
+
+    def sides(self, values: Array, x: Array, v: Array) -> tuple[list[Array], dict[str, Array]]:
+        """Along a run: each state's law and output's value, and each function's arguments."""
+        given, calls = (argument("x", self.states), argument("v", self.inputs)), dict[str, Any]()
+        lower = self.lowering(*given, calls)[1]
+
+        def along(nodes: list[Node]) -> list[Array]:
+            results = evaluate(bind(Function("", given, tuple(nodes)), values), x, v)
+            return [np.atleast_2d(result) for result in results]
+
+        sides = along([lower(side) for side in self.equations.sides.values()])
+        return sides, {name: np.vstack(along(nodes)) for name, nodes in calls.items()}
+
+    def shown(self, weights: Array, time_scale: float) -> Array:
+        return weights[np.r_[self.layout.parameters, self.layout.learnt]]
+
+    def named_states(self, weights: Array, x: Array) -> dict[str, Array]:
+        """A run's states (samples, states) by name, in the user's units."""
+        states = np.clip(x * weights[self.layout.units], *self.limits)
+        return dict(zip(self.equations.states, states.T, strict=False))
+
+    def report(self, weights: Array) -> tuple[list[Any], list[Any]]:
+        """Tables (title, caption, header, rows), and curves (title, x label, y label, x, y)."""
+        curves = [
+            self._curve(weights, name, k)
+            for name, own in self.equations.networks.items()
+            for k in range(own.arguments)
+        ]
+        return self._tables(weights), curves
+
+    def _tables(self, values: Array) -> list[Any]:
+        content, equations = json.loads(self.equations.text), self.equations
+        rows = [[name, str(text)] for name, text in content.get("define", {}).items()]
+        for section in ("states", "outputs"):
+            for name, entry in content.get(section, {}).items():
+                rows += [[f"{name}: {key}", str(text)] for key, text in entry.items()]
+        tables = [("Equations", "As the model holds them.", ["name", "expression"], rows)]
+        if not equations.parameters or self.covariance is None:
+            return tables
+        errors, names = np.sqrt(np.diag(self.covariance)), list(equations.parameters)
+        rows = [
+            [name, f"{value:.6g}", f"{error:.2g}" if error >= 0 else "undetermined", own.unit]
+            for (name, own), value, error in zip(
+                equations.parameters.items(), values, errors, strict=False
+            )
+        ]
+        caption = "About 95% of the time, the truth is within two standard errors."
+        tables.append(("Parameters", caption, ["name", "value", "standard error", "unit"], rows))
+        matrix = correlations(self.covariance)
+        pairs = np.argwhere(np.triu(np.abs(matrix) > CORRELATED, 1))
+        if len(pairs):
+            rows = [[names[a], names[b], f"{matrix[a, b]:.3f}"] for a, b in pairs]
+            caption = "The record shows a combination of each pair better than either alone."
+            tables.append(("Correlated parameters", caption, ["one", "other", "correlation"], rows))
+        return tables
+
+    def _curve(self, values: Array, name: str, k: int) -> tuple[str, str, str, Array, Array]:
+        """A learnt function along one argument's training range, with the others at mid-range."""
+        layers = self.layout.layers[name]
+        points = np.tile(values[layers.centre], (_PLOTTED, 1))
+        points[:, k] += values[layers.width[k]] * np.linspace(-1, 1, _PLOTTED)
+        given = argument("z", len(layers.centre))
+        y = evaluate(bind(Function("", (given,), (self._learnt(name, given),)), values), points)[0]
+        others = ", with its other arguments at mid-range" * (len(layers.centre) > 1)
+        label = self.equations.argument_names(name)[k]
+        return f"The learnt function {name}{others}", label, name, points[:, k], y[:, 0]
+
+
+def correlations(covariance: Array) -> Array:
+    """The correlation matrix. NaN stays NaN."""
+    errors = np.sqrt(np.diag(covariance))
+    with np.errstate(all="ignore"):
+        return np.asarray(covariance / errors / errors[:, None])
+
+
+def _counts(equations: Specification) -> tuple[int, int, int]:
+    return len(equations.states) + equations.timed, len(equations.inputs), len(equations.outputs)
+
+
+def _entries(names: Any, vector: Node) -> dict[str, Node]:
+    return {name: vector[[k]] for k, name in enumerate(names)}
+
+
+@lru_cache(maxsize=16)
+def _conditions(network: EquationNetwork) -> Function:
+    parameters = argument("parameters", len(network.equations.parameters))
+    wanted = [one for key in ("initial", "initial_sd", "noise") for one in network.per_state(key)]
+    wanted += [output.noise for output in network.equations.outputs.values()]
+    return Function("conditions", (parameters,), (network.of_parameters(parameters, wanted),))
