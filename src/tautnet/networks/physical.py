@@ -32,7 +32,7 @@ from tautnet.networks.network import Network
 _ZERO = Expression(NUMBER, value=0.0)
 _PLOTTED = 101
 # A report lists the pairs of parameters that are correlated by more than this.
-CORRELATED = 0.9
+_CORRELATED = 0.9
 
 
 class Layers(NamedTuple):
@@ -196,9 +196,13 @@ class EquationNetwork(Network):
         # The user's own name might mean something else in an export's language.
         label = f"function{list(self.equations.networks).index(name) + 1}"
         centre, width = (weights(f"{label}_{n}", getattr(layers, n)) for n in ("centre", "width"))
-        sums = dense(f"{label}_inner", layers.inner, (arguments - centre) / width, layers.inner_bias)
+        sums = dense(
+            f"{label}_inner", layers.inner, (arguments - centre) / width, layers.inner_bias
+        )
         hidden = entrywise("tanh", sums).named(f"{label}_hidden")
-        return dense(f"{label}_outer", layers.outer, hidden, layers.outer_bias) * own.scale + own.start
+        return (
+            dense(f"{label}_outer", layers.outer, hidden, layers.outer_bias) * own.scale + own.start
+        )
 
     def conditions(self, parameters: Array) -> Conditions:
         """The conditions (count, entries) of some sets of parameters (count, parameters)."""
@@ -254,24 +258,19 @@ class EquationNetwork(Network):
             for name, entry in content.get(section, {}).items():
                 rows += [[f"{name}: {key}", str(text)] for key, text in entry.items()]
         tables = [("Equations", "As the model holds them.", ["name", "expression"], rows)]
-        if not equations.parameters or self.covariance is None:
+        if self.covariance is None:
             return tables
-        errors, names = np.sqrt(np.diag(self.covariance)), list(equations.parameters)
-        rows = [
-            [name, f"{value:.6g}", f"{error:.2g}" if error >= 0 else "undetermined", own.unit]
-            for (name, own), value, error in zip(
-                equations.parameters.items(), values, errors, strict=False
-            )
-        ]
-        caption = "About 95% of the time, the truth is within two standard errors."
-        tables.append(("Parameters", caption, ["name", "value", "standard error", "unit"], rows))
-        matrix = correlations(self.covariance)
-        pairs = np.argwhere(np.triu(np.abs(matrix) > CORRELATED, 1))
-        if len(pairs):
-            rows = [[names[a], names[b], f"{matrix[a, b]:.3f}"] for a, b in pairs]
-            caption = "The record shows a combination of each pair better than either alone."
-            tables.append(("Correlated parameters", caption, ["one", "other", "correlation"], rows))
-        return tables
+        units = [own.unit for own in equations.parameters.values()]
+        estimates = list(zip(values, np.sqrt(np.diag(self.covariance)), units, strict=False))
+        both = parameter_tables(
+            list(equations.parameters), estimates, correlations(self.covariance)
+        )
+        captions = {
+            "Parameters": "About 95% of the time, the truth is within two standard errors.",
+            "Correlations": "The record shows a combination of each pair better than either alone.",
+        }
+        pairs = zip(captions.items(), both, strict=True)
+        return [(*heading, *table) for heading, table in pairs if table[1]] + tables
 
     def _curve(self, values: Array, name: str, k: int) -> tuple[str, str, str, Array, Array]:
         """A learnt function along one argument's training range, with the others at mid-range."""
@@ -290,6 +289,20 @@ def correlations(covariance: Array) -> Array:
     errors = np.sqrt(np.diag(covariance))
     with np.errstate(all="ignore"):
         return np.asarray(covariance / errors / errors[:, None])
+
+
+def parameter_tables(
+    names: list[str], estimates: list[Any], matrix: Array
+) -> list[tuple[list[str], list[list[str]]]]:
+    """Headers and rows: of the estimates (value, error, unit), and of the strong correlations."""
+    rows = [
+        [name, f"{value:.6g}", f"{error:.2g}" if error < np.inf else "undetermined", unit]
+        for name, (value, error, unit) in zip(names, estimates, strict=True)
+    ]
+    strong = np.argwhere(np.triu(np.abs(matrix) > _CORRELATED, 1))
+    pairs = [[names[a], names[b], f"{matrix[a, b]:.3f}"] for a, b in strong]
+    header = ["parameter", "value", "standard error", "unit"]
+    return [(header, rows), (["parameter", "with", "correlation"], pairs)]
 
 
 def _counts(equations: Specification) -> tuple[int, int, int]:

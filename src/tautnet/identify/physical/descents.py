@@ -26,6 +26,7 @@ from tautnet.trajectory.lockstep.training import Progress, levenberg_marquardt
 from tautnet.trajectory.problem import Problem
 from tautnet.trajectory.schemes import SCHEMES
 from tautnet.trajectory.solution import Guess, Settings
+from tautnet.trajectory.solve import solve
 
 # The precisions that hold a given first state, in lock-step and in the simultaneous formulation.
 _HELD, _NEARLY_HELD = 1e30, 1e6
@@ -114,7 +115,10 @@ def lock_step(
     x = unknowns.coordinates(points[np.minimum(np.arange(LANES), len(points) - 1)])
     size, shifts, gains = evidence.network.size, evidence.shifts, network.states * network.outputs
     weights = np.vstack([network.weights_at(evidence, unknowns, x).T, np.zeros((gains, LANES))])
-    starts, deviations = in_lanes(np.moveaxis(x[:, shifts], 0, -1)), _deviations(evidence, points[0])
+    starts, deviations = (
+        in_lanes(np.moveaxis(x[:, shifts], 0, -1)),
+        _deviations(evidence, points[0]),
+    )
 
     def per_weight(values: Array) -> Array:
         return np.append(values[:size], np.zeros(len(weights) - size))[:, None]
@@ -158,7 +162,9 @@ def lock_step(
     reached = unknowns.points(x)
     estimated = unknowns.free[evidence.deviations]
     reached[:, evidence.deviations[estimated]] = last.noise[estimated].T
-    settled = Status(Reason.CONVERGED, f"Converged: steps gain less than {tolerance:g} of the error.")
+    settled = Status(
+        Reason.CONVERGED, f"Converged: steps gain less than {tolerance:g} of the error."
+    )
     return [
         Candidate(cost, point, settled if done else status.iteration_limit(iterations))
         for cost, point, done in zip(own, reached, last.settled, strict=False)
@@ -189,8 +195,6 @@ def simultaneous(
     Measured states begin on their measurements, so the point need not simulate stably. The outputs'
     equations stay as they are at the point.
     """
-    from tautnet.trajectory.solve import solve  # most fits never need its kernels
-
     network, x = _UntiedNetwork.of(evidence.network.equations), unknowns.coordinates(point)
     size, shifts = evidence.network.size, evidence.shifts
     weights = np.tile(network.weights_at(evidence, unknowns, x[None])[0], 2)
@@ -198,7 +202,9 @@ def simultaneous(
     runs = evidence.states(point)
     bounded = np.abs(evidence.innovations(point[None]).errors).max() < 10
     states = []
-    for (record, _), (segment, _), run in zip(evidence.stretches, evidence.grids, runs, strict=True):
+    for (record, _), (segment, _), run in zip(
+        evidence.stretches, evidence.grids, runs, strict=True
+    ):
         t = record.t[0] + np.append(0.0, np.cumsum(segment.steps)) * evidence.time_scale
         if not bounded:
             run[:] = run[0]
@@ -221,7 +227,10 @@ def simultaneous(
         decay=per_weight(unknowns.precision) * 1e-3,
         free=per_weight(unknowns.free & ~unknowns.noisy) > 0,
         start_prior=(x[shifts[0]], _NEARLY_HELD * held),
-        weight_bounds=(per_weight(unknowns.limits[0], -np.inf), per_weight(unknowns.limits[1], np.inf)),
+        weight_bounds=(
+            per_weight(unknowns.limits[0], -np.inf),
+            per_weight(unknowns.limits[1], np.inf),
+        ),
     )
     settings = Settings(
         max_iter=watch.max_iter or iterations, tol=1e-4, deadline=watch.deadline, jobs=jobs
@@ -231,7 +240,11 @@ def simultaneous(
     for entry in solution.history:
         watch.note(entry.objective / len(evidence.output_of))
     # A filter can follow a plant that no free run does.
-    found = solution.last.point if evidence.filtered or solution.objective == math.inf else solution.point
+    found = (
+        solution.last.point
+        if evidence.filtered or solution.objective == math.inf
+        else solution.point
+    )
     x[:size] = np.where(problem.trained[:size], found.weights[:size], x[:size])
     x[shifts] = np.where(unknowns.free[shifts], found.starts, x[shifts])
     return unknowns.points(x)

@@ -57,7 +57,9 @@ def fit_equations(
     timing = _timing(stretches, network.equations, interpolation, start)
     with serial_blas(), np.errstate(all="ignore"):
         evidence = Evidence(network, stretches, signals.outputs, timing, _filtered(network))
-        limits.check(_UNKNOWNS, evidence.shifts.size + network.size, "with its first states, the fit")
+        limits.check(
+            _UNKNOWNS, evidence.shifts.size + network.size, "with its first states, the fit"
+        )
         guess = guesses.first_guess(evidence, old.weights if old else None)
         guesses.check_start(evidence, guess)
         rng, say = np.random.default_rng(seed), progress or (lambda _text: None)

@@ -144,7 +144,11 @@ def centred(evidence: Evidence, point: Array, ranges: dict[str, tuple[Array, Arr
         width = np.where(width > 1e-9 * np.abs(centre), width, np.where(centre, np.abs(centre), 1))
         slopes = point[layers.inner] / point[layers.width]
         point[layers.inner_bias] += slopes @ (centre - point[layers.centre])
-        point[layers.inner], point[layers.centre], point[layers.width] = slopes * width, centre, width
+        point[layers.inner], point[layers.centre], point[layers.width] = (
+            slopes * width,
+            centre,
+            width,
+        )
     return point
 
 

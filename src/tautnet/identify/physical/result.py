@@ -47,7 +47,9 @@ class EquationFit(RecordFit):
             for name, one in self.parameters.items()
         ]
         lines = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows)
-        return f"{super()._repr_html_()}<table>{''.join(f'<tr>{one}</tr>' for one in lines)}</table>"
+        return (
+            f"{super()._repr_html_()}<table>{''.join(f'<tr>{one}</tr>' for one in lines)}</table>"
+        )
 
 
 def estimates(network: EquationNetwork, point: Array) -> dict[str, Estimate]:

@@ -40,7 +40,9 @@ class Slopes:
     def at(cls, evidence: Evidence, unknowns: Unknowns, x: Array, central: bool) -> "Slopes":
         free, shifts = unknowns.free, evidence.shifts
         shared = np.flatnonzero(free[: shifts[0, 0]])
-        entries = np.hstack([np.tile(shared, (len(shifts), 1)), shifts[:, free[shifts].any(axis=0)]])
+        entries = np.hstack(
+            [np.tile(shared, (len(shifts), 1)), shifts[:, free[shifts].any(axis=0)]]
+        )
         moves = np.zeros((entries.shape[1], len(x)))
         moves[np.arange(len(moves)), entries] = free[entries]
         # A parameter at a bound moves inwards only. A first state may stray, as its lane clips it.

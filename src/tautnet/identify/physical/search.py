@@ -16,8 +16,9 @@ from tautnet.identify.physical.uncertainty import autoregressions
 from tautnet.identify.physical.unknowns import Unknowns
 
 # By default the search ends when so many starts share the best optimum, unless that leaves more
-# than a part of an output's spread unexplained.
+# than a part of a typical output's spread unexplained.
 _STARTS, _AGREEING, _POOR = 32, 2, 0.25
+_TELLING = 50  # values that show whether an output's residuals are white
 _FUNCTION_STARTS, _OPENINGS = 8, 3
 # Iterations from a start, and from the best of them.
 _FIRST, _LAST = 60, 200
@@ -118,7 +119,11 @@ class Search:
             costs = np.array([one.cost for one in found])
             if self.watch.stop or (not asked and self._agreed(costs) and not self._poor(found[0])):
                 break
-        if self.formulation == "auto" and not self.watch.stop and (not found or self._poor(found[0])):
+        if (
+            self.formulation == "auto"
+            and not self.watch.stop
+            and (not found or self._poor(found[0]))
+        ):
             found = _by_cost(found + self._opened(unknowns, points[:_OPENINGS]))
         self._keep(found)
         return self._best()
@@ -139,7 +144,11 @@ class Search:
 
     def _poor(self, candidate: Candidate) -> bool:
         errors = self.evidence.innovations(candidate.point[None]).errors[0]
-        return not np.sqrt(np.mean(errors**2)) < _POOR
+        if np.median(self.evidence.rms(errors)) < _POOR:
+            return False
+        # White residuals are only noise, however large.
+        colours = autoregressions(self.evidence, errors)
+        return len(errors) < _TELLING * len(colours) or any(len(c.coefficients) for c in colours)
 
     def _descend(
         self, unknowns: Unknowns, points: Array, until_agreed: bool = False

@@ -96,10 +96,12 @@ def covariance(evidence: Evidence, unknowns: Unknowns, point: Array, memory: flo
     # A value that is known exactly, as a given first state is, says nothing about the noise.
     telling = (np.abs(r) > 1e-9) | slopes.of_errors.any(axis=0)
     freedom = max(1 - np.vdot(inverse, by_errors) / max(telling.sum(), 1), 1 / len(r))
+    outputs = evidence.network.equations.outputs
+    noises = [output.noise or name for name, output in outputs.items()]
     for k, colour in enumerate(autoregressions(evidence, r)):
-        rows = evidence.output_of == k
-        excess = r[rows] @ r[rows] / max((rows & telling).sum(), 1) / freedom
-        total += max(excess, 1.0) * colour.coloured(influence[rows])
+        alike = np.array([noise == noises[k] for noise in noises])[evidence.output_of]
+        excess = r[alike] @ r[alike] / max((alike & telling).sum(), 1) / freedom
+        total += max(excess, 1.0) * colour.coloured(influence[evidence.output_of == k])
     total *= per_unit * per_unit[:, None]
     lost = ((vectors[:q, flat] ** 2).sum(axis=1) > _SHARE) | ~(np.sqrt(np.diag(total)) < reach)
     total[lost], total[:, lost] = np.nan, np.nan

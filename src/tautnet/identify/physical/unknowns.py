@@ -114,7 +114,9 @@ class RelativeNetwork(EquationNetwork):
         if not coordinates.size:
             parameters = coordinates
         initial = self.per_state("initial")
-        return parameters, states + self.of_parameters(parameters, initial) if any(initial) else states
+        return parameters, states + self.of_parameters(parameters, initial) if any(
+            initial
+        ) else states
 
     def weights_at(self, evidence: Evidence, unknowns: Unknowns, coordinates: Array) -> Array:
         """(points, size) from the points' coordinates."""
