@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from tautnet.cli.console import print_table
 
 if TYPE_CHECKING:
-    from tautnet import EquationFit
+    from tautnet.identify.physical.result import EquationFit
 
 
 def parameters_json(fit: "EquationFit") -> dict[str, Any]:

@@ -20,11 +20,11 @@ MOST_CHARACTERS = 4000
 # Walks over the graph recurse, a few levels for each level of the tree.
 MOST_DEPTH = 100
 _MOST_ARGUMENTS = 8
-NUMBER, NAME, NETWORK = "number", "name", "network"
+NUMBER, NAME, NETWORK, _COMPARISON = "number", "name", "network", "comparison"
 
 
 class Expression(NamedTuple):
-    """An operator or function of its operands, or else a number, name or network in ``value``."""
+    """An operation on operands. ``value`` is a number, a name, or a comparison's signs."""
 
     operation: str
     operands: tuple["Expression", ...] = ()
@@ -132,12 +132,10 @@ def _convert(node: ast.expr, depth: int) -> Expression:
             return Expression(type(sign).__name__, of(operand))
         case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _OPERATORS:
             return Expression(type(sign).__name__, of(left, right))
-        case ast.Compare(left=left, ops=[sign], comparators=[right]) if type(sign) in _OPERATORS:
-            return Expression(type(sign).__name__, of(left, right))
-        case ast.Compare(left=left, ops=[_, _] as signs, comparators=others):
-            pairs = zip(signs, pairwise([left, *others]), strict=True)
-            if not any(isinstance(part, ast.Compare) for part in ast.walk(others[0])):
-                return Expression("Mult", of(*(ast.Compare(a, [op], [b]) for op, (a, b) in pairs)))
+        case ast.Compare(left=left, ops=signs, comparators=others) if len(signs) <= 2:
+            if all(type(sign) in _OPERATORS for sign in signs):
+                names = " ".join(type(sign).__name__ for sign in signs)
+                return Expression(_COMPARISON, of(left, *others), names)
         case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
             return _call(name, of(*arguments))
     raise InputError(
@@ -185,5 +183,8 @@ class Lowering:
             return constant("", value)
         if operation == NAME:
             return self(self._definitions[str(value)])
+        if operation == _COMPARISON:
+            pairs = zip(str(value).split(), pairwise(map(self, operands)), strict=True)
+            return reduce(operator.mul, (_RULES[sign](*pair) for sign, pair in pairs))
         rule = self._networks[str(value)] if operation == NETWORK else _RULES[operation]
         return rule(*map(self, operands))

@@ -9,7 +9,7 @@ import tomllib
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -270,8 +270,9 @@ class Specification:
             raise InputError(f"{place} needs either a rate or a next")
         key = "rate" if "rate" in entry else "next"
         law = self._expression(entry[key], f"{place}.{key}")
-        others = {k: self._optional(entry, place, k) for k in ("initial", "initial_sd", "noise")}
-        return StateEquation(**vars(_quantity(entry, place)), law=law, **others)
+        others = [self._optional(entry, place, k) for k in ("initial", "initial_sd", "noise")]
+        fields: list[Any] = [*astuple(_quantity(entry, place)), law, *others]
+        return StateEquation(*fields)
 
     def _outputs(self, section: Mapping[str, Any]) -> dict[str, OutputEquation]:
         if not section:

@@ -7,7 +7,7 @@ numbers that no solver moves: how signals, states and the functions' arguments a
 import json
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -93,7 +93,7 @@ class EquationNetwork(Network):
     """Equations with a ``next`` are Euler's rate over one sample, which is their unit of time.
 
     Attributes:
-        equations: A ``Specification``, or the content of one.
+        equations: A ``Specification``, or its text.
         covariance: Of the fitted parameters, for the report. NaN marks the undetermined.
     """
 
@@ -112,19 +112,20 @@ class EquationNetwork(Network):
             object.__setattr__(self, "covariance", np.array(self.covariance, float).reshape(shape))
 
     @classmethod
-    def of(cls, equations: Specification, covariance: Array | None = None) -> Any:
+    def of(cls, equations: Specification, covariance: Array | None = None) -> Self:
         return cls(*_counts(equations), equations, covariance)
 
     def __str__(self) -> str:
         parts = self.equations
         functions = f" and the learnt {', '.join(parts.networks)}" * bool(parts.networks)
-        return f"equations of {len(parts.states)} states, {len(parts.parameters)} parameters{functions}"
+        counts = f"{len(parts.states)} states, {len(parts.parameters)} parameters"
+        return f"equations of {counts}{functions}"
 
     @property
     def sizes(self) -> dict[str, Any]:
-        known = self.covariance
-        rows = None if known is None else np.where(np.isfinite(known), known, None).tolist()  # type: ignore[call-overload]
-        text = self.equations.text
+        text, rows = self.equations.text, self.covariance
+        if rows is not None:
+            rows = [[one if np.isfinite(one) else None for one in row] for row in rows.tolist()]
         return {"kind": self.kind, "states": self.states, "equations": text, "covariance": rows}
 
     @cached_property

@@ -126,7 +126,7 @@ def lock_step(
     prior = Prior(
         decay=per_weight(unknowns.precision),
         centre=per_weight(unknowns.centre),
-        start_precision=_HELD * ~unknowns.free[shifts][..., None],
+        start_precision=np.where(unknowns.free[shifts], 0.0, _HELD)[..., None],
         start_centre=starts.copy(),
         lower=per_weight(unknowns.limits[0]),
         upper=per_weight(unknowns.limits[1]),
@@ -225,7 +225,7 @@ def simultaneous(
         tuple(segment for segment, _ in evidence.grids),
         # Its errors are not divided by their deviations, which are yet unknown.
         decay=per_weight(unknowns.precision) * 1e-3,
-        free=per_weight(unknowns.free & ~unknowns.noisy) > 0,
+        free=per_weight(np.where(unknowns.free & ~unknowns.noisy, 1.0, 0.0)) > 0,
         start_prior=(x[shifts[0]], _NEARLY_HELD * held),
         weight_bounds=(
             per_weight(unknowns.limits[0], -np.inf),

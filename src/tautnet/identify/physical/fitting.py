@@ -75,7 +75,7 @@ def fit_equations(
 
 def _network(equations: Equations | None, old: object) -> EquationNetwork:
     if old is None and equations:
-        return EquationNetwork.of(equations._parts)  # type: ignore[no-any-return]
+        return EquationNetwork.of(equations._parts)
     if not isinstance(old, EquationNetwork) or (equations and equations._parts != old.equations):
         raise InputError("a model goes on with its own equations. Give either, and not both")
     return old

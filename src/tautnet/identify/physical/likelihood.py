@@ -70,7 +70,7 @@ class Evidence:
     def shifts(self) -> Indices:
         """(stretches, states) likewise."""
         count, n = len(self.stretches), self.network.states
-        return self.deviations[-1] + 1 + np.arange(count * n).reshape(count, n)
+        return self.network.size + self.network.outputs + np.arange(count * n).reshape(count, n)
 
     @cached_property
     def finer(self) -> "Evidence":
@@ -134,7 +134,8 @@ class Evidence:
         starts = (points[:, self.shifts] + given.initial[:, None]).reshape(len(points), -1)
         noise = self._noise(points, given.measurement_noise)
         everything = weights, starts, given.initial_sd**2, given.process_noise**2, noise
-        cohort, room, (states, gaps, spreads) = self._machinery
+        cohort, results = self._machinery
+        _, states, gaps, spreads = results
         if not self.filtered:
             variances[:] = noise[:, self.output_of]
         for first in range(0, len(points), LANES):
@@ -142,9 +143,7 @@ class Evidence:
             w, *others = (in_lanes(one[lanes].T) for one in everything[: 5 if self.filtered else 2])
             if self.filtered:
                 gates, spans = self.tracks.gates, self.tracks.spans
-                filtering.innovations(
-                    cohort.program, w, gates, spans, *others, room, states, gaps, spreads
-                )
+                filtering.innovations(cohort.program, w, gates, spans, *others, *results)
                 variances[lanes] = spreads.reshape(-1, LANES)[self._measured].T
             else:
                 own = others[0].reshape(*self.shifts.shape, LANES)
@@ -155,7 +154,7 @@ class Evidence:
     def states(self, point: Array) -> list[Array]:
         """Each stretch's states (grid points, states)."""
         self.innovations(point[None])
-        states = self._machinery[2][0]
+        states = self._machinery[1][1]
         return [states[first:last, :, 0].copy() for first, last in self.tracks.spans]
 
     def rms(self, errors: Array) -> Array:
@@ -164,11 +163,8 @@ class Evidence:
         return np.asarray(np.sqrt(squares / counts))
 
     @cached_property
-    def _machinery(self) -> tuple[Cohort, Array, tuple[Array, Array, Array]]:
-        cohort, n, p = (
-            Cohort(self.network, self.tracks, np.ones(LANES)),
-            self.network.states,
-            self.network.outputs,
-        )
-        rows = len(self.tracks.steps)
-        return cohort, aligned(filtering.room_size(n, p)), (*cohort.room(), aligned(rows, p))
+    def _machinery(self) -> tuple[Cohort, list[Array]]:
+        """The cohort; and the filter's room, the states, the errors and their variances."""
+        n, p, rows = self.network.states, self.network.outputs, len(self.tracks.steps)
+        shapes = [(filtering.room_size(n, p),), (rows, n), (rows, p), (rows, p)]
+        return Cohort(self.network, self.tracks, np.ones(LANES)), [aligned(*one) for one in shapes]

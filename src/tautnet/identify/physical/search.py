@@ -76,8 +76,8 @@ class Search:
         self._stabilize(old[None])
         unknowns, size = guesses.sized(self.evidence, old)[0], self.evidence.network.size
         drifting = unknowns.free & ~unknowns.noisy & (np.arange(len(old)) < size)
-        prior = {"precision": drifting / _DRIFT**2, "centre": unknowns.coordinates(old)}
-        self.unknowns = replace(unknowns, **prior)
+        precision = np.where(drifting, _DRIFT**-2, 0.0)
+        self.unknowns = replace(unknowns, precision=precision, centre=unknowns.coordinates(old))
         self._keep(self._tempered(self._descend(self.unknowns, old[None])))
         return self._finish(self._best())
 

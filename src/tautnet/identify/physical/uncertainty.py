@@ -1,6 +1,6 @@
 """The parameters' covariance, which allows for coloured residuals and for flat directions.
 
-With H the information and A the errors' derivative, it is the sandwich ``H^-1 (A' R A + ...) H^-1``.
+With H the information and A the errors' slopes, it is the sandwich ``H^-1 (A' R A + ...) H^-1``.
 R is the residuals' covariance over time, by an autoregression for each output. If they are white,
 that is the plain ``H^-1``.
 """
@@ -25,7 +25,7 @@ _USELESS = 10.0
 
 @dataclass(frozen=True)
 class Autoregression:
-    """``v[k] = coefficients @ (v[k - 1], v[k - 2], ...) + e[k]``, where e has this share of v's variance."""
+    """``v[k] = coefficients @ (v[k-1], v[k-2], ...) + e[k]``. e has a ``share`` of v's variance."""
 
     coefficients: Array
     share: float
@@ -37,7 +37,7 @@ class Autoregression:
         found = [cls(np.empty(0), 1.0)]
         for _ in range(min(_MOST_LAGS, count // _VALUES_PER_LAG)):
             power = forward @ forward + backward @ backward
-            reflection = 2 * forward @ backward / (power * (1 + 1e-9) + 1e-300)
+            reflection = float(2 * forward @ backward / (power * (1 + 1e-9) + 1e-300))
             before = found[-1].coefficients
             coefficients = np.append(before - reflection * before[::-1], reflection)
             found.append(cls(coefficients, found[-1].share * (1 - reflection**2)))

@@ -1,7 +1,7 @@
 """The extended Kalman filter on lanes, for networks whose noises are white and independent.
 
 It gives the innovations of ``models.observer``'s filter, for a network in each lane. Over a step h,
-with F the step's Jacobian, J1 and J4 the rate's at rk4's first and last stage, and D the diffusion::
+with F its Jacobian, J1 and J4 the rate's at rk4's first and last stage, and D the diffusion::
 
     P <- F P F' + h D                                   by Euler
     P <- F P F' + h/6 (D + 4 M D M' + F D F')           by rk4, M = (I + F)/2 + h/8 (J4 - F J1)
