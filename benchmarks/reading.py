@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 
 from benchmarks.common import print_table
 from tautnet import read_record
-from tautnet.data.writing import write_csv
 
-REPEATS = 5
+REPEATS = 3
 
 
 def peak_megabytes():
@@ -31,6 +31,9 @@ def measure(reader, path, settings):
     before, start = peak_megabytes(), time.process_time()
     if reader == "tautnet":
         rows = len(read_record(path, ["u"], ["y"]))
+    elif settings.pop("long", False):
+        frame = pd.read_csv(path)
+        rows = len(frame.pivot(index="t", columns="series", values="value"))
     else:
         rows = len(pd.read_csv(path, **settings))
     return time.process_time() - start, peak_megabytes() - before, rows
@@ -57,13 +60,16 @@ def signals(rows):
 
 def cases(path, rows):
     for count in (rows, rows * 10):
-        write_csv(path, list(signals(count).items()))
+        pyarrow.csv.write_csv(pyarrow.table(signals(count)), path)
         yield compare("17 digits", count, path)
     frame = signals(rows).round(4)
     frame.to_csv(path, index=False)
     yield compare("4 decimals", rows, path)
     frame.to_csv(path, index=False, sep=";", decimal=",", lineterminator="\r\n")
     yield compare("Semicolons, decimal commas, CRLF", rows, path, sep=";", decimal=",")
+    for count in (rows // 10, rows):
+        frame[:count].melt("t", var_name="series").to_csv(path, index=False)
+        yield compare("Long, two series; pandas pivots", count, path, long=True)
     frame["t"] = pd.date_range("2024-01-01", periods=rows, freq="s")
     frame.to_csv(path, index=False)
     yield compare("ISO timestamps, parsed by both", rows, path, parse_dates=["t"])

@@ -67,6 +67,10 @@ FILES = {
     "labels among spaces": (rows("t={k} u={u} V y={y}"), ("u", "y", "V", "", 1)),
     "labels after a clock": (rows("10:00:0{k}.250 -> U:{u}\tRPM:{y}"), ("U", "RPM", "", "", 1)),
     "a label on each line": (rows("time = {k}\nu = {u} V\ny = {y}\n"), ("u", "y", "V", "", 1)),
+    "labels in a log": (
+        rows("I ({k}) main: t={k} u={u}V y={y}°C 7{k}°F"),
+        ("u", "y", "V", "°C", 1),
+    ),
     "JSON lines": (rows('{{"t": {k}, "u": {u}, "y": {y}}}'), ("u", "y", "", "", 1)),
     "units in the cells": ("t,u,y\n" + rows("{k},{u}V,{y:.3f} N"), ("u", "y", "V", "N", 1)),
     "units in all cells": (rows("{k}s, {u}V, {y}N"), ("c2", "c3", "V", "N", 1)),

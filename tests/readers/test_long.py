@@ -67,6 +67,8 @@ def test_the_column_of_values_is_not_a_signal(saved):
     in_turn = long(fan=(T, U), air=(T + 4, Y)).sort_values("time")
     with pytest.warns(TautnetWarning, match="'value' mixes several series"):
         read_record(in_turn, outputs="value")
+    with pytest.warns(TautnetWarning, match="'air', 'Air' are read as different series"):
+        read_record(long(air=(T, Y), Air=(T, U)), outputs="air")
     with pytest.raises(InputError, match=r"no series 'aire'\. Nearest: 'air'"):
         read_record(BOTH, outputs="aire")
 
@@ -141,6 +143,8 @@ def test_steps_of_a_simulation_are_separate_records(saved):
     with pytest.raises(InputError, match=r"holds 3 runs.*--run 1") as refusal:
         read_record(path, outputs="V(out)")
     assert "sort" not in str(refusal.value).lower()
+    with pytest.warns(TautnetWarning, match="3 runs are joined"):
+        read_record(path, outputs="V(out)", dt=1)
     with pytest.raises(InputError, match="only 3 run"):
         read_records(path, [], ["V(out)"], ReadOptions(run=4))
 

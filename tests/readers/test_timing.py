@@ -137,6 +137,8 @@ def test_a_strange_step_without_a_unit_is_told_of(times):
         assert times(7 * 10**9, 7_020_000_000, name="bagTimestamp") == [0, 0.02]
     with pytest.warns(TautnetWarning, match="step of 4000, and is read as s"):
         assert times(0, 4000) == [0, 4000]
+    with pytest.warns(TautnetWarning, match="spreadsheet's dates, give --time-unit d"):
+        times(45_364.25, 45_364.5)
     assert times(0, 3600) == [0, 3600]
     assert times(0, 30 * DAY) == [0, 30 * DAY]
 

@@ -41,7 +41,8 @@ def as_numbers(values: Any, name: str) -> Array:
         limits.check(limits.SAMPLES, shape[0] if shape else 0, name)
         limits.check(limits.CELLS, math.prod(shape), name)
         if hasattr(values, "iloc"):
-            values = values.to_numpy(na_value=np.nan)
+            gaps = values.isna().any(axis=None)  # pandas 2 refuses NaN for a frame of integers
+            values = values.to_numpy(na_value=np.nan) if gaps else values.to_numpy()
         values = np.ma.asarray(values)
         if values.dtype.kind in "cmM" or values.ndim not in (1, 2):
             raise ValueError(f"it is {values.dtype} of shape {values.shape}")

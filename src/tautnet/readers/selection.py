@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tautnet.data.names import listed
+from tautnet.data.names import fold, listed
 from tautnet.data.table import Column, Table, Time
 from tautnet.errors import InputError, warn
 from tautnet.readers.clocks import align
 from tautnet.readers.long import find_long_form
 from tautnet.readers.options import ReadOptions
 from tautnet.readers.runs import find_runs
-from tautnet.readers.timing import even_time, find_time, stated_step
+from tautnet.readers.timing import even_time, find_time, stated_step, time_columns
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,7 @@ def select(
         time = find_time(table, options, (), time_name) if options.dt is None else None
         if form := find_long_form(table, time, names):
             table, clocked = form.widen(table, time), True
+            _warn_of_respelt(table, names)
     signals = [table.column(name) for name in names]
     if clocked and signals and all(column.clock for column in signals):
         more = [table.column(name) for name in unread if table.has(name)]
@@ -74,10 +75,20 @@ def select(
     if time:
         _check_unmixed(table, time, signals)
         return Selection(signals, time)
+    for column in time_columns(table, signals)[:1]:
+        if (runs := len(find_runs(column.values))) > 1:
+            warn(f"{column.name!r} starts again, but with --dt its {runs} runs are joined")
     stated = stated_step(table) if options.dt is None else options.dt
     return Selection(
         signals, even_time(table, rows, step if stated is None else stated), bool(stated)
     )
+
+
+def _warn_of_respelt(table: Table, names: Sequence[str]) -> None:
+    for name in filter(table.has, names):
+        key = fold(table.column(name).name).rstrip(".")
+        if len(alike := [own for own in table.names if fold(own).rstrip(".") == key]) > 1:
+            warn(f"{listed(alike)} are read as different series")
 
 
 def _length(table: Table, columns: Sequence[Column]) -> int:

@@ -136,12 +136,12 @@ def _parse(text: Any, written: Any) -> Any:
         with warnings.catch_warnings(action="error", category=FutureWarning):  # pandas 2 only warns
             stamps = pd.to_datetime(text, format=form, errors="coerce", cache=False)
     except (ValueError, FutureWarning):  # the offsets differ
-        if (bare := ~text.str.contains(rf":\d\d(?:\.\d+)?(?: ?[AP]M)?{ZONE}$", na=True)).any():
-            row = int(bare.argmax())
-            raise InputError(
-                f"{written.iloc[row]!r} in data row {row + 1} has no zone, though others have"
-            ) from None
         stamps = pd.to_datetime(text, format=form, errors="coerce", utc=True)
+    if stamps.dt.tz is not None and (bare := ~text.str.contains(f"{ZONE}$", na=True)).any():
+        row = int(bare.argmax())
+        raise InputError(
+            f"{written.iloc[row]!r} in data row {row + 1} has no zone, though others have"
+        )
     if stamps.hasnans and (late := text.str.contains("[ T]24:", na=False)).any():
         midnight = text.str.replace("([ T])24:", r"\g<1>00:", regex=True)
         return _parse(midnight, written) + pd.to_timedelta(late.astype(int), unit="D")
@@ -177,7 +177,7 @@ def clock_seconds(cells: Any, unit: str, options: ReadOptions) -> Array:
         r"(?i)(\d+)[:.](\d\d)(?::(\d\d)|\.(\d\d)(?<=\.\d\d\.\d\d))?[.,:]?(\d*) ?([ap]m)?"
     )
     first, second = fields[0].astype(float), fields[1].astype(float)
-    third, half = fields[2].fillna(fields[3]).astype(float), fields[5].str.lower()
+    third, half = fields[2].astype(float).fillna(fields[3].astype(float)), fields[5].str.lower()
     fraction = ("0." + fields[4]).astype(float)
     hours = first.where(half.isna(), first % 12 + 12 * (half == "pm"))
     whole = hours * _HOUR + second * 60 + third.fillna(0)

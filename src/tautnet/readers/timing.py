@@ -18,8 +18,8 @@ from tautnet.readers.cells import DATE, MOMENT, YEARLESS
 from tautnet.readers.options import ReadOptions
 from tautnet.readers.stamps import clock_seconds, packed_stamps, stamp_seconds
 
-# Unix time, in seconds, from 2001 to 2039.
-_UNIX_TIMES = (1e9, 2.2e9)
+# Unix time, in seconds, and a spreadsheet's days, from 2001 to 2039.
+_UNIX_TIMES, _SERIAL_DAYS = (1e9, 2.2e9), (36_892, 51_136)
 # Few plants are logged less often than this, in seconds, but by the quarter hour.
 _SLOW, _QUARTER_HOUR, _MONTH = 1000, 900, 31 * 86_400
 _RISING_SHARE = 0.9  # time may start again, for another run
@@ -175,7 +175,12 @@ def _likely_unit(name: str, values: Array) -> str:
 
     low, high = _UNIX_TIMES
     unit = next((u for u in ("ms", "us", "ns") if low <= in_seconds(values[0], u) < high), "")
-    if not is_likely(unit):
+    if _SERIAL_DAYS[0] <= values[0] < _SERIAL_DAYS[1] and 0 < step <= 1:
+        warn(
+            f"the time {name!r} has no unit, and is read as s. If it holds a spreadsheet's dates, "
+            "give --time-unit d"
+        )
+    elif not is_likely(unit):
         unit = unit or ("ns" if step >= 1e6 and step % 86_400 else "")
         warn(
             f"the time {name!r} has no unit and a step of {step:g}, and is read as {unit or 's'}. "

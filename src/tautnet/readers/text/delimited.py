@@ -59,6 +59,8 @@ def _decode(path: Path, encoding: str | None) -> tuple[bytes, str]:
             content = content.decode(encoding).removeprefix("\ufeff").encode()
         except (LookupError, UnicodeError) as error:
             raise InputError(f"--encoding {encoding} does not fit: {error}") from None
+    elif content.isascii():  # this spares most files a decoded copy
+        encoding = "utf-8"
     else:
         # The library's scoring is for prose, and on columns of digits prefers Windows-1252 to
         # valid UTF-8. A sample of one character leaves the first encoding that decodes.

@@ -24,7 +24,8 @@ _LEAD = re.compile(
     rf"[\s\[]*(?:(?P<time>(?:(?:{DATE.pattern})[T ]+)?(?:{CLOCK.pattern})Z?)|(?P<c1>{_NUMBER}))"
     r"[]\s,;|:>-]+"
 )
-_BREAK = re.compile(r"[,;|\t]|  ")
+_BREAK = re.compile(r"[,;|\t]|  |: ")
+_UNLABELLED = re.compile(r"(?<![\w.])\d+(?:\.\d+)?\s*(?:[,;|\t]|$)|[,;|\t]\s*[+-]?\d")
 _DECORATION = ' \t\r\n,;|>{}"'
 _LINES_TO_JUDGE, _LABELLED_SHARE = 50, 0.7
 
@@ -77,7 +78,7 @@ def _cells(line: str) -> dict[Key, str]:
     """A line's values by label, or none if it is not wholly of labelled values."""
     lead = _LEAD.match(line)
     start, *rest = _VALUE.split(line[lead.end() if lead else 0 :])
-    if not rest or re.search(r"(?<![\w.])\d+(?:\.\d+)?\s*[,;|\t]", start):
+    if not rest or _UNLABELLED.search(start + ":") or _UNLABELLED.search(rest[-1]):
         return {}
     cells = {("", name): lead[name] for name in _LEAD.groupindex if lead and lead[name]}
     label = _BREAK.split(start.strip(_DECORATION))[-1].strip(_DECORATION)
@@ -86,7 +87,7 @@ def _cells(line: str) -> dict[Key, str]:
         if not label[:1].isalpha() or unit[:1].isdigit():
             return {}
         cells[label, unit], label = rest[k], following
-    return {} if re.search(r"\d", rest[-1].replace(unit, "", 1)) else cells
+    return cells
 
 
 @lru_cache(maxsize=1000)
@@ -98,7 +99,8 @@ def _parted(between: str) -> tuple[str, str]:
         words = parts[-1].split(" ", 1)
         if not parts[0] and len(words) > 1 and is_unit(words[0]):
             parts = words
-    return parts[0].strip(_DECORATION), parts[-1].strip(_DECORATION)
+    unit = re.split(r"(?<=\S) [+-]?\d", parts[0])[0]  # the value may follow in another unit
+    return unit.strip(_DECORATION), parts[-1].strip(_DECORATION)
 
 
 def _places(head: Sequence[str]) -> dict[Key, tuple[str, ...]]:
