@@ -7,7 +7,7 @@ import pytest
 import tautnet
 from tautnet.optimize.status import iteration_limit
 from tests.exported import AWKWARD, measured, random_table_model, table_rows
-from tests.random_models import STEP, random_model
+from tests.random_models import STEP, random_model, with_noise
 
 
 class Page(HTMLParser):
@@ -56,6 +56,17 @@ def test_a_long_record_with_awkward_names(report):
     assert f"{model.score(record).rmse[1]:.4g}" in page.text
     assert f"{model.baseline.score(record).rmse[1]:.4g}" in page.text
     assert {"Residuals", "Poles", "Frequency response: gain", "Training history"} < set(page.text)
+
+
+def test_forecasts_are_scored_by_horizon_even_where_the_free_run_diverges(report):
+    model = with_noise(random_model("linear"), diffusion=1.0)
+    record, member = measured(model, 400), model._members[0]
+    unstable = replace(model, _members=(replace(member, weights=-2 * member.weights),))
+    with pytest.warns(tautnet.TautnetWarning, match="diverged"):
+        page = report(unstable, record)
+    score = unstable.score(record, horizon=3)
+    assert {f"{score.k_step_rmse[1]:.4g}", f"{score.last_value_rmse[1]:.4g}"} < set(page.text)
+    assert {"Forecast", "Error by horizon"} < set(page.text)
 
 
 def test_a_diverging_run_is_reported_and_not_refused(report):

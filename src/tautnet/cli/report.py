@@ -30,12 +30,15 @@ def report(
     import tautnet
     from tautnet.cli.running import read_for
     from tautnet.data.writing import check_output
-    from tautnet.readers.reading import read_table
+    from tautnet.readers.reading import read_table_for
 
     check_output(out, [model, file])
     loaded = tautnet.load(model)
-    recurrent = isinstance(loaded, tautnet.RecurrentModel)
-    data = read_for(loaded, file, reading).record if recurrent else read_table(file, reading)
+    data: object
+    if isinstance(loaded, tautnet.RecurrentModel):
+        data = read_for(loaded, file, reading).record
+    else:
+        data = read_table_for(file, reading, loaded.reading, loaded.inputs + loaded.targets)
     with progress("Drawing the report"):
         title = f"{model.name} on {file.name}"
         tautnet.write_report(loaded, data, out, warmup=warmup, title=title)

@@ -19,6 +19,7 @@ def simulate(
     warmup: int = 0,
     duration: float | None = None,
     band: bool = False,
+    states: bool = False,
     reading: Reading = AS_FOUND,
 ) -> None:
     """Run a model freely on a file's inputs, and write its outputs.
@@ -31,9 +32,9 @@ def simulate(
             from the stored initial state.
         duration: Seconds to run a model without inputs, in place of FILE.
         band: Add the columns NAME_low and NAME_high, which span an ensemble's members.
+        states: Add a column for each state of a model from equations. One that has an output's
+            name is called NAME_state.
     """
-    import numpy as np
-
     import tautnet
     from tautnet.cli.running import read_for
     from tautnet.data.writing import check_output, write_csv
@@ -53,10 +54,18 @@ def simulate(
         )
     with progress("Simulating"):
         result = loaded.run(run.record if run else None, warmup, duration=duration).checked()
-    parts = [result.y, result.low, result.high] if band else [result.y]
-    suffixes = ("", "_low", "_high")[: len(parts)]
-    names = [name + suffix for suffix in suffixes for name in loaded.outputs]
-    values = np.hstack(parts)
+    if states and not result.named_states:
+        raise InputError("--states needs a model from equations: a network's states have no names")
+    parts = {"": result.y} | ({"_low": result.low, "_high": result.high} if band else {})
+    columns = [
+        (name + suffix, values)
+        for suffix, part in parts.items()
+        for name, values in zip(loaded.outputs, part.T, strict=True)
+    ]
+    if states:
+        named = result.named_states.items()
+        columns += [(name + "_state" * (name in loaded.outputs), values) for name, values in named]
     time = run.time_columns() if run else [(loaded.signals.time_name, result.record.t)]
-    write_csv(out, [*time, *zip(names, (values[run.rows] if run else values).T, strict=True)])
+    rows = run.rows if run else slice(None)
+    write_csv(out, [*time, *((name, values[rows]) for name, values in columns)])
     tell(f"Wrote {out}")

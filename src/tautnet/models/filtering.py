@@ -24,7 +24,8 @@ _DOUBLINGS = 10
 # A filter whose variance has grown by this factor has no digits left, and starts again.
 _GROWTH = 1e12
 # Without a noise model, the part of the training error's variance that each sample adds to the
-# states. It lets the warm-up forget, so that it follows the latest outputs.
+# states. It lets the warm-up forget, so that it follows the latest outputs. On five plants, 0.1
+# and 10 forecast about as well, but their intervals were far too narrow or too wide.
 _FORGETTING = 1.0
 _LEAST_NOISE = 1e-6
 

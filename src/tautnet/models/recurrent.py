@@ -35,6 +35,7 @@ class Simulation:
         low: (samples, outputs) the lowest output among an ensemble's members.
         high: The highest.
         states: Each member's states, (samples, states).
+        named_states: The states that have names, as in a user's equations, in their own units.
         failure: Where the run diverged, as a message. Empty if it did not.
     """
 
@@ -44,6 +45,7 @@ class Simulation:
     low: Array
     high: Array
     states: tuple[Array, ...]
+    named_states: dict[str, Array]
     failure: str
 
     def checked(self) -> "Simulation":
@@ -334,4 +336,7 @@ class RecurrentModel:
         y, low, high = map(
             self._signals.clipped, (outputs, np.fmin.reduce(each), np.fmax.reduce(each))
         )
-        return Simulation(record, warmup, y, low, high, states, failure)
+        first = self._members[0]
+        naming = getattr(first.network, "named_states", None)
+        named = naming(first.weights, states[0]) if naming else {}
+        return Simulation(record, warmup, y, low, high, states, named, failure)

@@ -1,5 +1,6 @@
 """A recurrent model as the header and arrays of a model file, and back."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, fields
 from typing import Any
@@ -111,7 +112,9 @@ def _section(header: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def _ends(low: Any, high: Any) -> tuple[float | None, float | None]:
-    if not (-np.inf if low is None else low) < (np.inf if high is None else high):
+    ends = [end for end in (low, high) if end is not None]
+    numbers = all(isinstance(end, int | float) and math.isfinite(end) for end in ends)
+    if not numbers or ends != sorted(ends):
         raise ValueError(f"the bounds {low} and {high} leave no range")
     return low, high
 

@@ -12,7 +12,7 @@ from tautnet.arrays import Array
 from tautnet.data.record import Record
 from tautnet.errors import TautnetWarning
 from tautnet.models.recurrent import RecurrentModel, Simulation
-from tautnet.models.scores import correlation, correlation_error, rms, score_outputs
+from tautnet.models.scores import correlation, correlation_error, rms, score_outputs, verdict
 from tautnet.report import drawing
 from tautnet.report.drawing import BASELINE, GUIDE, MEASURED, MODEL, SERIES
 from tautnet.report.study import Chart, Figures, labelled
@@ -26,10 +26,6 @@ _LIMIT = 2.576
 _VIEW = 2.0
 # A baseline with more than this many times the model's error would hide the model's residual.
 _COMPARABLE = 5.0
-
-
-def _chance(p: float) -> str:
-    return "n/a" if np.isnan(p) else "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
 
 
 @dataclass
@@ -72,12 +68,12 @@ class FreeRun:
         if self.baseline is not None:
             linear = score_outputs(self.record, self.baseline, self.warmup)
             columns["Linear model's RMSE"] = linear.rmse
-        columns["Residual white"] = map(_chance, score.whiteness)
+        columns["Residual white"] = map(verdict, score.whiteness, score.nrmse)
         if self.model.inputs:
-            columns["Free of inputs"] = map(_chance, score.independence)
+            columns["Free of inputs"] = map(verdict, score.independence, score.nrmse)
         caption = (
             f"The model runs freely{self._start()}. A p below 0.01 says that the residual holds "
-            "more than white noise."
+            "more than white noise. Beside an error of half the spread, a higher p shows nothing."
         )
         labels = map(self.label, range(len(self.model.outputs)))
         rows = list(zip(labels, *columns.values(), strict=True))
@@ -100,7 +96,7 @@ class FreeRun:
             return " from its stored initial state"
         return f", and sees only the first {self.warmup} measured samples, which are not scored"
 
-    def _each_output(self, draw: Callable[..., None]) -> list[Callable[[Axes], None]]:
+    def each_output(self, draw: Callable[..., None]) -> list[Callable[[Axes], None]]:
         return [partial(draw, output=output) for output in range(len(self.model.outputs))]
 
     def _residual(self, output: int) -> Array:
@@ -111,7 +107,7 @@ class FreeRun:
         if len(self.model.members) > 1:
             caption += " The band spans the ensemble's members; it is no confidence interval."
         title = "Measured against simulated" if self.measured else "Simulation"
-        return Chart(title, caption, self._each_output(self._draw_run), wide=True)
+        return Chart(title, caption, self.each_output(self._draw_run), wide=True)
 
     def _detail(self) -> Chart:
         def draw(axes: Axes, output: int) -> None:
@@ -120,7 +116,7 @@ class FreeRun:
             self._draw_run(axes, output, slice(first, first + _DETAIL))
 
         caption = f"The {_DETAIL} samples around each output's largest error."
-        return Chart("Where the model is worst", caption, self._each_output(draw), wide=True)
+        return Chart("Where the model is worst", caption, self.each_output(draw), wide=True)
 
     def _draw_run(self, axes: Axes, output: int, rows: slice = slice(None)) -> None:
         t, run, entries = self.record.t[rows], self.simulated, (rows, output)
@@ -131,15 +127,14 @@ class FreeRun:
             line(self.baseline[entries], color=BASELINE, lw=0.9, label="linear model")
         line(run.y[entries], color=MODEL, lw=1.1, label="simulated")
         if len(self.model.members) > 1:
-            low, high = (np.ma.masked_invalid(end[entries]) for end in (run.low, run.high))
-            drawing.band(axes, t, low.filled(np.nan), high.filled(np.nan), "ensemble")
+            drawing.band(axes, t, run.low[entries], run.high[entries], "ensemble")
         # A warm-up too short to see gets no entry in the legend.
         if self.warmup and (end := self.record.t[self.warmup - 1]) > t[len(t) // 200]:
             axes.axvspan(t[0], end, color=GUIDE, alpha=0.1, lw=0, label="warm-up")
-        self._keep_in_view(axes, output, measured, run.y[entries])
-        self._finish(axes, self.label(output))
+        self.keep_in_view(axes, output, measured, run.y[entries])
+        self.finish(axes, self.label(output))
 
-    def _keep_in_view(self, axes: Axes, output: int, anchor: Array, own: Array) -> None:
+    def keep_in_view(self, axes: Axes, output: int, anchor: Array, own: Array) -> None:
         """A member, a baseline or a model that runs away must not flatten the rest."""
         values = anchor if self._diverged else np.append(anchor, own)
         if np.isnan(values).all():
@@ -151,7 +146,7 @@ class FreeRun:
         if bottom < low - reach or top > high + reach:
             axes.set_ylim(low - reach / 4, high + reach / 4)
 
-    def _finish(self, axes: Axes, label: str) -> None:
+    def finish(self, axes: Axes, label: str) -> None:
         axes.margins(x=0)
         drawing.finish(axes, labelled(self.record.time_name, self.record.time_unit), label)
 
@@ -163,17 +158,17 @@ class FreeRun:
                 if rms(linear) < _COMPARABLE * rms(own):
                     drawing.line(axes, t, linear, color=BASELINE, lw=0.7, label="linear model")
             drawing.line(axes, t, own, color=MODEL, lw=0.9, label="model" if axes.lines else "")
-            self._keep_in_view(axes, output, np.zeros(1), own)
-            self._finish(axes, f"residual of {self.label(output)}")
+            self.keep_in_view(axes, output, np.zeros(1), own)
+            self.finish(axes, f"residual of {self.label(output)}")
 
-        return Chart("Residuals", "Measured minus simulated.", self._each_output(draw), wide=True)
+        return Chart("Residuals", "Measured minus simulated.", self.each_output(draw), wide=True)
 
     def _autocorrelation(self) -> Chart:
         def draw(axes: Axes, output: int) -> None:
             self._draw_correlations(axes, output, {"": self._residual(output)}, white=True)
 
         caption = "White noise would stay in the grey band at 99 in 100 of the lags after 0."
-        return Chart("Residual against itself", caption, self._each_output(draw))
+        return Chart("Residual against itself", caption, self.each_output(draw))
 
     def _cross_correlation(self) -> Chart:
         columns = zip(self.model.inputs, self.record.u[self.warmup :].T, strict=True)
@@ -184,7 +179,7 @@ class FreeRun:
             "Values well outside the grey band suggest that earlier inputs explain more than the "
             "model does. The band allows for colour in both signals."
         )
-        return Chart("Residual against the inputs", caption, self._each_output(draw))
+        return Chart("Residual against the inputs", caption, self.each_output(draw))
 
     def _draw_correlations(
         self, axes: Axes, output: int, signals: dict[str, Array], white: bool

@@ -69,7 +69,10 @@ class OperatingPoint:
         baseline = self.model.baseline
         return None if baseline is None else OperatingPoint(baseline, self.u).linear
 
-    def figures(self) -> Figures:
+    def figures(self) -> list[Figures]:
+        return [self._modes()]
+
+    def _modes(self) -> Figures:
         rates = _continuous_poles(OperatingPoint(self.model.members[0], self.u).linear)
         time = labelled("Time constant", self.model.signals.time_unit)
         header = ["Kind", self._frequency_label("Natural frequency"), "Damping ratio", time]

@@ -1,8 +1,9 @@
 """The study of a recurrent model: a plant, an oscillator or a tracked path."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from itertools import combinations, islice
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,6 +14,7 @@ from tautnet.errors import warn
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.report import drawing
 from tautnet.report.drawing import MEASURED, MODEL
+from tautnet.report.forecasts import HorizonStudy
 from tautnet.report.free_run import FreeRun
 from tautnet.report.local import OperatingPoint
 from tautnet.report.study import Chart, Figures, labelled
@@ -42,6 +44,19 @@ class RecurrentStudy:
             self.run = self._periods(model.period)
         if not model.period:
             self.point = OperatingPoint(model, u)
+        self._first = model.graph().members[0]
+        self.ahead: HorizonStudy | None = None
+        if self.run and self.run.measured and self._first.noise_model:
+            self.ahead = HorizonStudy(self.run)
+
+    @cached_property
+    def _own(self) -> tuple[list[Any], list[Any]]:
+        """The network's own tables and curves, if its kind has a ``report``.
+
+        A table is (title, caption, header, rows), and a curve (title, x label, y label, x, y).
+        """
+        report = getattr(self._first.network, "report", None)
+        return report(self._first.weights) if report else ([], [])
 
     def facts(self) -> dict[str, str]:
         model = self.model
@@ -57,10 +72,16 @@ class RecurrentStudy:
 
     def figures(self) -> list[Figures]:
         tables = [self.run.figures()] if self.run and self.run.measured else []
-        return [*tables, self.point.figures()] if self.point else tables
+        tables += [self.ahead.figures()] if self.ahead else []
+        tables += [Figures(*table) for table in self._own[0]]
+        return [*tables, *self.point.figures()] if self.point else tables
 
     def charts(self) -> dict[str, Callable[[], Chart]]:
         charts = self.run.charts() if self.run else {}
+        if self.ahead:
+            charts |= self.ahead.charts()
+        if self._own[1]:
+            charts["networks"] = self._curves
         if self.run and not self.model.inputs:
             charts["orbit"] = partial(self._orbit, self.run)
         if self.model.floquet_multipliers is not None:
@@ -70,6 +91,15 @@ class RecurrentStudy:
         if np.isfinite(self.model.history.get("objective", [])).any():
             charts["history"] = self._history
         return charts
+
+    def _curves(self) -> Chart:
+        def draw(axes: Axes, title: str, x_label: str, y_label: str, x: Array, y: Array) -> None:
+            axes.plot(x, y, color=MODEL)
+            axes.set_title(drawing.shortened(title), fontsize="medium", parse_math=False)
+            drawing.finish(axes, x_label, y_label)
+
+        panels = [lambda axes, curve=curve: draw(axes, *curve) for curve in self._own[1]]
+        return Chart("What the networks learned", "The unknown parts of the equations.", panels)
 
     def _periods(self, period: float) -> FreeRun:
         return FreeRun(self.model, self.model.run(duration=_PERIODS * period))
