@@ -19,11 +19,12 @@ if TYPE_CHECKING:
     from tautnet.export.equation_text import to_equations
     from tautnet.export.onnx_file import to_onnx
     from tautnet.export.operating_point import Linearization, equilibrium, initial_state, linearize
-    from tautnet.identify.conclusion import RecordFit
     from tautnet.identify.fitting import fit
+    from tautnet.identify.result import RecordFit
     from tautnet.models.fit import Fit
     from tautnet.models.loading import load
-    from tautnet.models.recurrent import RecurrentModel
+    from tautnet.models.observer import Forecast, Observer
+    from tautnet.models.recurrent import RecurrentModel, Simulation
     from tautnet.models.scores import Score
     from tautnet.models.table import TableModel
     from tautnet.networks.ctrnn import CTRNN
@@ -38,12 +39,15 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Simulation": "models.recurrent",
+    "Observer": "models.observer",
+    "Forecast": "models.observer",
     "CTRNN": "networks.ctrnn",
     "StateSpace": "networks.state_space",
     "RecurrentModel": "models.recurrent",
     "Fit": "models.fit",
     "fit": "identify.fitting",
-    "RecordFit": "identify.conclusion",
+    "RecordFit": "identify.result",
     "Score": "models.scores",
     "track": "tracking.paths.track",
     "TrackFit": "tracking.paths.result",
@@ -70,14 +74,17 @@ _HOMES = {
 __all__ = [
     "CTRNN",
     "Fit",
+    "Forecast",
     "InputError",
     "Linearization",
     "MLPClassifier",
     "MLPRegressor",
+    "Observer",
     "Record",
     "RecordFit",
     "RecurrentModel",
     "Score",
+    "Simulation",
     "StateSpace",
     "TableModel",
     "TautnetWarning",

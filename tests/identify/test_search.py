@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -5,11 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tautnet
 from benchmarks import plants
 from tautnet import Record, StateSpace
-from tautnet.identify import workers
 from tautnet.identify.demo_plant import spring_record
-from tautnet.identify.designs import Design, Draft, grown
-from tautnet.identify.trials import Trial
-from tautnet.networks.state_space import StateSpaceNetwork
+from tautnet.identify.search import checkpoint
+from tautnet.identify.search.trial import Trial
+from tautnet.networks.state_space import StateSpaceFamily, StateSpaceNetwork
 from tautnet.trajectory.grid import Timing
 from tests.random_models import random_member
 
@@ -43,8 +44,7 @@ def test_an_ensemble_has_a_band_and_one_network_can_be_asked_for():
     assert_array_equal(*single.band(SPRING))
 
 
-def test_one_seed_gives_one_model_on_any_number_of_cores(monkeypatch):
-    monkeypatch.setattr(workers, "_WORTH_WORKERS", 0.0)
+def test_one_seed_gives_one_model_on_any_number_of_cores():
     assert_array_equal(quick_fit(jobs=1).model.weights, quick_fit(jobs=2).model.weights)
     assert not np.array_equal(quick_fit().model.weights[:9], quick_fit(seed=1).model.weights[:9])
 
@@ -65,9 +65,10 @@ def test_an_interrupted_search_keeps_its_best_and_resumes_to_the_same_model(tmp_
         return run(trial)
 
     monkeypatch.setattr(Trial, "run", counted)
+    monkeypatch.setattr(checkpoint, "_WORTH_KEEPING", 0.0)
     whole, total, folder = quick_fit(), len(runs), tmp_path / "search"
     runs.clear()
-    stop_at[0] = 20
+    stop_at[0] = 8
     cut = quick_fit(checkpoint=folder)
     assert cut.status.reason == "interrupted"
     assert cut.rmse < cut.linear_rmse
@@ -75,7 +76,7 @@ def test_an_interrupted_search_keeps_its_best_and_resumes_to_the_same_model(tmp_
     runs.clear()
     stop_at[0] = None
     assert_array_equal(quick_fit(checkpoint=folder).model.weights, whole.model.weights)
-    assert len(runs) == total - 18
+    assert len(runs) == total - 6
     assert not folder.exists()
 
 
@@ -92,8 +93,12 @@ def test_a_heavily_oversampled_record_is_searched_on_a_coarser_grid():
 
 def test_a_grown_network_begins_as_its_parent_ended():
     parent = random_member(StateSpaceNetwork(2, 1, 2, hidden=3))
-    design = Design("state-space", states=4, hidden=7, output_hidden=2, delays=(0,))
-    child = grown(Draft(parent, np.zeros((1, 2))), design, np.random.default_rng(0)).member
+    network, rng = StateSpaceNetwork(4, 1, 2, hidden=7, output_hidden=2), np.random.default_rng(0)
+    family = StateSpaceFamily(StateSpace())
+    weights, states = family.inherit(parent.network, parent.weights, parent.visited, network, rng)
+    child = replace(
+        random_member(network), weights=weights, initial_state=states @ parent.initial_state
+    )
     run = (
         Timing("euler", 0.1),
         np.arange(50) * 0.1,

@@ -12,10 +12,8 @@ _WARMUP = 50
 def demo(*, out: Path = Path("tautnet-demo")) -> None:
     """Fit a simulated spring that stiffens, and leave the records, the model and a plot.
 
-    Parameters
-    ----------
-    out
-        The folder to write to.
+    Args:
+        out: The folder to write to.
     """
     from matplotlib.figure import Figure
 

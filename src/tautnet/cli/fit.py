@@ -26,7 +26,10 @@ def fit(
     hidden: int | None = None,
     output_hidden: int | None = None,
     validation: list[Path] | None = None,
+    focus: Literal["simulation", "forecast"] = "simulation",
+    horizon: int | None = None,
     formulation: Literal["auto", "simultaneous", "nested"] = "auto",
+    solver: str = "auto",
     scheme: Literal["euler", "rk4"] | None = None,
     interpolation: Literal["hold", "linear"] = "hold",
     delays: str | None = None,
@@ -47,58 +50,40 @@ def fit(
     What is not given is chosen from the data. Ctrl-C saves the best model so far, and the same
     command then resumes the search.
 
-    Parameters
-    ----------
-    files
-        One record or several, of the same system.
-    outputs
-        The columns to simulate, separated by commas.
-    out
-        The model file to write.
-    inputs
-        The columns that drive the system, separated by commas.
-    model
-        The kind of network.
-    states
-        The number of states, or of a CTRNN's neurons.
-    hidden
-        Tanh units in the state equation. 0 gives a linear model.
-    output_hidden
-        Tanh units in the output equation.
-    validation
-        A record to choose by, in place of held-out parts of FILES. May be repeated.
-    formulation
-        Whether the states are unknowns too (simultaneous) or come from a free run (nested).
-    scheme
-        euler for a discrete-time model, rk4 for a continuous one. By default euler if the samples
-        are even.
-    interpolation
-        How inputs move between samples.
-    delays
-        Each input's dead time in samples, separated by commas.
-    decay
-        The weight decay, in units of the error's variance; 1 is typical.
-    l1
-        A penalty on the weights' magnitudes, which sets some to exactly zero.
-    restarts
-        Random starts for each of the first networks tried.
-    ensemble
-        The most networks in the model. 1 asks for a single small one.
-    max_iter
-        The most iterations in each stage of a network's training.
-    time_limit
-        Seconds after which the best model so far is saved.
-    seed
-        Without a time limit, one seed gives one model.
-    jobs
-        Cores to use; all by default.
-    cluster
-        The address of a Dask scheduler, such as tcp://HOST:8786.
-    json
-        Print the summary as JSON.
+    Args:
+        files: One record or several, of the same system.
+        outputs: The columns to simulate, separated by commas.
+        out: The model file to write.
+        inputs: The columns that drive the system, separated by commas.
+        model: The kind of network.
+        states: The number of states, or of a CTRNN's neurons.
+        hidden: Tanh units in the state equation. 0 gives a linear model.
+        output_hidden: Tanh units in the output equation.
+        validation: A record to choose by, in place of held-out parts of FILES. May be repeated.
+        focus: Which decides the choice. The model does both.
+        horizon: The samples ahead that --focus forecast cares about; 1 by default.
+        formulation: Whether the states are unknowns too (simultaneous) or come from a run (nested).
+        solver: lm, or a quasi-Newton method: oss, ln, gb1, gb2, hartley or diagonal. By default
+            the cheaper.
+        scheme: euler for a discrete-time model, rk4 for a continuous one. By default euler if the
+            samples are even.
+        interpolation: How inputs move between samples.
+        delays: Each input's dead time in samples, separated by commas.
+        decay: The weight decay, in units of the error's variance; 1 is typical.
+        l1: A penalty on the weights' magnitudes, which sets some to exactly zero.
+        restarts: Random starts for each of the first networks tried.
+        ensemble: The most networks in the model. 1 asks for a single small one.
+        max_iter: The most iterations in each stage of a network's training.
+        time_limit: Seconds after which the best model so far is saved.
+        seed: Without a time limit, one seed gives one model.
+        jobs: Cores to use; all by default.
+        cluster: The address of a Dask scheduler, such as tcp://HOST:8786.
+        json: Print the summary as JSON.
     """
     import tautnet
-    from tautnet.data.writing import check_output
+    from tautnet.data.writing import check_output, is_stream
+    from tautnet.identify.search.checkpoint import Checkpoint
+    from tautnet.readers.reading import read_records
 
     began = time.perf_counter()
     check_output(out, [*files, *(validation or ())])
@@ -111,15 +96,19 @@ def fit(
     )
     columns = split_names(inputs), split_names(outputs)
     records, apart = (
-        [tautnet.read_record(path, *columns, **vars(reading)) for path in paths]
+        [record for path in paths for record in read_records(path, *columns, reading)]
         for paths in (files, validation or ())
     )
+    checkpoint = None if is_stream(out) else Checkpoint(out.with_name(f"{out.name}.search"))
     with progress("Fitting linear models") as say:
         result = tautnet.fit(
             records,
             network,
             validation=apart or None,
+            focus=focus,
+            horizon=horizon,
             formulation=formulation,
+            solver=solver,
             scheme=scheme,
             interpolation=interpolation,
             delays=None if delays is None else _whole_numbers(delays),
@@ -132,13 +121,15 @@ def fit(
             seed=seed,
             jobs=jobs,
             cluster=cluster,
-            checkpoint=out.with_name(f"{out.name}.search"),
+            checkpoint=checkpoint,
             progress=say,
         )
     result.model.save(out)
     summarize(result, out, time.perf_counter() - began, json)
     if result.status.reason == "interrupted":
         raise KeyboardInterrupt
+    if checkpoint:
+        checkpoint.forget()
 
 
 def _whole_numbers(text: str) -> list[int]:
@@ -161,7 +152,7 @@ def summarize(result: "RecordFit", path: Path, seconds: float, as_json: bool = F
         print_json(
             {
                 "model": str(path),
-                "description": model._describe(),
+                "description": model.describe(),
                 "outputs": outputs,
                 "status": result.status.reason,
                 "message": result.status.message,
@@ -170,7 +161,7 @@ def summarize(result: "RecordFit", path: Path, seconds: float, as_json: bool = F
             }
         )
         return
-    print(f"Model: {model._describe()}\n\nFree-run RMS error:")
+    print(f"Model: {model.describe()}\n\nFree-run RMS error:")
     header = ["output", "unit", "training", "(linear model)", "held out", "(linear model)"]
     print_table(header, [list(output.values()) for output in outputs])
     print(f"\n{result.status}\nSaved {path} after {seconds:.1f} s.")

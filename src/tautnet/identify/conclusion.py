@@ -1,101 +1,148 @@
 """From a finished search to the model, its errors and what the user should be warned of."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tautnet.arrays import Array
-from tautnet.errors import warn
-from tautnet.identify.candidates import Entry, beats
+from tautnet.errors import TrainingError, warn
 from tautnet.identify.dataset import Dataset
-from tautnet.identify.finishing import Finisher
-from tautnet.identify.regression import unstable_pole
-from tautnet.identify.search import Search
-from tautnet.identify.selection import choose
-from tautnet.identify.training import INTERRUPTED, OUT_OF_TIME
-from tautnet.models.fit import Fit, history_columns
+from tautnet.identify.finishing import Finished, Finisher
+from tautnet.identify.result import RecordFit
+from tautnet.identify.search.layout import FOLDS
+from tautnet.identify.search.race import Search
+from tautnet.identify.search.ranking import Candidate, together
+from tautnet.identify.search.starts import systems_of
+from tautnet.identify.search.training import TOLERANCE
+from tautnet.identify.search.validation import FREE, Validation
+from tautnet.models.fit import history_columns
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.scores import rms
 from tautnet.models.signals import Signals
-from tautnet.models.trained import combine
+from tautnet.models.trained import TrainedNetwork, combine
+from tautnet.optimize.status import Reason, Status, iteration_limit
 
-# The most networks in an ensemble by default, for each fold.
-_MEMBERS = 4
 # Leaving more than this part of an output's spread unexplained deserves a warning.
 _POOR = 0.7
+# The linear model's share of the last stage, when it is only a yardstick.
+_BASELINE_SHARE = 0.05
 
-
-@dataclass(frozen=True, eq=False)
-class RecordFit(Fit):
-    """What ``fit`` returns: a ``Fit`` with more free-run errors, each per output.
-
-    Attributes:
-        linear_rmse: The linear model's error on the training records.
-        held_out_rmse: The error on samples that were held out while the networks competed. The
-            choice among them makes it optimistic, and holding out rare events pessimistic.
-        linear_held_out_rmse: The linear model's error on the same samples.
-    """
-
-    linear_rmse: Array
-    held_out_rmse: Array
-    linear_held_out_rmse: Array
+Networks = list[tuple[TrainedNetwork, Array]]
 
 
 def conclude(search: Search, finisher: Finisher, signals: Signals, most: int | None) -> RecordFit:
     """Finish the linear model, and up to ``most`` networks if they beat it or were asked for."""
-    out_of_time = search.out_of_time
-    linear, linear_errors = choose(search.linear, 1)
-    if _network_wins(search, linear_errors):
-        default = 1 if search.space.sized else _MEMBERS * search.data.folds
-        chosen, errors = choose(search.nonlinear, most or default)
-        baseline = finisher.finish_baseline(linear)
-        final, continuous = finisher.make_continuous(finisher.finish(chosen))
-    else:
-        final, continuous = finisher.make_continuous(finisher.finish(linear))
-        baseline, errors = final, linear_errors
-    data, history, status = finisher.data, final[0].history, final[0].trained.status
-    if finisher.interrupted:
-        status = INTERRUPTED
-    elif out_of_time and not status.converged:
-        status = OUT_OF_TIME
-    members, timing = tuple(e.member for e in final), replace(data.timing, continuous=continuous)
-    model = RecurrentModel(members, timing, signals, baseline[0].member, history_columns(history))
-    scaled = (_error(final, data), _error(baseline, data), rms(errors), rms(linear_errors))
-    _warn_of_weaknesses(model, final[0], data, scaled[0])
+    most = most or (1 if search.space.family.sized else search.plan.policy.team * FOLDS)
+    linear, team = search.ranking.best(search.linear)[0], _team(search, most)
+    chosen = [Finished.of(search.layout, one) for one in team]
+    if team != [linear]:
+        apart = replace(finisher, effort=replace(finisher.effort, l1=0.0), budget=0.0)
+        [yardstick] = apart.finish([Finished.of(search.layout, linear)], _BASELINE_SHARE)
+        finisher.interrupted = apart.interrupted
+    final, continuous = finisher.make_continuous(finisher.finish(chosen))
+    final = [one for one in final if one.sound.any()] or final
+    validation, data = together(team), finisher.data
+    networks = _networks(final, most)
+    baseline = networks if team == [linear] else _networks([yardstick], 1)
+    history = final[0].trained.history
+    model = RecurrentModel(
+        tuple(network for network, _ in networks),
+        replace(data.timing, continuous=continuous),
+        signals,
+        baseline[0][0],
+        history_columns(history),
+    )
+    held_out = map(_expected_error, (validation, linear.verdict.validation))
+    scaled = (training_error(networks, data), training_error(baseline, data), *held_out)
+    _warn_of_weaknesses(model, final[0], scaled[0])
+    status = _status(search, finisher, final[0])
     return RecordFit(model, status, history, *(error * signals.outputs.scale for error in scaled))
 
 
-def _network_wins(search: Search, linear_errors: Array) -> bool:
-    """The leader is judged, since an ensemble is picked on the very errors that would judge it."""
-    if not search.nonlinear or not search.space.allows_linear:
-        return bool(search.nonlinear)
-    return beats(search.data, search.nonlinear[0].held_out, linear_errors)
+def _team(search: Search, most: int) -> list[Candidate]:
+    """Networks must beat the linear model. Their leader is judged, as a team is picked on the very
+    errors that would judge it."""
+    ranking, candidates = search.ranking, search.linear
+    if search.nonlinear:
+        bolder, plainer = (
+            ranking.best(own)[0].verdict for own in (search.nonlinear, search.linear)
+        )
+        wins = bolder.sound.any() and ranking.beats(bolder.validation, plainer.validation)
+        if wins or not search.space.family.allows_linear:
+            candidates = search.nonlinear
+    each = 1 if candidates is search.linear else search.layout.networks
+    return ranking.team(candidates, min(-(-most // min(each, FOLDS)), search.plan.policy.team))
 
 
-def _error(entries: list[Entry], data: Dataset) -> Array:
-    """The scaled error of a fresh free run, from each run's trained initial state."""
-    errors = []
-    for k, run in enumerate(data.runs):
+def _networks(final: Sequence[Finished], most: int) -> Networks:
+    """Each design's best network comes before any design's second best."""
+    each = [one.networks(FOLDS) for one in final]
+    networks = [own[rank] for rank in range(FOLDS) for own in each if rank < len(own)]
+    if not networks:
+        raise TrainingError(
+            "no usable model: the free run diverged on the training record. "
+            "Try fewer units, more restarts or another seed"
+        )
+    return networks[:most]
+
+
+def _expected_error(validation: Validation) -> Array:
+    """The next record lies ahead, so the last part counts alone if it went worse than the rest."""
+    return np.fmax(validation.rms(1)[FREE, 0], validation.rms(FOLDS)[FREE, -1])
+
+
+def training_error(networks: Networks, data: Dataset) -> Array:
+    """The scaled error of a fresh free run, from each record's trained initial state."""
+    errors, late = [], max(network.delays.max(initial=0) for network, _ in networks)
+    for run in data.runs:
         outputs = []
-        for entry in entries:
-            start = entry.trained.draft.starts[k]
-            member = replace(entry.member, initial_state=start, earlier_input=run.u[0])
+        for network, starts in networks:
+            member = replace(network, initial_state=starts[run.origin], earlier_input=run.u[0])
             outputs.append(member.run(data.timing, run.t, run.u, run.y[:0])[1])
-        errors.append(combine(np.array(outputs)) - run.y)
+        simulated = np.nan_to_num(combine(np.array(outputs)), nan=np.inf)
+        errors.append((simulated - run.y)[min(late, len(run) // 2) :])
     return rms(np.vstack(errors))
 
 
-def _warn_of_weaknesses(model: RecurrentModel, best: Entry, data: Dataset, left: Array) -> None:
-    if not best.result.bounded:
-        warn("the model is unstable: it ran away on a variation of the training run")
-    if pole := unstable_pole(data.resampled()):
+def _status(search: Search, finisher: Finisher, best: Finished) -> Status:
+    reason, done = best.trained.reason, len(best.trained.history)
+    if finisher.interrupted:
+        return Status(Reason.INTERRUPTED, "Interrupted; this is the best model so far.")
+    if search.cut_short or reason is Reason.TIME_LIMIT:
+        stage = "the search, which may take 60% of it" if search.cut_short else "training"
+        return Status(Reason.TIME_LIMIT, f"The time limit cut short {stage}. More may fit better.")
+    if reason is Reason.CONVERGED or best.design.lags:
+        message = f"Converged: the last iterations lowered the error by less than {TOLERANCE:.1%}."
+        return Status(Reason.CONVERGED, message)
+    if finisher.effort.iterations <= search.plan.policy.heat:
+        return iteration_limit(finisher.effort.iterations)
+    message = f"Finished the planned work after {done} iterations. A time limit allows more."
+    return Status(Reason.STOPPED, message)
+
+
+def _warn_of_weaknesses(model: RecurrentModel, best: Finished, left: Array) -> None:
+    design = best.design
+    if design.unstable:
+        size = ""
+        if design.network.linear:
+            system = systems_of(best.layout, design, best.trained.draft)[0]
+            size = (
+                f" (a pole of size {np.exp(system.growth(model.scheme == 'euler')):.4g} per sample)"
+            )
         warn(
-            f"the record looks like an unstable plant logged in closed loop (a pole of size "
-            f"{pole:.3g} per sample). No free run can follow that for long: judge the model by a "
-            "k-step score (horizon)"
+            f"the record shows an unstable plant{size}: no model that settles forecasts as well. "
+            "No free run can follow it for long, so judge the model by its forecasts (horizon)"
         )
-    for name, part in zip(model.outputs, left, strict=True):
-        if part > _POOR:
-            warn(f"the model explains little of {name!r}: its error is {part:.0%} of the spread")
+    elif not best.sound.any():
+        warn("the model is unstable: it ran away on a variation of the training run")
+    else:
+        for name, part in zip(model.outputs, left, strict=True):
+            if part > _POOR:
+                warn(
+                    f"the model explains little of {name!r}: its error is {part:.0%} of the spread"
+                )
+    if design.structure.integrators:
+        warn("the model integrates, so under constant inputs it drifts and does not settle")
     if model.scheme != "euler" and not model.continuous:
         warn(f"the model holds only near its training step of {model.step:.6g}")

@@ -1,142 +1,208 @@
-"""The last stage: the chosen networks go on training on all the data, and become a model."""
+"""The last stage: the chosen candidates go on training on all the data, and become networks."""
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tautnet.arrays import Array
-from tautnet.errors import TrainingError
-from tautnet.identify.candidates import Entry, continued
+from tautnet.compiled.lanes import LANES, aligned, in_lanes
 from tautnet.identify.dataset import Dataset
-from tautnet.identify.designs import Draft
-from tautnet.identify.stability import stays_bounded
-from tautnet.identify.training import Effort, iteration_cost, train
-from tautnet.identify.trials import Result
+from tautnet.identify.noise import noise_model
+from tautnet.identify.search.design import Design, Draft
+from tautnet.identify.search.history import continued
+from tautnet.identify.search.layout import Layout, whole_layout
+from tautnet.identify.search.ranking import Candidate
+from tautnet.identify.search.training import Effort, Trained, cohort_of, iteration_cost, placed
+from tautnet.identify.search.trial import soundness, train_soundly
+from tautnet.identify.search.validation import FREE, NEXT, Validation
 from tautnet.models.fit import Row
 from tautnet.models.trained import TrainedNetwork
 from tautnet.optimize.status import Reason
 from tautnet.trajectory.accuracy import departure
+from tautnet.trajectory.grid import Timing
+from tautnet.trajectory.lockstep.cohort import Cohort
+from tautnet.trajectory.refinement import refine
 from tautnet.trajectory.schemes import SCHEMES
 
-# Enough iterations to take in the held-out parts. More, with nothing held out, would overfit.
-_SHORT_ITERATIONS = 30
-# If there is this many times the screening set to learn from, what the budget allows in a range.
-_MUCH_MORE = 2.0
-_LONG_ITERATIONS = (10, 100)
-# Samples from which a network's start on a new run is first guessed.
-_WARMUP = 50
+# Iterations on all the data, whatever the budget. They take in the held-out parts.
+_LEAST_ITERATIONS, _MOST_ITERATIONS = 6, 200
+_PLACING_ITERATIONS = 8
+_MOST_WIDENING = 10.0
 # A model is continuous if, over this many steps, an error-controlled solver departs from its
 # scheme by less than a part of its own error, or of the outputs' spread.
 _CHECKED_STEPS = 300
 _OF_ERROR, _OF_SPREAD = 0.5, 1e-3
-_MOST_SUBSTEPS = 4
-_BASELINE_SHARE = 0.1
+_MOST_HALVINGS = 2
+
+
+class Finished(NamedTuple):
+    """A design trained on a layout. ``sound`` (lanes,) marks the networks fit for a model."""
+
+    layout: Layout
+    design: Design
+    trained: Trained
+    sound: NDArray[np.bool_]
+    validation: Validation
+    validated: Timing  # as the search stepped
+
+    @classmethod
+    def of(cls, layout: Layout, candidate: Candidate) -> "Finished":
+        trained = candidate.verdict.trained._replace(history=candidate.history)
+        return cls(
+            layout,
+            candidate.design,
+            trained,
+            candidate.verdict.sound,
+            candidate.verdict.validation,
+            layout.timing,
+        )
+
+    def networks(self, most: int) -> list[tuple[TrainedNetwork, Array]]:
+        """The best networks, each with its initial state (records, states) for each record."""
+        layout, design, (draft, noise, *_), sound, *_ = self
+        usable = np.flatnonzero(sound if sound.any() else np.isfinite(noise).all(axis=0))
+        usable = usable[np.argsort(np.log(noise[:, usable] + 1e-300).mean(axis=0), kind="stable")]
+        cohort, size = cohort_of(layout, design, draft), design.network.size
+        errors, widening = self._errors(cohort)
+        if any(design.delays):  # or the run would be wild until the first input has arrived
+            draft = placed(cohort_of(layout, design, draft, whole=True), draft, _PLACING_ITERATIONS)
+        found = []
+        for lane in usable[: 1 if layout.shared or design.network.linear else most]:
+            lanes = range(LANES) if layout.shared else [lane]
+            slots = {
+                (run.origin, run.t[0]): draft.starts[k, :, own]
+                for own in lanes
+                for k, run in enumerate(layout.lanes[own])
+            }
+            starts = {origin: slots[origin, t] for origin, t in sorted(slots, reverse=True)}
+            weights, gain = np.split(draft.weights[:, lane].copy(), [size])
+            visited = draft.visited[..., lane].copy()
+            network = TrainedNetwork(
+                design.network,
+                weights,
+                draft.time_scale,
+                starts[0].copy(),
+                visited,
+                np.maximum(noise[:, lane], 1e-8),
+                np.array(design.delays, dtype=np.int64),
+                min(layout.runs(), key=lambda run: (run.origin, run.t[0])).u[0].copy(),
+                noise_model(errors, gain.reshape(design.network.states, -1), visited, widening),
+            )
+            found.append((network, np.array([starts[origin] for origin in sorted(starts)])))
+        return found
+
+    def _errors(self, cohort: Cohort) -> tuple[Array, Array]:
+        """The errors that a noise model is to explain, and how much larger new ones will be.
+
+        A free run's training errors are both smaller and whiter than its next ones.
+        """
+        draft, timing, validation = self.trained.draft, self.layout.timing, self.validation
+        if not self.design.corrected and self.validated.step == timing.step:
+            return validation.held_out(FREE), np.ones(cohort.network.outputs)
+        run = cohort.run(in_lanes(draft.weights), in_lanes(draft.starts), self.design.corrected)
+        errors = np.where(cohort.tracks.gates > 0, run.errors, np.nan)[:: timing.substeps]
+        lanes = range(LANES) if self.layout.shared else [self.sound.argmax()]
+        ratios = validation.rms(1)[NEXT:, 0] / validation.trained_rms()[NEXT:]
+        widening = np.fmin(np.fmax(np.sqrt(ratios.prod(axis=0)), 1.0), _MOST_WIDENING)
+        return np.vstack(errors.transpose(2, 0, 1)[lanes]), widening
 
 
 @dataclass
 class Finisher:
-    """Trains networks from the screening set on ``data``.
+    """Trains candidates on ``data``.
 
     Attributes:
         effort: With the most iterations that the caller allows.
-        budget: Estimated seconds for all of an ensemble's networks on a long record.
+        budget: Estimated seconds for a whole team.
         interrupted: Once set, networks are carried over without more training.
     """
 
     data: Dataset
-    screening: Dataset
     effort: Effort
     budget: float
     say: Callable[[str], None]
     interrupted: bool = False
 
-    def finish(self, entries: list[Entry]) -> list[Entry]:
-        """The networks that survive, leaving out any that run away while others do not."""
-        done = [self._refit(entry, len(entries), k) for k, entry in enumerate(entries)]
-        usable = [entry for entry in done if entry.trained.status.usable]
-        if not usable:
-            raise TrainingError(
-                "no usable model: the free run diverged on the training record. "
-                "Try fewer units, more restarts or another seed"
-            )
-        return [entry for entry in usable if entry.result.bounded] or usable
-
-    def finish_baseline(self, linear: list[Entry]) -> list[Entry]:
-        """The linear model as a yardstick: without the L1 penalty, and in little of the time."""
-        deadline = time.time() + _BASELINE_SHARE * (self.effort.deadline - time.time())
-        effort = replace(self.effort, l1=0.0, deadline=deadline)
-        apart = replace(self, effort=effort, budget=0.0)
-        done = apart.finish(linear)
-        self.interrupted = apart.interrupted
+    def finish(self, team: Sequence[Finished], share: float = 1.0) -> list[Finished]:
+        """Train each on all the data, in this share of the budget and of the time that is left."""
+        layout, done = whole_layout(self.data), list[Finished]()
+        deadline = time.time() + share * (self.effort.deadline - time.time())
+        for one in team:
+            until = time.time() + (deadline - time.time()) / (len(team) - len(done))
+            label = f"Training design {len(done) + 1} of {len(team)} on all data"
+            done.append(self._refit(layout, one, share * self.budget / len(team), until, label))
         return done
 
-    def make_continuous(self, entries: list[Entry]) -> tuple[list[Entry], bool]:
+    def make_continuous(self, team: list[Finished]) -> tuple[list[Finished], bool]:
         """Halve the scheme's step and retrain until an error-controlled solver agrees."""
-        if self.data.timing.scheme == "euler" or any(any(e.design.delays) for e in entries):
-            return entries, False  # discrete time by design
-        while not all(self._agrees(entry.member) for entry in entries):
-            timing = self.data.timing
-            if timing.substeps >= _MOST_SUBSTEPS:
-                return entries, False
-            self.screening = self.data
-            self.data = replace(self.data, timing=replace(timing, substeps=2 * timing.substeps))
-            entries = self.finish(entries)
-        return entries, True
+        if self.data.timing.scheme == "euler" or any(any(one.design.delays) for one in team):
+            return team, False  # discrete time by design
 
-    def _agrees(self, member: TrainedNetwork) -> bool:
+        def halve(team: list[Finished]) -> list[Finished]:
+            timing = replace(self.data.timing, substeps=2 * self.data.timing.substeps)
+            self.data = replace(self.data, timing=timing)
+            return self.finish(team)
+
+        return refine(team, lambda team: all(map(self._agrees, team)), halve, _MOST_HALVINGS)
+
+    def _agrees(self, finished: Finished) -> bool:
         timing, run = self.data.timing, max(self.data.runs, key=len)[:_CHECKED_STEPS]
-        segment, _ = timing.segment(run.t, run.u, run.y, member.time_scale)
-        scheme, start = SCHEMES[timing.scheme], member.initial_state
-        gap = departure(
-            member.network, member.weights, scheme, segment, start, timing.interpolation
-        )
-        return bool(np.all(gap < np.maximum(_OF_ERROR * member.noise, _OF_SPREAD)))
-
-    def _refit(self, entry: Entry, count: int, position: int) -> Entry:
-        draft = self._carried_over(entry.trained.draft)
-        affordable = self.budget / count / iteration_cost(self.data, draft.member.network)
-        iterations = int(np.clip(affordable, *_LONG_ITERATIONS))
-        if (
-            self.data.samples * self.data.timing.step
-            < _MUCH_MORE * self.screening.samples * self.screening.timing.step
-        ):
-            iterations = _SHORT_ITERATIONS
-        left = self.effort.deadline - time.time()
-        effort = replace(
-            self.effort,
-            iterations=0 if self.interrupted else min(iterations, self.effort.iterations),
-            deadline=time.time() + left / (count - position),
-            simultaneous=self.effort.simultaneous and not entry.design.linear,
-        )
-
-        def watch(row: Row) -> None:
-            self.say(
-                f"Training network {position + 1} of {count} on all data: iteration "
-                f"{row['iteration']}, error {math.sqrt(row['objective']):.3%}"
+        for member, starts in finished.networks(1):
+            segment, _ = timing.segment(run.t, run.u, run.y, member.time_scale)
+            scheme, start = SCHEMES[timing.scheme], starts[run.origin]
+            gap = departure(
+                member.network, member.weights, scheme, segment, start, timing.interpolation
             )
+            if not np.all(gap < np.maximum(_OF_ERROR * member.noise, _OF_SPREAD)):
+                return False
+        return True
 
-        design = replace(entry.design, loose=False)
-        trained = train(self.data, None, design, draft, effort, watch)
-        self.interrupted |= trained.status.reason is Reason.INTERRUPTED
-        result = Result(trained, stays_bounded(trained.draft.member, self.data))
-        return Entry(design, result, continued(entry.history, trained.history))
+    def _refit(
+        self, layout: Layout, old: Finished, budget: float, deadline: float, label: str
+    ) -> Finished:
+        design, draft = _carried_over(old, layout)
+        affordable = np.clip(
+            budget / iteration_cost(layout, design), _LEAST_ITERATIONS, _MOST_ITERATIONS
+        )
+        iterations = 0 if self.interrupted else min(int(affordable), self.effort.iterations)
+        effort = replace(self.effort, iterations=iterations, deadline=deadline)
 
-    def _carried_over(self, draft: Draft) -> Draft:
-        """A draft of the screening set, at the full sampling rate and with every run's start."""
-        stride = round(self.screening.timing.step / self.data.timing.step)
-        member = replace(draft.member, delays=draft.member.delays * stride)
-        # Windows that open where a run does have found its start already.
-        found = {
-            (run.origin, run.t[0]): x
-            for run, x in zip(self.screening.runs, draft.starts, strict=True)
-        }
-        starts: list[Array] = []
-        for run in self.data.runs:
-            start, head = found.get((run.origin, run.t[0])), run[: _WARMUP * stride]
-            if start is None:
-                start = member.run(self.data.timing, head.t, head.u, head.y)[0][0]
-            starts.append(start)
-        return Draft(member, np.array(starts))
+        def watch(row: Row) -> bool:
+            self.say(
+                f"{label}: iteration {row['iteration']}, error {math.sqrt(row['objective']):.3%}"
+            )
+            return False
+
+        try:
+            trained, _ = train_soundly(layout, design, draft, effort, watch)
+        except KeyboardInterrupt:
+            self.interrupted = True
+            return self._refit(layout, old, budget, deadline, label)
+        sound = soundness(layout, design, trained, effort)
+        if old.sound.any() and not sound.any() and iterations:  # it was better left as it was
+            trained, _ = train_soundly(layout, design, draft, replace(effort, iterations=0), None)
+            trained = trained._replace(reason=Reason.STALLED)
+            sound = soundness(layout, design, trained, effort)
+        history = continued(old.trained.history, trained.history)
+        return Finished(layout, design, trained._replace(history=history), sound, *old[-2:])
+
+
+def _carried_over(old: Finished, layout: Layout) -> tuple[Design, Draft]:
+    """A draft at another layout's sampling rate, with a start for each of its runs."""
+    stride, draft = round(old.layout.timing.step / layout.timing.step), old.trained.draft
+    design = replace(old.design, delays=tuple(stride * delay for delay in old.design.delays))
+    if not old.layout.shared:
+        draft = draft.lanes(np.flatnonzero(old.sound) if old.sound.any() else np.arange(LANES))
+    weights = draft.weights.copy()
+    weights[design.network.size :] /= stride
+    spans = len(layout.laid(design.delays).tracks.spans)
+    if not layout.shared:
+        return design, replace(draft, weights=weights, starts=draft.starts[:spans], damping=None)
+    starts = aligned(spans, design.network.states)
+    draft = replace(draft, weights=weights, starts=starts, damping=None)
+    return design, placed(cohort_of(layout, design, draft), draft, _PLACING_ITERATIONS)

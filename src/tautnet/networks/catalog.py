@@ -1,16 +1,21 @@
 """The kinds of recurrent network, by the names that model files know them by."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from tautnet.data import limits
 from tautnet.errors import InputError, require_count
-from tautnet.networks.ctrnn import CTRNNetwork
+from tautnet.networks.ctrnn import CTRNN, CTRNNetwork
+from tautnet.networks.ctrnn_family import CTRNNFamily
+from tautnet.networks.family import Family
 from tautnet.networks.network import Network
-from tautnet.networks.state_space import StateSpaceNetwork
+from tautnet.networks.state_space import StateSpace, StateSpaceFamily, StateSpaceNetwork
 
 Kind = TypeVar("Kind", bound=type[Network])
 
 _KINDS: dict[str, type[Network]] = {}
+# The public descriptions of networks whose sizes may be open.
+_FAMILIES: dict[type, Callable[[Any], Family]] = {StateSpace: StateSpaceFamily, CTRNN: CTRNNFamily}
 
 
 def register(kind: Kind) -> Kind:
@@ -21,6 +26,16 @@ def register(kind: Kind) -> Kind:
 
 register(StateSpaceNetwork)
 register(CTRNNetwork)
+
+
+def family_of(request: object) -> Family:
+    """The family that a caller of ``fit`` means."""
+    if isinstance(request, Family):
+        return request
+    for described, family in _FAMILIES.items():
+        if isinstance(request, described):
+            return family(request)
+    raise InputError(f"the network must be a StateSpace or a CTRNN, not {request!r}")
 
 
 def build_network(kind: str, states: int, inputs: int, outputs: int, **sizes: Any) -> Network:

@@ -10,15 +10,32 @@ Its ``graph`` is the one description from which the lock-step trainer, Ipopt and
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
 from tautnet.equations import tape
 from tautnet.equations.graph import Function, Node, argument, function, weights_of
 from tautnet.networks.maps import Map
 from tautnet.networks.taped import TapedMap
+
+
+class Structure(NamedTuple):
+    """Wishes for weights to stay zero. A kind grants those that it can.
+
+    Attributes:
+        integrators: So many first states are pure integrals, on which no rate depends.
+        modal: The linear part couples the states only in pairs.
+        affine: The inputs act linearly.
+        lagging: These inputs do not reach the output in the same sample.
+    """
+
+    integrators: int = 0
+    modal: bool = False
+    affine: bool = False
+    lagging: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -54,6 +71,10 @@ class Network(ABC):
     def decays(self) -> Array:
         """(size,) each weight's share of the weight decay."""
         return np.ones(self.size)
+
+    def free(self, structure: Structure) -> NDArray[np.bool_]:
+        """(size,) which weights are trained in this structure."""
+        return np.ones(self.size, dtype=bool)
 
     def shown(self, weights: Array, time_scale: float) -> Array:
         """The weights as the user of a single network sees them."""

@@ -5,12 +5,14 @@ With z = [x; u; 1], each map is ``linear @ z + outer @ tanh(inner @ z)``. Its we
 innermost axis of every loop.
 """
 
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numba import carray
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
@@ -19,11 +21,14 @@ from tautnet.compiled.elementary import tanh
 from tautnet.compiled.lanes import Pointer
 from tautnet.equations.graph import Node, dense, entrywise, join
 from tautnet.errors import require_count
+from tautnet.networks.family import Family
 from tautnet.networks.maps import INPUTS, ROWS, SCRATCH, SIZE, STATES, map_shape
-from tautnet.networks.network import Network
+from tautnet.networks.network import Network, Structure
 
 # The affine terms carry the linear model, which decay should barely touch.
 AFFINE_DECAY = 0.01
+# The first units tried in the rate and in the output. They are few: good candidates grow.
+_FIRST_UNITS = ((5, 0), (3, 3))
 
 
 @dataclass(frozen=True)
@@ -241,3 +246,85 @@ class StateSpaceNetwork(Network):
         rate, output = self.layers(np.arange(self.size))
         z = join(x, v)
         return rate.graph("rate", "h", z), output.graph("output", "g", z)
+
+    def free(self, structure: Structure) -> NDArray[np.bool_]:
+        free, n = np.ones(self.size, dtype=bool), self.states
+        rate, output = self.layers(free)
+        if structure.modal:
+            pair = np.arange(n) // 2
+            rate.linear[:, :n] = pair[:, None] == pair
+        rate.linear[:, : structure.integrators] = rate.inner[:, : structure.integrators] = False
+        if structure.affine:
+            rate.inner[:, n:-1] = output.inner[:, n:-1] = False
+        for fed_back in structure.lagging:
+            output.linear[:, n + fed_back] = output.inner[:, n + fed_back] = False
+        return free
+
+
+class StateSpaceFamily(Family):
+    """The sizes that a ``StateSpace`` leaves open."""
+
+    def __init__(self, given: StateSpace) -> None:
+        self.order, self._hidden, self._output_hidden = vars(given).values()
+        if self._output_hidden is None and (given.hidden == 0 or (given.states and given.hidden)):
+            self._output_hidden = 0
+        self.sized = None not in (self.order, self._hidden, self._output_hidden)
+        self.allows_linear = not (self._hidden or self._output_hidden)
+
+    def first(self, linear: Network) -> Iterator[Network]:
+        for units in _FIRST_UNITS:
+            pairs = zip((self._hidden, self._output_hidden), units, strict=True)
+            sizes = [usual if given is None else given for given, usual in pairs]
+            if any(sizes):
+                yield StateSpaceNetwork(linear.states, linear.inputs, linear.outputs, *sizes)
+
+    def neighbours(self, network: Network) -> Iterator[Network]:
+        assert isinstance(network, StateSpaceNetwork)
+        if self._hidden is None:
+            yield replace(network, hidden=network.hidden + max(network.hidden * 2 // 3, 2))
+        if self.order is None:
+            yield replace(network, states=network.states + 1)
+        if self._output_hidden is None:
+            yield replace(network, output_hidden=network.output_hidden + 3)
+        if self._hidden is None and network.hidden > 1:
+            yield replace(network, hidden=network.hidden // 2)
+
+    def inherit(
+        self, parent: Network, weights: Array, visited: Array, child: Network, rng: Generator
+    ) -> tuple[Array, Array] | None:
+        assert isinstance(parent, StateSpaceNetwork)
+        assert isinstance(child, StateSpaceNetwork)
+        if child.states < parent.states or child.hidden < parent.hidden:
+            return None
+        return widened(parent, weights, visited, child, rng), np.eye(child.states, parent.states)
+
+
+def widened(
+    parent: StateSpaceNetwork,
+    weights: Array,
+    visited: Array,
+    child: StateSpaceNetwork,
+    rng: Generator,
+) -> Array:
+    """The child's weights. New units and states listen to the old, but nothing listens to them."""
+    n, added = parent.states, child.states - parent.states
+    mean = np.concatenate([visited.mean(axis=0), np.zeros(added + child.inputs)])
+    spread = np.concatenate([np.maximum(visited.std(axis=0), 0.1), np.ones(added + child.inputs)])
+    old_columns = np.r_[:n, child.states : len(mean) + 1]
+
+    def listen(rows: Array) -> None:
+        """Fill rows over z, so that their values spread by about one along the parent's run."""
+        rows[:, :-1] = rng.normal(size=(len(rows), len(mean))) / spread / np.sqrt(len(mean))
+        rows[:, -1] = rng.uniform(-1, 1, len(rows)) - rows[:, :-1] @ mean
+
+    grown = np.zeros(child.size)
+    for old, new in zip(parent.layers(weights), child.layers(grown), strict=True):
+        rows, units = old.outer.shape
+        new.linear[:rows, old_columns], new.inner[:units, old_columns] = old.linear, old.inner
+        new.outer[:rows, :units] = old.outer
+        listen(new.inner[units:])
+    lags = child.layers(grown)[0].linear[n:]
+    listen(lags)
+    lags[:, n : child.states] = -np.eye(added)
+    lags *= rng.uniform(0.3, 1.0, (added, 1))
+    return grown

@@ -7,8 +7,8 @@ weights and its own span's state, so the normal matrix is an arrow::
     [ B0  D0      ]       Y = L^-1 B, that leaves H - sum Y'Y for the weights.
     [ B1      D1  ]
 
-``gram`` holds H in its first q rows, and ``borders`` (spans, n, width) each ``[B, D]``. If the lanes
-are ``shared``, they are stretches of one network's record, and what is left is summed across them.
+``gram`` holds H in its first q rows, and ``borders`` (spans, n, width) each ``[B, D]``. ``shared``
+lanes are stretches of one network's record, and what is left is summed across them.
 """
 
 from typing import Any

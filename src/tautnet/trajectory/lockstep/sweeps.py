@@ -187,7 +187,7 @@ def sensitivities(
     rows: Array,
     gradient: Array,
 ) -> None:
-    """Add ``J'r`` to the gradient, and write the rows of J at the times whose ``sampling`` is not 0.
+    """Add ``J'r`` to the gradient, and write the rows of J whose ``sampling`` is not 0.
 
     r is ``emphasis * errors``, and J its derivative by the trained weights and the span's start.
     ``carried`` (2, states + outputs, width) takes turns holding those of the state and the errors.

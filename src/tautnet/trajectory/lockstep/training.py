@@ -30,7 +30,7 @@ _TRIES, _RAISE = 3, 4.0
 _SETTLING = 4
 # The Gram matrix comes from about this many rows for each unknown, and from a span's first rows,
 # which alone show its initial state. The gradient is always exact.
-_ROWS_PER_UNKNOWN, _FIRST_ROWS = 24, 8
+_ROWS_PER_UNKNOWN, _FIRST_ROWS = 8, 8
 _HELD = 1e30  # the damping of a weight that its gradient presses against a bound
 
 
@@ -57,7 +57,8 @@ class _GaussNewton:
     def __init__(self, likelihood: Likelihood) -> None:
         self._of, network, spans = likelihood, likelihood.cohort.network, likelihood.spans
         n, p, columns = network.states, network.outputs, len(likelihood.trained) + network.states
-        self._sampling = self._sample(_ROWS_PER_UNKNOWN * columns / p)
+        abrupt = 3 if likelihood.corrected else 1  # a predictor's rows differ more in size
+        self._sampling = self._sample(_ROWS_PER_UNKNOWN * columns * abrupt / p)
         self._sampled = np.flatnonzero(self._sampling)
         self._edges = p * np.searchsorted(self._sampled, [*spans[:, 0], spans[-1, 1]])
         width = algebra.padded(columns)
@@ -66,6 +67,8 @@ class _GaussNewton:
         self._gram, self._factor = aligned(columns, width), aligned(columns, width)
         self._borders, self._border_factors = (aligned(len(spans), n, width) for _ in range(2))
         self._emphasis, self._probe = in_lanes(likelihood.tracks.emphasis), likelihood.cohort.room()
+        self._diagonal, self._plain, self._near, self._bend = aligned(4, len(likelihood.x0))
+        self._change = aligned(len(self._sampled), p)
         self._bounded = any(np.isfinite(limit).any() for limit in likelihood.bounds)
 
     def _sample(self, wanted: float) -> Array:
@@ -99,36 +102,36 @@ class _GaussNewton:
     def step(self, damping: Array) -> tuple[Array, Array, Array]:
         """Where a step ends, its predicted decrease, and the share of it that its bend allows."""
         of, x = self._of, self._x
-        diagonal = in_lanes(of.precision + damping)
+        diagonal = np.add(of.precision, damping, out=self._diagonal)
         if self._bounded:
             pressed = np.where(of.tracks.total(self._gradient) > 0, *of.bounds)
             diagonal[x == pressed] = _HELD
         self._factor[:], self._border_factors[:] = self._gram, self._borders
         algebra.factor(self._factor, self._border_factors, diagonal, of.tracks.shared)
-        plain = self._solved(in_lanes(self._gradient))
+        plain = self._solved(np.negative(self._gradient, out=self._plain))
         length = self._dot(plain * of.parts, plain)
         predicted = damping * length - self._dot(plain, self._gradient)
-        probe = self._within(x + _PROBE * plain)
-        change = in_lanes(of.run(probe, self._probe).errors[self._sampled] - self._errors)
-        change *= self._weights
-        bend, n = aligned(len(x)), of.cohort.network.states
-        flat = change.reshape(-1, LANES)
-        algebra.add_bend(self._rows, self._edges, n, in_lanes(probe - x), flat, bend)
-        correction = self._solved(bend) / _PROBE**2
+        probe = self._within(np.add(x, _PROBE * plain, out=self._near))
+        errors = of.run(probe, self._probe).errors
+        np.multiply(errors[self._sampled] - self._errors, self._weights, out=self._change)
+        probe -= x
+        self._bend[:], n = 0.0, of.cohort.network.states
+        algebra.add_bend(self._rows, self._edges, n, probe, self._change, self._bend)
+        correction = self._solved(self._bend) / -(_PROBE**2)
         bent = self._dot(correction * of.parts, correction)
         share = np.fmin(_MOST_CORRECTION * np.sqrt(length / bent), 1.0)
-        reached = self._within(x + share * plain + share**2 * correction)
+        reached = self._within(in_lanes(x + share * (plain + share * correction)))
         return reached, predicted * share * (2 - share), share
 
-    def _solved(self, gradient: Array) -> Array:
-        algebra.substitute(self._factor, self._border_factors, gradient, self._of.tracks.shared)
-        return -gradient
+    def _solved(self, right: Array) -> Array:
+        algebra.substitute(self._factor, self._border_factors, right, self._of.tracks.shared)
+        return right
 
     def _dot(self, a: Array, b: Array) -> Array:
         return self._of.tracks.total((a * b).sum(axis=0))
 
     def _within(self, x: Array) -> Array:
-        return in_lanes(np.clip(x, *self._of.bounds) if self._bounded else x)
+        return np.clip(x, *self._of.bounds, out=x) if self._bounded else x
 
 
 def levenberg_marquardt(
@@ -193,7 +196,7 @@ class _Descent:
     def _accept(self, better: Mask, x: Array, misfit: Misfit, growth: Array) -> None:
         if not better.any():
             return
-        for lane in np.flatnonzero(~better):
+        for lane in np.flatnonzero(~better).tolist():
             for new, old in zip((x, *self._tried), (self._x, *self._run), strict=True):
                 new[..., lane] = old[..., lane]
         self._x, self._run, self._tried = x, self._tried, self._run

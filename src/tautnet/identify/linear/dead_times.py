@@ -1,11 +1,10 @@
-"""What linear statistics say of a record: dead times, an unstable plant, a repeating input."""
+"""Dead times, from a one-step regression."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg
 
 from tautnet.arrays import Array, Indices
-from tautnet.models.scores import correlation
 
 _OUTPUT_LAGS = 4
 _INPUT_LAGS = 2
@@ -15,10 +14,8 @@ _MOST_DELAY = 250
 _LEAST_DELAY = 2
 # A delay is worth trying if it lowers the one-step error by this factor.
 _WORTHWHILE = 0.98
-# Estimates of a pole on the unit circle scatter by less than this.
-_UNSTABLE = 1.01
-# The correlation of an input with itself a period later, despite feedback and noise.
-_REPEATED = 0.9
+# Each input costs a regression on all the others.
+_MOST_INPUTS = 24
 # Sums of products are blind to anything below this part of them.
 _ROUNDING = 1e-13
 
@@ -70,7 +67,7 @@ def dead_times(runs: Pairs) -> Indices:
     inputs = runs[0][0].shape[1]
     delays = np.zeros(inputs, dtype=np.int64)
     most = min(max(len(y) for _, y in runs) // 10, _MOST_DELAY)
-    if most < _LEAST_DELAY:
+    if most < _LEAST_DELAY or inputs > _MOST_INPUTS:
         return delays
     windows = _windows(runs, most + _OUTPUT_LAGS + 1)
     for k in range(inputs):
@@ -78,26 +75,3 @@ def dead_times(runs: Pairs) -> Indices:
         if left.argmin() >= _LEAST_DELAY and left.min() - left[0] < np.log(_WORTHWHILE):
             delays[k] = left.argmin()
     return delays
-
-
-def repeats(inputs: Array) -> bool:
-    """Whether the inputs (samples, inputs) go through the same course at least twice."""
-    count = len(inputs)
-    overlap = 1 - np.arange(count // 2 + 1) / count
-    likeness = np.min([correlation(u, u, count // 2) for u in inputs.T], axis=0) / overlap
-    return bool(likeness[np.argmax(likeness < 0) :].max() > _REPEATED and likeness.min() < 0)
-
-
-def unstable_pole(runs: Pairs) -> float | None:
-    """The size of a pole outside the unit circle, as in a plant logged in closed loop."""
-    inputs, outputs = runs[0][0].shape[1], runs[0][1].shape[1]
-    if not inputs or max(len(y) for _, y in runs) < 20 * _OUTPUT_LAGS * (inputs + outputs):
-        return None
-    windows = _windows(runs, _OUTPUT_LAGS + 1)
-    at_once, now = dict.fromkeys(range(inputs), 0), windows[:, inputs:, -1]
-    coefficients, _ = _regress(windows, inputs, at_once, _OUTPUT_LAGS, now)
-    own = coefficients[: outputs * _OUTPUT_LAGS].reshape(outputs, _OUTPUT_LAGS, outputs)
-    companion = np.eye(outputs * _OUTPUT_LAGS, k=outputs)
-    companion[-outputs:] = own.transpose(2, 1, 0).reshape(outputs, -1)
-    largest = float(np.abs(linalg.eigvals(companion)).max())
-    return largest if largest > _UNSTABLE else None

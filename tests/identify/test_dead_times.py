@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.signal import lfilter
 
-from tautnet.identify.regression import dead_times
+from tautnet.identify.linear.dead_times import dead_times
 
 
 def delayed_plant(delays, noise, seed):

@@ -1,0 +1,1 @@
+"""Linear models by regression, in milliseconds. They are candidates, and all others' starts."""

@@ -1,0 +1,22 @@
+"""What ``fit`` returns."""
+
+from dataclasses import dataclass
+
+from tautnet.arrays import Array
+from tautnet.models.fit import Fit
+
+
+@dataclass(frozen=True, eq=False)
+class RecordFit(Fit):
+    """A ``Fit`` with more free-run errors, each per output.
+
+    Attributes:
+        linear_rmse: The linear model's error on the training records.
+        held_out_rmse: The estimate of a free run's error on the next record, from samples that
+            were held out while the candidates competed.
+        linear_held_out_rmse: The same estimate for the linear model.
+    """
+
+    linear_rmse: Array
+    held_out_rmse: Array
+    linear_held_out_rmse: Array

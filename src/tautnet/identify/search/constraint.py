@@ -1,0 +1,31 @@
+"""What a search asks of the user's knowledge. This base class knows nothing."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tautnet.identify.search.design import Design, Draft
+from tautnet.identify.search.layout import Layout
+from tautnet.trajectory.lockstep.objective import Penalty
+
+
+class Constraint:
+    """It must pickle, since trials carry it to workers and checkpoints are named by it.
+
+    Attributes:
+        integrators: How many pure integrators every design has. None leaves it to the evidence,
+            and allows unstable models on evidence too.
+    """
+
+    integrators: int | None = None
+
+    def repaired(self, layout: Layout, design: Design, draft: Draft) -> Draft:
+        """A draft from which training can begin."""
+        return draft
+
+    def penalty(self, layout: Layout, design: Design, draft: Draft) -> Penalty | None:
+        """What training adds to the cost."""
+        return None
+
+    def holds(self, layout: Layout, design: Design, draft: Draft) -> NDArray[np.bool_]:
+        """(lanes,) which trained networks may join a model."""
+        return np.ones(draft.weights.shape[-1], dtype=bool)

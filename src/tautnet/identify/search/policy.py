@@ -1,0 +1,37 @@
+"""Every constant that steers the search. ``benchmarks/ablation.py`` measures what each is worth."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Scores are logarithms of errors, so a price of 0.02 is about 2% of the error.
+
+    Attributes:
+        budget: Estimated seconds of search on a thousand samples. It grows as their 3/4 power.
+        screened: The samples of a long record on which candidates compete.
+        heat: Iterations in each heat of the race.
+        leaders: How many variations of each of the best candidates a round tries.
+        patience: Rounds in a row without ``progress`` that end the search.
+        forecast_share: The forecasts' share of a score, beside the free run's.
+        size_price: The price of e times the weights.
+        decay: The first weight decay, and ``decay_factor`` the step to others.
+        team: The most designs in an ensemble.
+        significance: The standard errors by which a bolder model must beat a plainer one.
+    """
+
+    budget: float = 1.5
+    screened: int = 10000
+    heat: int = 10
+    leaders: tuple[int, ...] = (4, 2, 1)
+    patience: int = 2
+    progress: float = 0.02
+    forecast_share: float = 0.4
+    size_price: float = 0.02
+    decay: float = 1.0
+    decay_factor: float = 8.0
+    team: int = 4
+    significance: float = 2.0
+
+
+POLICY = Policy()
