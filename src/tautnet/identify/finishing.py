@@ -69,8 +69,8 @@ class Finished(NamedTuple):
         usable = usable[np.argsort(np.log(noise[:, usable] + 1e-300).mean(axis=0), kind="stable")]
         cohort, size = cohort_of(layout, design, draft), design.network.size
         errors, widening = self._errors(cohort)
-        if any(design.delays):  # or the run would be wild until the first input has arrived
-            draft = placed(cohort_of(layout, design, draft, whole=True), draft, _PLACING_ITERATIONS)
+        if any(design.delays) or design.corrected:
+            draft = replace(draft, starts=self._free_run_starts())
         found = []
         for lane in usable[: 1 if layout.shared or design.network.linear else most]:
             lanes = range(LANES) if layout.shared else [lane]
@@ -95,6 +95,14 @@ class Finished(NamedTuple):
             )
             found.append((network, np.array([starts[origin] for origin in sorted(starts)])))
         return found
+
+    def _free_run_starts(self) -> Array:
+        """Training places neither a predictor's start nor one before a dead time for a free run."""
+        design, draft = self.design, self.trained.draft
+        if not design.unstable:
+            draft = replace(draft, weights=replace(design, corrected=False).masked(draft.weights))
+        cohort = cohort_of(self.layout, design, draft, whole=True)
+        return placed(cohort, draft, _PLACING_ITERATIONS).starts
 
     def _errors(self, cohort: Cohort) -> tuple[Array, Array]:
         """The errors that a noise model is to explain, and how much larger new ones will be.

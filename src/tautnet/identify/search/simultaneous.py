@@ -62,20 +62,21 @@ def _solve(
             segments.append(
                 replace(segment, steps=segment.steps / draft.time_scale, emphasis=emphasis)
             )
+        precision = np.broadcast_to(cost.prior.decay, weights.shape)[:, own]
         problem = Problem(
             network,
             SCHEMES[layout.timing.scheme],
             tuple(segments),
-            decay=variance * design.decay * network.decays,
+            decay=variance * precision[: network.size],
             l1=l1 * count,
             free=network.free(design.structure),
-            start_prior=(0.0, variance * cost.prior.start_precision),
+            start_prior=(0.0, variance * cost.precision[-1, own]),
         )
         point = Point(
             weights[: network.size, own].copy(), np.array([starts[k, :, j] for k, j in slots])
         )
-        run_ = replay(problem, point)
-        if run_.objective == np.inf:
+        first = replay(problem, point)
+        if first.objective == np.inf:
             continue
 
         def observe(entry: LogEntry, count: float = count) -> Status | None:
@@ -83,7 +84,7 @@ def _solve(
             told = watch(replace(now, noise=noise, damping=np.full(LANES, entry.damping)))
             return Status(Reason.STOPPED, "") if told else None
 
-        solved = solve(problem, Guess(point.weights, run_.states), settings, observe)
+        solved = solve(problem, Guess(point.weights, first.states), settings, observe)
         if solved.status.reason is Reason.INTERRUPTED:
             raise KeyboardInterrupt
         weights[: network.size, lanes] = solved.point.weights[:, None]

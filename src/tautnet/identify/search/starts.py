@@ -86,7 +86,7 @@ def _draft(layout: Layout, design: Design, systems: list[LinearSystem]) -> Draft
 
 def _placed(layout: Layout, design: Design, systems: list[LinearSystem]) -> Draft:
     draft = _draft(layout, design, systems)
-    return placed(cohort_of(layout, design, draft), draft, 1)
+    return placed(cohort_of(layout, design, draft), draft, 2)
 
 
 def _driven(layout: Layout, design: Design, a: Array, c: Array) -> tuple[float, Draft]:

@@ -174,5 +174,5 @@ def placed(cohort: Cohort, draft: Draft, iterations: int) -> Draft:
     """The draft with initial states that suit the cohort's tracks."""
     prior, none = Prior(start_precision=_START_DECAY), np.empty(0, dtype=np.int64)
     likelihood = Likelihood(cohort, draft.weights, draft.starts, none, prior)
-    found = levenberg_marquardt(likelihood, iterations, TOLERANCE, np.ones(LANES))
+    found = levenberg_marquardt(likelihood, iterations, TOLERANCE, np.full(LANES, 1e-3))
     return replace(draft, starts=found.starts)
