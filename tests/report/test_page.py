@@ -55,7 +55,13 @@ def test_a_long_record_with_awkward_names(report):
     assert "<script>alert(1)</script>" in "".join(page.drawn)
     assert f"{model.score(record).rmse[1]:.4g}" in page.text
     assert f"{model.baseline.score(record).rmse[1]:.4g}" in page.text
-    assert {"Residuals", "Poles", "Frequency response: gain", "Training history"} < set(page.text)
+    assert {
+        "Residuals",
+        "Poles",
+        "Static gains",
+        "Frequency response: gain",
+        "Training history",
+    } < set(page.text)
 
 
 def test_forecasts_are_scored_by_horizon_even_where_the_free_run_diverges(report):

@@ -16,6 +16,7 @@ from tautnet.arrays import Array
 from tautnet.errors import TrainingError
 from tautnet.models.operating_point import Linearization, linearized, rest_state
 from tautnet.models.recurrent import RecurrentModel
+from tautnet.models.response import step_response
 from tautnet.report import drawing
 from tautnet.report.drawing import BASELINE, MODEL, SERIES
 from tautnet.report.study import Chart, Figures, labelled
@@ -70,7 +71,28 @@ class OperatingPoint:
         return None if baseline is None else OperatingPoint(baseline, self.u).linear
 
     def figures(self) -> list[Figures]:
-        return [self._modes()]
+        return [self._gains(), self._modes()] if self.model.inputs else [self._modes()]
+
+    def _gains(self) -> Figures:
+        gains, times = step_response(self.linear)
+        rows: list[list[str | float]] = [
+            [
+                f"{source} to {output}",
+                "does not settle" if np.isnan(gains[j, i]) else gains[j, i],
+                self._ratio(output, source),
+                times[j, i],
+            ]
+            for j, output in enumerate(self.model.outputs)
+            for i, source in enumerate(self.model.inputs)
+        ]
+        time = labelled("Time constant", self.model.signals.time_unit)
+        caption = (
+            f"What a small step in one input does in the end, {self._where()}. The time constant "
+            "is the time to 63% of that, with any dead time."
+        )
+        return Figures(
+            "Static gains", caption, ["From input to output", "Gain", "Unit", time], rows
+        )
 
     def _modes(self) -> Figures:
         rates = _continuous_poles(OperatingPoint(self.model.members[0], self.u).linear)
