@@ -12,6 +12,7 @@ from tautnet.errors import InputError, TautnetWarning, TrainingError
 if TYPE_CHECKING:
     from tautnet import optimize
     from tautnet.data.record import Record
+    from tautnet.equations.specification import Equations
     from tautnet.estimators.mlp import MLPClassifier, MLPRegressor
     from tautnet.export.c_files import to_c
     from tautnet.export.casadi_function import to_casadi
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from tautnet.export.onnx_file import to_onnx
     from tautnet.export.operating_point import Linearization, equilibrium, initial_state, linearize
     from tautnet.identify.fitting import fit
+    from tautnet.identify.physical.result import EquationFit
     from tautnet.identify.result import RecordFit
     from tautnet.models.fit import Fit
     from tautnet.models.loading import load
@@ -39,6 +41,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "EquationFit": "identify.physical.result",
+    "Equations": "equations.specification",
     "Simulation": "models.recurrent",
     "Observer": "models.observer",
     "Forecast": "models.observer",
@@ -73,6 +77,8 @@ _HOMES = {
 
 __all__ = [
     "CTRNN",
+    "EquationFit",
+    "Equations",
     "Fit",
     "Forecast",
     "InputError",

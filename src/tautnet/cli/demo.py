@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from tautnet.cli.console import progress
-from tautnet.cli.fit import summarize
+from tautnet.cli.summary import summarize
 
 _WARMUP = 50
 

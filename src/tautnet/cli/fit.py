@@ -2,25 +2,28 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from tautnet.cli.console import print_json, print_table, progress
+from tautnet.cli.console import progress
 from tautnet.cli.options import AS_FOUND, Reading, split_names
+from tautnet.cli.summary import summarize
 from tautnet.errors import InputError
 
 if TYPE_CHECKING:
-    from tautnet import RecordFit
+    from tautnet import Record
 
 
 def fit(
     files: list[Path],
     /,
     *,
-    outputs: str,
+    outputs: str | None = None,
     out: Annotated[Path, Parameter(alias="-o")],
     inputs: str | None = None,
+    equations: Path | None = None,
+    start: Annotated[Path | None, Parameter(name="--from")] = None,
     model: Literal["state-space", "ctrnn"] = "state-space",
     states: int | None = None,
     hidden: int | None = None,
@@ -55,6 +58,8 @@ def fit(
         outputs: The columns to simulate, separated by commas.
         out: The model file to write.
         inputs: The columns that drive the system, separated by commas.
+        equations: A TOML file of the plant's own equations, which names the columns.
+        start: An old model to go on from, which names the columns.
         model: The kind of network.
         states: The number of states, or of a CTRNN's neurons.
         hidden: Tanh units in the state equation. 0 gives a linear model.
@@ -84,26 +89,40 @@ def fit(
     from tautnet.data.writing import check_output, is_stream
     from tautnet.identify.search.checkpoint import Checkpoint
     from tautnet.readers.reading import read_records
+    from tautnet.readers.remembered import read_as_trained
 
     began = time.perf_counter()
-    check_output(out, [*files, *(validation or ())])
-    if model == "ctrnn" and (hidden is not None or output_hidden is not None):
-        raise InputError("a CTRNN has no hidden units: give its neurons with --states")
-    network = (
-        tautnet.CTRNN(states)
-        if model == "ctrnn"
-        else tautnet.StateSpace(states, hidden, output_hidden=output_hidden)
+    check_output(out, [*files, *(validation or ()), *filter(None, [equations, start])])
+    old = tautnet.load(start) if start else None
+    if start and not isinstance(old, tautnet.RecurrentModel):
+        raise InputError(f"{start} is a model of a table, and --from needs a recurrent one")
+    network = _network(model, states, hidden, output_hidden, equations, bool(start))
+    named = old or (network if equations else None)
+    if named and (inputs or outputs):
+        raise InputError(
+            f"{start or equations} names the columns, so leave out --inputs and --outputs"
+        )
+    if not (named or outputs):
+        raise InputError("give the columns to simulate with --outputs")
+    columns = (
+        (named.inputs, named.outputs) if named else (split_names(inputs), split_names(outputs))
     )
-    columns = split_names(inputs), split_names(outputs)
+
+    def read(path: Path) -> list["Record"]:
+        remembered = old.signals.reading if old else {}
+        return read_as_trained(
+            lambda flags: read_records(path, *columns, flags), reading, remembered
+        )
+
     records, apart = (
-        [record for path in paths for record in read_records(path, *columns, reading)]
-        for paths in (files, validation or ())
+        [one for path in own for one in read(path)] for own in (files, validation or ())
     )
     checkpoint = None if is_stream(out) else Checkpoint(out.with_name(f"{out.name}.search"))
     with progress("Fitting linear models") as say:
         result = tautnet.fit(
             records,
             network,
+            start=old,
             validation=apart or None,
             focus=focus,
             horizon=horizon,
@@ -132,36 +151,30 @@ def fit(
         checkpoint.forget()
 
 
+def _network(
+    kind: str,
+    states: int | None,
+    hidden: int | None,
+    output_hidden: int | None,
+    equations: Path | None,
+    updating: bool,
+) -> Any:
+    import tautnet
+
+    units = hidden is not None or output_hidden is not None
+    if equations or updating:
+        if units or states is not None or kind == "ctrnn":
+            raise InputError("--equations and --from give the network, so it takes no kind or size")
+        return equations and tautnet.Equations.read(equations)
+    if kind == "state-space":
+        return tautnet.StateSpace(states, hidden, output_hidden=output_hidden)
+    if units:
+        raise InputError("a CTRNN has no hidden units: give its neurons with --states")
+    return tautnet.CTRNN(states)
+
+
 def _whole_numbers(text: str) -> list[int]:
     try:
         return [int(part) for part in text.split(",")]
     except ValueError:
         raise InputError(f"--delays takes whole numbers, as in 0,12, not {text!r}") from None
-
-
-def summarize(result: "RecordFit", path: Path, seconds: float, as_json: bool = False) -> None:
-    """Print what was trained, its free-run errors beside a linear model's, and why it stopped."""
-    model = result.model
-    errors = ("rmse", "linear_rmse", "held_out_rmse", "linear_held_out_rmse")
-    outputs = [
-        {"name": name, "unit": model.units.get(name, "")}
-        | {error: float(getattr(result, error)[k]) for error in errors}
-        for k, name in enumerate(model.outputs)
-    ]
-    if as_json:
-        print_json(
-            {
-                "model": str(path),
-                "description": model.describe(),
-                "outputs": outputs,
-                "status": result.status.reason,
-                "message": result.status.message,
-                "iterations": len(result.history),
-                "seconds": seconds,
-            }
-        )
-        return
-    print(f"Model: {model.describe()}\n\nFree-run RMS error:")
-    header = ["output", "unit", "training", "(linear model)", "held out", "(linear model)"]
-    print_table(header, [list(output.values()) for output in outputs])
-    print(f"\n{result.status}\nSaved {path} after {seconds:.1f} s.")

@@ -79,12 +79,17 @@ def _interpolate(t: Array, times: Array, values: Array) -> Array:
     return np.interp(t, times[seen], values[seen]) if seen.any() else np.zeros(len(t))
 
 
-def as_records(given: Record | Sequence[Record], like: Record | None = None) -> list[Record]:
-    """One record or several, with the signals of ``like`` or of the first, cut at pauses."""
+def listed(given: Record | Sequence[Record]) -> list[Record]:
+    """One record or several, as a list."""
     records = list(given) if isinstance(given, list | tuple) else [given]
     if not records or not all(isinstance(record, Record) for record in records):
         raise InputError("expected a tautnet.Record, or a list of them that is not empty")
-    checked = [record for record in records if isinstance(record, Record)]
+    return [record for record in records if isinstance(record, Record)]
+
+
+def as_records(given: Record | Sequence[Record], like: Record | None = None) -> list[Record]:
+    """One record or several, with the signals of ``like`` or of the first, cut at pauses."""
+    checked = listed(given)
     like = like or checked[0]
     if not all(record.outputs for record in checked):
         raise InputError("a record to train on needs at least one output")
@@ -92,15 +97,21 @@ def as_records(given: Record | Sequence[Record], like: Record | None = None) -> 
     return [segment for record in matched for segment in record._segments()]
 
 
-def signals_of(records: list[Record]) -> Signals:
-    """The names and scaling of the training signals, if there is enough of each to learn from."""
-    first = records[0]
-    u, y = (np.vstack([getattr(record, role) for record in records]) for role in "uy")
-    for name, count in zip(first.outputs, np.sum(~np.isnan(y), axis=0), strict=True):
+def require_samples(records: list[Record]) -> None:
+    """Refuse records with too few values of an output to learn from."""
+    counts = sum(np.sum(~np.isnan(record.y), axis=0) for record in records)
+    for name, count in zip(records[0].outputs, np.atleast_1d(counts), strict=True):
         if count < LEAST_SAMPLES:
             raise InputError(
                 f"too few rows: {name!r} has {count} values, and training needs {LEAST_SAMPLES}"
             )
+
+
+def signals_of(records: list[Record]) -> Signals:
+    """The names and scaling of the training signals, if there is enough of each to learn from."""
+    require_samples(records)
+    first = records[0]
+    u, y = (np.vstack([getattr(record, role) for record in records]) for role in "uy")
     inputs = Channels.standardizing(first.inputs, u)
     outputs = Channels.standardizing(first.outputs, y)
     if np.all(outputs.low == outputs.high):

@@ -47,8 +47,8 @@ class Finished(NamedTuple):
     design: Design
     trained: Trained
     sound: NDArray[np.bool_]
-    validation: Validation
-    validated: Timing  # as the search stepped
+    validation: Validation | None = None
+    validated: Timing | None = None  # as the search stepped
 
     @classmethod
     def of(cls, layout: Layout, candidate: Candidate) -> "Finished":
@@ -110,12 +110,15 @@ class Finished(NamedTuple):
         A free run's training errors are both smaller and whiter than its next ones.
         """
         draft, timing, validation = self.trained.draft, self.layout.timing, self.validation
-        if not self.design.corrected and self.validated.step == timing.step:
+        same_step = self.validated and self.validated.step == timing.step
+        if validation and same_step and not self.design.corrected:
             return validation.held_out(FREE), np.ones(cohort.network.outputs)
         run = cohort.run(in_lanes(draft.weights), in_lanes(draft.starts), self.design.corrected)
         errors = np.where(cohort.tracks.gates > 0, run.errors, np.nan)[:: timing.substeps]
         lanes = range(LANES) if self.layout.shared else [self.sound.argmax()]
-        ratios = validation.rms(1)[NEXT:, 0] / validation.trained_rms()[NEXT:]
+        ratios = np.ones((1, cohort.network.outputs))
+        if validation:
+            ratios = validation.rms(1)[NEXT:, 0] / validation.trained_rms()[NEXT:]
         widening = np.fmin(np.fmax(np.sqrt(ratios.prod(axis=0)), 1.0), _MOST_WIDENING)
         return np.vstack(errors.transpose(2, 0, 1)[lanes]), widening
 

@@ -3,33 +3,41 @@
 import os
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tautnet.data.record import Record
+from tautnet.equations.specification import Equations
+from tautnet.errors import InputError
 from tautnet.identify import dataset
 from tautnet.identify.conclusion import conclude
 from tautnet.identify.dataset import Dataset
 from tautnet.identify.finishing import Finisher
 from tautnet.identify.planning import planned
-from tautnet.identify.request import Request
+from tautnet.identify.request import Request, refuse
 from tautnet.identify.result import RecordFit
 from tautnet.identify.search import policy
 from tautnet.identify.search.checkpoint import Checkpoint
 from tautnet.identify.search.constraint import Constraint
 from tautnet.identify.search.race import Search
 from tautnet.identify.search.workers import runner
+from tautnet.identify.update import checked_update, update_networks
+from tautnet.models.recurrent import RecurrentModel
 from tautnet.networks.catalog import family_of
 from tautnet.networks.ctrnn import CTRNN
+from tautnet.networks.physical import EquationNetwork
 from tautnet.networks.state_space import StateSpace
 from tautnet.threads import count_jobs, serial_blas
 
 
 def fit(
     records: Record | Sequence[Record],
-    network: StateSpace | CTRNN | None = None,
+    network: StateSpace | CTRNN | Equations | None = None,
     *,
+    start: RecurrentModel | None = None,
     validation: Record | Sequence[Record] | None = None,
     focus: str = "simulation",
     horizon: int | None = None,
@@ -57,7 +65,8 @@ def fit(
 
     Args:
         records: One record or several. They share the weights; each has its own initial state.
-        network: The kind of network, with any sizes that are known.
+        network: The kind of network, with any sizes that are known, or the plant's equations.
+        start: An old model to go on from. It stays near that where the records say little.
         validation: Records to choose by, in place of held-out parts of ``records``.
         focus: Whether the "simulation" or the "forecast" decides the choice.
         horizon: The samples ahead that the focus "forecast" cares about; 1 by default.
@@ -95,6 +104,29 @@ def fit(
         time_limit=time_limit, seed=seed,
     )  # fmt: skip
     cores, say = count_jobs(jobs), progress or (lambda _text: None)
+    if start is not None and not isinstance(start, RecurrentModel):
+        raise InputError(f"start must be a recurrent model, not {type(start).__name__}")
+    searching = {"validation": validation, "scheme": scheme, "delays": delays, "decay": decay,
+                 "l1": l1 or None, "ensemble": ensemble, "cluster": cluster}  # fmt: skip
+    if isinstance(network, Equations) or (
+        start and isinstance(start._members[0].network, EquationNetwork)
+    ):
+        from tautnet.identify.physical.fitting import fit_equations
+
+        refuse("equations", **searching, solver=None if solver == "auto" else solver)
+        train: Callable[[Any], RecordFit] = partial(
+            fit_equations, equations=network, start=start, formulation=formulation,
+            interpolation=interpolation, restarts=restarts, max_iter=max_iter,
+            time_limit=time_limit and time_limit / (2 if start else 1), seed=seed, jobs=jobs,
+            progress=progress,
+        )  # fmt: skip
+        return checked_update(train, records, start) if start else train(records)
+    if start:
+        refuse("an update", **searching, network=network, restarts=restarts)
+        train = partial(
+            update_networks, old=start, request=request, constraint=Constraint(), say=say
+        )
+        return checked_update(train, records, start)
     family = family_of(StateSpace() if network is None else network)
     records = dataset.as_records(records)
     apart = [] if validation is None else dataset.as_records(validation, records[0])

@@ -76,6 +76,12 @@ class Request:
         return delays
 
 
+def refuse(job: str, **options: object) -> None:
+    """Refuse the options that are given, as they mean nothing for this job."""
+    if given := [name for name, value in options.items() if value is not None]:
+        raise InputError(f"{', '.join(given)} cannot be given for {job}")
+
+
 def check_size(family: Family, data: Dataset) -> None:
     """Refuse a request whose smallest network is too large."""
     linear = build_network("state-space", family.order or 1, data.inputs, data.outputs)

@@ -1,6 +1,6 @@
 """What ``fit`` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tautnet.arrays import Array
 from tautnet.models.fit import Fit
@@ -15,8 +15,10 @@ class RecordFit(Fit):
         held_out_rmse: The estimate of a free run's error on the next record, from samples that
             were held out while the candidates competed.
         linear_held_out_rmse: The same estimate for the linear model.
+        earlier_held_out_rmse: After an update, the old model's error on the same samples.
     """
 
     linear_rmse: Array
     held_out_rmse: Array
     linear_held_out_rmse: Array
+    earlier_held_out_rmse: Array | None = field(default=None, kw_only=True)

@@ -9,6 +9,7 @@ from tautnet.networks.ctrnn import CTRNN, CTRNNetwork
 from tautnet.networks.ctrnn_family import CTRNNFamily
 from tautnet.networks.family import Family
 from tautnet.networks.network import Network
+from tautnet.networks.physical import EquationNetwork
 from tautnet.networks.state_space import StateSpace, StateSpaceFamily, StateSpaceNetwork
 
 Kind = TypeVar("Kind", bound=type[Network])
@@ -26,6 +27,7 @@ def register(kind: Kind) -> Kind:
 
 register(StateSpaceNetwork)
 register(CTRNNetwork)
+register(EquationNetwork)
 
 
 def family_of(request: object) -> Family:

@@ -111,11 +111,8 @@ def train(
     """Train the design's weights, or only some. ``watch`` interrupts by returning True."""
     draft = effort.constraint.repaired(layout, design, draft)
     cohort, began = cohort_of(layout, design, draft), time.perf_counter()
-    if prior is None:
-        prior, span = prior_of(design), _correlation_span(cohort, design, draft)
-        prior = replace(
-            prior, decay=prior.decay * span, start_precision=prior.start_precision * span
-        )
+    prior, span = prior or prior_of(design), _correlation_span(cohort, design, draft)
+    prior = replace(prior, decay=prior.decay * span, start_precision=prior.start_precision * span)
     prior = replace(prior, penalty=effort.constraint.penalty(layout, design, draft))
     trained = design.trained if trained is None else trained
     history: list[Row] = []

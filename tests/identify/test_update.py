@@ -1,0 +1,51 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+import tautnet
+from tautnet import InputError, Record, StateSpace
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*outside the training range")
+
+
+def plant(seed, samples, gain=1.0, lag=5.0):
+    rng, pole = np.random.default_rng(seed), np.exp(-1 / lag)
+    u = np.repeat(rng.uniform(-1.5, 1.5, samples), rng.integers(2, 15, samples))[:samples]
+    y = gain * lfilter([0, 0.5 * (1 - pole)], np.poly([pole, 0.5]), np.tanh(1.5 * u))
+    return Record(u=u, y=y + 0.02 * rng.normal(size=samples), dt=1.0)
+
+
+@pytest.fixture(scope="module")
+def old():
+    return tautnet.fit(plant(0, 800), StateSpace(2, 4), jobs=1).model
+
+
+@pytest.mark.parametrize("drift", [{"gain": 1.3}, {"lag": 6.5}])
+def test_an_update_follows_a_drift_and_keeps_the_states_meaning(old, drift):
+    fit, new = tautnet.fit(plant(1, 150, **drift), start=old), plant(2, 1000, **drift)
+    assert fit.model.score(new).rmse < 0.5 * old.score(new).rmse
+    assert fit.held_out_rmse < fit.earlier_held_out_rmse
+    [before], [after] = (model.run(new, 50).states for model in (old, fit.model))
+    assert np.corrcoef(before.T, after.T)[[0, 1], [2, 3]].min() > 0.9
+
+
+def test_records_that_say_little_change_little(old):
+    still = Record(u=np.zeros(100), y=0.02 * np.random.default_rng(0).normal(size=100), dt=1.0)
+    new = plant(2, 1000)
+    assert tautnet.fit(still, start=old).model.score(new).rmse < 1.2 * old.score(new).rmse
+
+
+def test_a_format_1_model_is_updated_from_the_command_line(run, tmp_path):
+    folder, out = Path(__file__).parents[1] / "fixtures" / "format1", tmp_path / "new.npz"
+    done = run("fit", folder / "record.csv", "--from", folder / "ensemble.npz", "-o", out, "--json")
+    assert done.status == 0, done.err
+    assert json.loads(done.out)["outputs"][0]["earlier_held_out_rmse"] > 0
+    assert len(tautnet.load(out).members) == len(tautnet.load(folder / "ensemble.npz").members)
+
+
+def test_options_of_a_search_are_refused(old):
+    with pytest.raises(InputError, match="decay cannot be given for an update"):
+        tautnet.fit(plant(1, 150), start=old, decay=1.0)
