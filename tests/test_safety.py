@@ -1,6 +1,7 @@
 """Nothing is lost to an interruption, a full disk or a file that is too large."""
 
 import importlib
+import json
 import os
 import resource
 import shutil
@@ -27,6 +28,7 @@ FIXTURES = Path(__file__).parent / "fixtures" / "format1"
 RECORD, TABLE = FIXTURES / "record.csv", FIXTURES / "table.csv"
 FIT = ("fit", RECORD, "--inputs", "force", "--outputs", "position", "--jobs", 1)
 QUICK_FIT = (*FIT, "--states", 2, "--hidden", 2, "--max-iter", 3)
+LINEAR_FIT = (*FIT, "--states", 2, "--hidden", 0, "--max-iter", 3, "--delays", 0)
 TRAIN = ("train", TABLE, "--target", "z", "--restarts", 1, "--max-iter", 3)
 PREDICT = ("predict", FIXTURES / "regressor.npz", TABLE)
 OLD = b"the old file"
@@ -75,14 +77,7 @@ def test_a_stop_in_mid_fit(out, stop):
 
 @pytest.mark.parametrize(("stop", "expected"), [("SIGINT", 130), ("SIGKILL", -signal.SIGKILL)])
 def test_a_stop_in_mid_save(out, stop, expected):
-    setup = f"""
-import zipfile
-write = zipfile.ZipFile.writestr
-def write_and_stop(archive, *member):
-    write(archive, *member)
-    archive.fp.flush()
-    signal.raise_signal(signal.{stop})
-zipfile.ZipFile.writestr = write_and_stop"""
+    setup = f"os.fsync = lambda _: signal.raise_signal(signal.{stop})"  # written, not yet renamed
     status, _ = finish(start(*TRAIN, "-o", out, setup=setup))
     assert (status, out.read_bytes()) == (expected, OLD)
     assert len(os.listdir(out.parent)) == (2 if stop == "SIGKILL" else 1)
@@ -101,6 +96,22 @@ def test_a_full_disk(run, out, command):
     assert (done.status, out.read_bytes()) == (2, OLD)
     assert f"error: cannot write {out}" in done.err
     assert not list(out.parent.rglob("*.part"))
+
+
+def test_after_a_kill_or_a_failed_write_a_model_is_whole_and_the_same_fit_ends_the_same(tmp_path):
+    arguments = (0, FIXTURES / "state_space.npz", *LINEAR_FIT)
+    command = [sys.executable, Path(__file__).with_name("faulty_runs.py"), *map(str, arguments)]
+    site = {"PYTHONPATH": str(Path(tautnet.__file__).parents[1])}
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | site, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    trials = [json.loads(line) for line in done.stdout.splitlines()]
+    endings = {tuple(trial["broken"]) for trial in trials}
+    killed = {
+        (-stop, model) for stop in (signal.SIGKILL, signal.SIGPROF) for model in ("old", "new")
+    }
+    assert endings <= killed | {(0, "new"), (2, "old"), (2, "new")}, trials
+    assert endings >= {(-signal.SIGKILL, "old"), (-signal.SIGKILL, "new"), (2, "old")}
+    assert not [trial for trial in trials if trial["again"] != [0, "new"]]
 
 
 def test_a_failed_fit_leaves_the_old_model(run, out):

@@ -20,7 +20,7 @@ LM_ROUND, QUASI_NEWTON_ROUND = 5, 100  # iterations that outweigh one estimate o
 EVIDENCE_GAIN = 1.0  # in nats: a smaller Bayes factor is no reason to prefer a model
 EVIDENCE_PATIENCE = 4  # rounds
 
-Report = Callable[[int, float], None]  # gets each iteration's number and mean loss
+IterationReport = Callable[[int, float], None]  # gets each iteration's number and mean loss
 
 _FINAL = (Reason.STOPPED, Reason.TIME_LIMIT, Reason.DIVERGED)
 
@@ -48,7 +48,7 @@ class Member:
     demerit: float  # ranks the members: the validation loss, minus the evidence, or the objective
 
 
-def train_member(task: Task, weights: Array, alpha: float, report: Report) -> Member:
+def train_member(task: Task, weights: Array, alpha: float, report: IterationReport) -> Member:
     """Train from these weights and this decay."""
     trainer = _Trainer(task, weights, alpha, report)
     if task.plan.follows_evidence:
@@ -73,7 +73,7 @@ class _Best:
 
 
 class _Trainer:
-    def __init__(self, task: Task, weights: Array, alpha: float, report: Report) -> None:
+    def __init__(self, task: Task, weights: Array, alpha: float, report: IterationReport) -> None:
         self.task, self.plan, self.weights, self.report = task, task.plan, weights, report
         self.objective = Penalized(task.loss, alpha)
         self.damping = FIRST_DAMPING * task.count
