@@ -32,9 +32,11 @@ from tautnet.models.trained import TrainedNetwork
 from tautnet.optimize.status import Reason, Status, iteration_limit
 from tautnet.threads import serial_blas
 
-# The precision of each weight about its old value. States are whitened and time is natural, so
-# this lets a gain or a time constant move by some tenths.
-_PRECISION = 30.0
+# Each lane tries a precision of the weights about their old values. States are whitened and time
+# is natural, so the first lets a gain or a time constant move by some tenths.
+_PRECISIONS = np.geomspace(30.0, 3e5, LANES)
+# The firmest is kept whose squared errors exceed the least by no more than this many variances.
+_BY_CHANCE = 8.0
 # The errors' correlation, which scales that, falls as the model catches up. So it is taken again.
 _ROUNDS, _ITERATIONS = 3, 15
 _HELD_OUT = 0.3
@@ -135,14 +137,13 @@ def _moved(layout: Layout, member: TrainedNetwork, effort: Effort) -> Finished:
     network, noise = member.network, member.noise_model
     gain = noise.gain if noise else np.zeros((network.states, network.outputs))
     weights = in_lanes(np.append(member.weights, gain)[:, None])
-    design = Design(
-        network, tuple(member.delays.tolist()), _PRECISION, bool(gain.any()), unstable=True
-    )
+    design = Design(network, tuple(member.delays.tolist()), 1.0, bool(gain.any()), unstable=True)
     spans, visited = len(layout.laid(design.delays).tracks.spans), member.visited[..., None]
     starts = in_lanes(np.tile(visited.mean(axis=0), (spans, 1, 1)))
     draft = Draft(weights, starts, member.time_scale, visited.repeat(LANES, -1))
     draft = placed(cohort_of(layout, design, draft), draft, _ITERATIONS)
-    prior = replace(prior_of(design), decay=_PRECISION, centre=weights.copy())
+    precisions = _PRECISIONS[: layout.networks]
+    prior = replace(prior_of(design), decay=precisions, centre=weights.copy())
     history: list[Row] = []
     for _ in range(_ROUNDS):
         # Weights that are zero are so by the old model's structure.
@@ -151,7 +152,10 @@ def _moved(layout: Layout, member: TrainedNetwork, effort: Effort) -> Finished:
         )
         draft, history = trained.draft, continued(history, trained.history)
     sound = soundness(layout, design, trained, effort)
-    return Finished(layout, design, trained._replace(history=history), sound)
+    counts = layout.laid(design.delays).tracks.counts
+    fits = np.where(sound, (2 * counts * np.log(trained.noise)).sum(axis=0), np.inf)
+    firmest = np.flatnonzero(~(fits > fits.min() + _BY_CHANCE))[-1]
+    return Finished(layout, design, trained._replace(history=history), np.arange(LANES) == firmest)
 
 
 def _spanning(channels: Channels, values: Sequence[Array]) -> Channels:
