@@ -1,7 +1,9 @@
 """Running each export as its user would, and models whose names try to break out of text."""
 
 import ctypes
+import re
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ from tautnet.networks.mlp import MLP
 from tautnet.optimize.status import iteration_limit
 from tests.random_models import STEP
 
-STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
+STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wdouble-promotion"]
 AWKWARD = {
     "inputs": ('a */ b /* "c" ??/', "<b>débit</b> $\\x$ 温度\\"),
     "outputs": ("it's.<script>alert(1)</script>", "_two\nlines {0} %s \u202e"),
@@ -66,6 +68,14 @@ def random_table_model(
     )
 
 
+def uncertain_table_model(activation="tanh", members=1, posteriors=1):
+    """A regressor with noise, and with a covariance for its first members."""
+    model = random_table_model(activation, members)
+    shape = (posteriors, model._covariance_roots.shape[1])
+    roots = 0.1 * np.random.default_rng(2).normal(size=shape).astype(np.float32)
+    return replace(model, _noise=np.array([0.04, 0.5]), _covariance_roots=roots)
+
+
 def table_rows(model, rows=40):
     """The same rows as an export's numbers and as a data frame."""
     rng = np.random.default_rng(1)
@@ -82,6 +92,20 @@ def compile_c(source):
         ["cc", *STRICT, "-O1", "-shared", "-fPIC", source, "-o", library, "-lm"], check=True
     )
     return ctypes.CDLL(str(library))
+
+
+def call_c(library, name, start, size, outputs, *signals):
+    """``name(state, *row, result)`` for each row, in the type of the signals."""
+    dtype = signals[0].dtype
+    state, results = np.zeros(size, dtype), np.zeros((len(signals[0]), outputs), dtype)
+    getattr(library, start)(ctypes.c_void_p(state.ctypes.data))
+    for row in zip(*map(np.ascontiguousarray, signals), results, strict=True):
+        getattr(library, name)(*(ctypes.c_void_p(one.ctypes.data) for one in (state, *row)))
+    return results
+
+
+def macro(header, name):
+    return int(re.search(rf"#define {name} (\d+)", header.read_text(encoding="utf-8"))[1])
 
 
 _MAIN = """
@@ -108,7 +132,7 @@ def run_c(model, u, folder):
 
 def run_c_files(u, folder):
     (folder / "main.c").write_text(_MAIN)
-    command = ["cc", *STRICT, "-O2", "main.c", "model.c", "-o", "main", "-lm"]
+    command = ["cc", *STRICT, "-O1", "main.c", "model.c", "-o", "main", "-lm"]
     subprocess.run(command, cwd=folder, check=True)
     # A spare column makes a row of a model without inputs something to read.
     rows = np.column_stack([u, np.zeros(len(u))]).tobytes()
@@ -116,11 +140,11 @@ def run_c_files(u, folder):
     return np.frombuffer(done.stdout).reshape(len(u), -1)
 
 
-def onnx_session(model, folder):
+def onnx_session(model, folder, **options):
     import onnx
     import onnxruntime
 
-    tautnet.to_onnx(model, folder / "model.onnx")
+    tautnet.to_onnx(model, folder / "model.onnx", **options)
     onnx.checker.check_model(folder / "model.onnx", full_check=True)
     return onnxruntime.InferenceSession(folder / "model.onnx", providers=["CPUExecutionProvider"])
 
@@ -146,4 +170,24 @@ def run_control(model, u, _folder):
     return control.input_output_response(system, t, inputs, start, squeeze=False).outputs.T
 
 
+def observe_c(model, u, y, folder, dtype="float64"):
+    tautnet.to_c(model, folder / "model.c", dtype=dtype)
+    size, library = (
+        macro(folder / "model.h", "MODEL_OBSERVER_STATES"),
+        compile_c(folder / "model.c"),
+    )
+    signals = u.astype(dtype), y.astype(dtype)
+    return call_c(library, "model_observe", "model_observer_init", size, y.shape[1], *signals)
+
+
+def observe_onnx(model, u, y, folder):
+    return onnx_session(model, folder, observer=True).run(["predicted"], {"u": u, "y": y})[0]
+
+
+def observe_casadi(model, u, y, _folder):
+    run = tautnet.to_casadi(model, observer=True).mapaccum(len(u))
+    return run(z=tautnet.initial_state(model, observer=True), u=u.T, y=y.T)["predicted"].full().T
+
+
+OBSERVERS = {"c": observe_c, "onnx": observe_onnx, "casadi": observe_casadi}
 RUNNERS = {"c": run_c, "onnx": run_onnx, "casadi": run_casadi, "control": run_control}

@@ -38,6 +38,20 @@ def test_the_model_file_is_never_overwritten(run, saved, form, name):
     assert tautnet.load(model).outputs == ("y1", "y2")
 
 
+@pytest.mark.parametrize(
+    ("form", "flag", "cause"),
+    [
+        ("fmu", "--float32", "needs --to c"),
+        ("c", "--observer", "no noise model"),
+        ("onnx", "--std", "only a table model"),
+    ],
+)
+def test_a_flag_that_cannot_apply_is_refused(run, saved, form, flag, cause):
+    finished = run("export", saved, "--to", form, flag, "-o", saved.with_suffix(f".{form}"))
+    assert (finished.status, cause in finished.err) == (2, True)
+    assert list(saved.parent.iterdir()) == [saved]
+
+
 def test_a_missing_extra_is_one_line(run, saved, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     finished = run("export", saved, "--to", "onnx", "-o", tmp_path / "model.onnx")

@@ -37,6 +37,15 @@ def test_every_vector_may_be_a_single_number(export, tmp_path):
     assert_same_run(export, model_of([member], Timing("euler", STEP), ["u"], ["y"]), tmp_path)
 
 
+def test_outputs_keep_within_their_bounds(export, tmp_path):
+    model = random_model("euler")
+    low, high = np.quantile(model.simulate(pulses(model)), [0.3, 0.7], axis=0)
+    bounds = {"y1": (low[0], None), "y2": (low[1], high[1])}
+    assert_same_run(
+        export, replace(model, _signals=replace(model.signals, bounds=bounds)), tmp_path
+    )
+
+
 def test_awkward_names_change_nothing(export, tmp_path):
     model = random_model("euler", **AWKWARD)
     signals = replace(model._signals, time_unit="*/\n#error", units={model.inputs[0]: "\\\n*/"})
@@ -52,6 +61,17 @@ def test_a_table_model_repeats_its_predictions(export, activation, members, clas
     u, frame = table_rows(model)
     expected = model.predict_proba(frame) if classes else model.predict(frame)
     np.testing.assert_allclose(RUNNERS[export](model, u, tmp_path), expected, rtol=0, atol=1e-8)
+
+
+def test_an_infinite_input_is_not_taken_for_a_missing_one(export, tmp_path):
+    model = random_table_model()
+    u = table_rows(model, rows=1)[0].repeat(2, axis=0)
+    u[:, 0] = np.inf, 1e300  # both saturate every unit
+    if export == "control":
+        found = [tautnet.to_control(model).output(0, [], row) for row in u]
+    else:
+        found = RUNNERS[export](model, u, tmp_path)
+    np.testing.assert_allclose(found[0], found[1], rtol=0, atol=1e-8, equal_nan=False)
 
 
 def test_missing_cells_and_unknown_categories_take_the_mean(export, tmp_path):

@@ -1,6 +1,5 @@
 """The equations are evaluated as a reader would: line by line, knowing nothing else."""
 
-import math
 import re
 
 import numpy as np
@@ -11,13 +10,16 @@ from tautnet.models.trained import combine
 from tests.exported import AWKWARD, pulses, random_table_model, table_rows
 from tests.random_models import STEP, random_model
 
+ON_PAPER = {name: getattr(np, name) for name in ("tanh", "sqrt", "exp", "log", "sin", "cos")}
+ON_PAPER |= {"pow": np.power, "where": lambda condition, a, b: a if condition else b}
+
 
 def evaluated(text, **given):
-    values = {f"{name}{k}": v for name, vector in given.items() for k, v in enumerate(vector, 1)}
+    values = {f"{name}{k}": float(v) for name in given for k, v in enumerate(given[name], 1)}
     for line in re.sub(r"\n +", " ", text).splitlines():
         if line and not line.startswith("#"):
             name, expression = line.split(" = ")
-            values[name] = eval(expression, {"tanh": math.tanh, "exp": math.exp}, values)
+            values[name] = float(eval(expression, ON_PAPER.copy(), values))
     return values
 
 

@@ -1,12 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.io import loadmat
 
 import tautnet
 from tautnet.models.trained import TrainedNetwork
 from tautnet.networks.state_space import Layer, StateSpaceNetwork, layer_weights
 from tautnet.trajectory.grid import Timing
 from tests.exported import pulses, random_table_model
-from tests.random_models import STEP, model_of, random_model
+from tests.random_models import STEP, model_of, random_model, with_noise
 
 DRIVEN = ("euler", "delayed", "interpolated", "ctrnn", "ensemble")
 U = np.array([1.3, 0.1])
@@ -59,6 +62,52 @@ def test_the_linear_model_predicts_the_response_to_a_small_pulse():
     np.testing.assert_allclose((y[1410] - linear.y) / 1e-5, expected, rtol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("kind", "lags", "gain", "diffusion"),
+    [("delayed", 2, 0.1, 0.0), ("interpolated", 1, 0.1, 0.01), ("linear", 0, 3.0, 0.0)],
+)
+def test_the_gain_repeats_the_settled_observer(kind, lags, gain, diffusion):
+    model = with_noise(random_model(kind), lags, gain, diffusion)
+    linear, plain = tautnet.linearize(model, U, observer=True), tautnet.linearize(model, U)
+    n, observer = len(plain.x), model.observer()
+    assert len(linear.x) == n + 2 * lags
+    np.testing.assert_allclose(linear.A[:n, :n], plain.A, atol=1e-12)
+    for _ in range(500):
+        observer.step(U, linear.y)
+    dx, found, expected = np.zeros(len(linear.x)), [], []
+    for du, dy in 1e-6 * np.random.default_rng(0).normal(size=(20, 2, 2)):
+        found.append(linear.C @ dx + linear.D @ du)
+        dx = linear.A @ dx + linear.B @ du + linear.K @ (dy - found[-1])
+        expected.append(observer.step(U + du, linear.y + dy) - linear.y)
+    np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
+
+
+def test_an_ensemble_of_equal_integrators_has_its_members_gain():
+    single = with_noise(one_state_model(leak=0.0, feedback=0.0), diffusion=0.1)
+    one, three = (
+        tautnet.linearize(replace(single, _members=single._members * n), x=[0] * n, observer=True)
+        for n in (1, 3)
+    )
+    for samples in range(4):
+        a, b = (f.C @ np.linalg.matrix_power(f.A, samples) @ f.K for f in (one, three))
+        np.testing.assert_allclose(a, b, rtol=1e-5)
+
+
+def test_a_linearization_goes_to_python_control_and_to_matlab(run, tmp_path):
+    model = with_noise(random_model("ensemble", outputs=("θ.1", "y2")))
+    linear = tautnet.linearize(model, observer=True)
+    system = tautnet.to_control(linear)
+    assert (system.dt, system.output_labels) == (STEP, ["θ_1", "y2"])
+    model.save(tmp_path / "m.npz")
+    assert run("export", tmp_path / "m.npz", "--to", "mat", "-o", tmp_path / "m.mat").status == 0
+    saved = loadmat(tmp_path / "m.mat")
+    for name in "ABCD":
+        np.testing.assert_array_equal(saved[name], getattr(system, name))
+    assert np.abs(np.linalg.eigvals(saved["A"] - saved["K"] @ saved["C"])).max() < 1
+    np.testing.assert_array_equal(saved["K"], linear.K)
+    assert (saved["Ts"].item(), saved["OutputName"][0, 0].item()) == (STEP, "θ.1")
+
+
 def test_a_stable_equilibrium_comes_first_and_a_guess_picks_another():
     model = one_state_model(leak=1.0, feedback=2.0)
     root = 1.9150080481545  # of x = 2 tanh x
@@ -82,6 +131,8 @@ def test_a_driven_integrator_has_no_equilibrium():
         (lambda model: tautnet.initial_state(model, warmup=5), "needs a record"),
         (lambda model: tautnet.initial_state(model, pulses(model), 5), "measured outputs"),
         (lambda model: tautnet.initial_state(model, pulses(model, 4), 5), "record has 4"),
+        (lambda model: tautnet.linearize(model, observer=True), "no noise model"),
+        (lambda model: tautnet.initial_state(model, warmup=5, observer=True), "no warm-up"),
         (lambda _: tautnet.linearize(random_table_model()), "no state"),
         (lambda _: tautnet.to_casadi(tautnet.MLPRegressor()), "fitted"),
     ],

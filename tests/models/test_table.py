@@ -1,23 +1,12 @@
 """A table model's graph, against its own predictions by NumPy and the compiled kernels."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from tautnet import InputError
-from tautnet.equations.graph import interpret
-from tautnet.equations.numeric import _RULES
+from tautnet.equations.numeric import evaluate
 from tautnet.networks.mlp import ACTIVATIONS
-from tests.exported import random_table_model, table_rows
-
-
-def uncertain_table_model(activation="tanh", members=1, posteriors=1):
-    """A regressor with noise, and with a covariance for its first members."""
-    model = random_table_model(activation, members)
-    shape = (posteriors, model._covariance_roots.shape[1])
-    roots = 0.1 * np.random.default_rng(2).normal(size=shape).astype(np.float32)
-    return replace(model, _noise=np.array([0.04, 0.5]), _covariance_roots=roots)
+from tests.exported import random_table_model, table_rows, uncertain_table_model
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -25,7 +14,7 @@ def uncertain_table_model(activation="tanh", members=1, posteriors=1):
 def test_the_graph_gives_the_standard_deviation(activation, members, posteriors):
     model = uncertain_table_model(activation, members, posteriors)
     u, frame = table_rows(model)
-    found = interpret(model.graph(std=True), [u], _RULES | {"sqrt": lambda _, a: np.sqrt(a)})
+    found = evaluate(model.graph(std=True), u)
     np.testing.assert_allclose(found, model.predict(frame, return_std=True), rtol=1e-10)
 
 

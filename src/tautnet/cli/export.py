@@ -6,37 +6,59 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from tautnet.cli.console import tell
+from tautnet.errors import InputError
+
+# The forms that take each flag.
+_TAKEN_BY = {"float32": ("c",), "observer": ("c", "onnx", "mat"), "std": ("c", "onnx", "equations")}
 
 
 def export(
     model: Path,
     /,
     *,
-    to: Literal["c", "onnx", "equations"],
+    to: Literal["c", "fmu", "onnx", "equations", "mat"],
     out: Annotated[Path, Parameter(alias="-o")],
+    float32: bool = False,
+    observer: bool = False,
+    std: bool = False,
 ) -> None:
-    """Write a model as C99, ONNX or equations, with its scaling inside.
+    """Write a model as C99, an FMU, ONNX, equations or linear matrices, with its scaling inside.
 
-    Parameters
-    ----------
-    model
-        The model file.
-    to
-        The form to write.
-    out
-        The file to write. For C, name.c, which gets name.h beside it.
+    Args:
+        model: The model file.
+        to: The form to write. mat is the linear model at rest under the mean training inputs.
+        out: The file to write. For C, name.c, which gets name.h beside it.
+        float32: Write C in single precision, and print its error, size and operations.
+        observer: Write the observer, which corrects the model with measurements. C and mat hold
+            it anyway, if the model has one.
+        std: Add a table model's standard deviation.
     """
     import tautnet
     from tautnet.data.writing import atomic_output, check_output
-    from tautnet.export.c_files import c_paths
+    from tautnet.export.c_files import c_paths, write_c
+    from tautnet.export.description import describe
+    from tautnet.export.fmu import to_fmu
+    from tautnet.export.mat_file import to_mat
+    from tautnet.models.observer_step import has_observer
 
+    for flag, given in {"float32": float32, "observer": observer, "std": std}.items():
+        if given and to not in _TAKEN_BY[flag]:
+            raise InputError(f"--{flag} needs --to {' or '.join(_TAKEN_BY[flag])}, not {to}")
     paths = c_paths(out) if to == "c" else (out,)
     for path in paths:
         check_output(path, [model])
     loaded = tautnet.load(model)
-    if to == "equations":
-        with atomic_output(out) as scratch:
-            scratch.write_text(tautnet.to_equations(loaded), encoding="utf-8")
+    step = describe(loaded, observer=observer).step  # refuses a model that has no observer
+    if to == "c":
+        for remark in write_c(loaded, out, "float32" if float32 else "float64", std):
+            print(remark)
+    elif to == "fmu":
+        to_fmu(loaded, out)
+    elif to == "onnx":
+        tautnet.to_onnx(loaded, out, observer=observer, std=std)
+    elif to == "mat":
+        to_mat(tautnet.linearize(loaded, observer=bool(step and has_observer(step))), out)
     else:
-        (tautnet.to_c if to == "c" else tautnet.to_onnx)(loaded, out)
+        with atomic_output(out) as scratch:
+            scratch.write_text(tautnet.to_equations(loaded, std=std), encoding="utf-8")
     tell(f"Wrote {' and '.join(map(str, paths))}")

@@ -11,10 +11,13 @@ Each supplies a rule for each operation, and ``interpret`` applies the rules in 
     tanh, relu, sqrt, exp, log, sin, cos    entry by entry
     softmax                           over the whole vector
     product                           a matrix times the operand; ``data`` is its name and it
+    matmul                            two matrices' product; ``data`` is (rows, inner, columns)
     take                              the entries at the positions ``data``
     join                              the operands, end to end
     middle                            the operands' mean, less the ``data`` lowest and highest
     call                              the function ``data``, ``times`` times on its own result
+
+A matrix that is computed is the vector of its rows, end to end.
 
 A network's graph names its weights by their positions, until ``bind`` puts numbers in::
 
@@ -22,6 +25,7 @@ A network's graph names its weights by their positions, until ``bind`` puts numb
     dense                             a matrix of weights times the operand, plus a bias
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -99,6 +103,12 @@ class Function:
             visit(result)
         return list(seen)[len(self.arguments) :]
 
+    @cached_property
+    def shared(self) -> set[Node]:
+        """The nodes that are used more than once, which text should not spell out each time."""
+        uses = Counter([*self.results, *(one for node in self.nodes for one in node.operands)])
+        return {node for node, count in uses.items() if count > 1}
+
     def __call__(self, *operands: Node, times: int = 1) -> Node:
         """The one result. Each of several ``times`` takes the last result as its first operand."""
         return Node("call", self.results[0].size, _filled(operands), self, times=times)
@@ -127,6 +137,35 @@ def affine(name: str, matrix: Array, vector: Node, bias: Array | None = None) ->
     """``matrix @ vector + bias``."""
     result = Node("product", len(matrix), (vector,), (f"{name}_weights", matrix))
     return result if bias is None else result + constant(f"{name}_bias", bias)
+
+
+def matmul(left: Node, right: Node, inner: int) -> Node:
+    """``left @ right``, where ``left`` has ``inner`` columns."""
+    rows, columns = left.size // inner, right.size // inner
+    return Node("matmul", rows * columns, (left, right), (rows, inner, columns))
+
+
+def transposed(matrix: Node, rows: int) -> Node:
+    return matrix[np.arange(matrix.size).reshape(rows, -1).T.ravel()]
+
+
+def where(condition: Node, then: Node | float, otherwise: Node | float) -> Node:
+    return entrywise("where", condition, then, otherwise)
+
+
+def less(left: Node | float, right: Node | float) -> Node:
+    return entrywise("less", left, right)
+
+
+def clipped(values: Node, lower: Array, upper: Array) -> Node:
+    """``values`` within bounds that are infinite at an open end. NaN stays NaN."""
+    if np.isfinite(lower).any():
+        bound = constant("lower", lower)
+        values = where(less(values, bound), bound, values)
+    if np.isfinite(upper).any():
+        bound = constant("upper", upper)
+        values = where(less(bound, values), bound, values)
+    return values
 
 
 def weights(name: str, positions: Indices) -> Node:
@@ -195,7 +234,7 @@ def interpret(
 ) -> list[Value]:
     """The function's results. Calls are unrolled, unless the rules have one for them.
 
-    ``keep`` is handed each named value, and returns what stands for it from then on.
+    ``keep`` is handed each named or shared value, and returns what stands for it from then on.
     """
     values = dict(zip(function.arguments, arguments, strict=True))
     for node in function.nodes:
@@ -206,5 +245,7 @@ def interpret(
             value = operands[0]
         else:
             value = rules[node.operation](node, *operands)
-        values[node] = keep(node, value) if keep and node.name and node.operands else value
+        if keep and node.operands and (node.name or node in function.shared):
+            value = keep(node, value)
+        values[node] = value
     return [values[result] for result in function.results]

@@ -14,6 +14,16 @@ def rules(casadi: Any, weights: Any = None) -> Rules:
         product = casadi.reshape(weights[matrix.T.ravel().tolist()], *matrix.shape) @ vector
         return product if bias is None else product + weights[bias.tolist()]
 
+    def matmul(node: Node, left: Any, right: Any) -> Any:
+        """CasADi reshapes by columns, so it sees each matrix transposed."""
+        rows, inner, columns = node.data
+        product = casadi.reshape(right, columns, inner) @ casadi.reshape(left, inner, rows)
+        return casadi.vec(product)
+
+    def choose(*operands: Any) -> Any:
+        size = max(one.numel() for one in operands)
+        return casadi.if_else(*(casadi.repmat(one, size // one.numel()) for one in operands))
+
     def softmax(_: Node, scores: Any) -> Any:
         powers = casadi.exp(scores - casadi.mmax(scores))
         return powers / casadi.sum1(powers)
@@ -29,16 +39,16 @@ def rules(casadi: Any, weights: Any = None) -> Rules:
         return reduce(casadi.plus, kept) / len(kept)
 
     return {
-        "constant": lambda node: casadi.DM(node.data),
+        "constant": lambda node: casadi.DM(node.data.ravel()),
         "add": lambda _, a, b: a + b,
         "subtract": lambda _, a, b: a - b,
         "multiply": lambda _, a, b: a * b,
         "divide": lambda _, a, b: a / b,
         "equal": lambda _, a, b: casadi.eq(a, b),
         # CasADi would simplify a == a, the usual test for NaN, to true.
-        "fill": lambda _, a, b: casadi.if_else(casadi.fabs(a) < casadi.inf, a, b),
+        "fill": lambda _, a, b: choose(casadi.logic_or(casadi.lt(a, 1), casadi.lt(0, a)), a, b),
         "less": lambda _, a, b: casadi.lt(a, b),
-        "where": lambda _, condition, a, b: casadi.if_else(condition, a, b),
+        "where": lambda _, condition, a, b: choose(condition, a, b),
         **dict.fromkeys(
             ("power", "tanh", "sqrt", "exp", "log", "sin", "cos"),
             lambda node, *operands: getattr(casadi, node.operation)(*operands),
@@ -48,6 +58,7 @@ def rules(casadi: Any, weights: Any = None) -> Rules:
         "relu": lambda _, a: casadi.fmax(a, 0.0),
         "softmax": softmax,
         "product": lambda node, a: casadi.mtimes(casadi.DM(node.data[1]), a),
+        "matmul": matmul,
         "take": lambda node, a: a[node.data.tolist(), 0],
         "join": lambda _, *parts: casadi.vertcat(*parts),
         "middle": middle,

@@ -1,4 +1,4 @@
 """Trained models written for other tools.
 
-``recurrent`` and ``table`` describe a model once, as a ``graph``. Each export translates that.
+A model describes itself once, as a ``graph``. Each export translates that.
 """

@@ -1,59 +1,81 @@
-"""A graph as C functions: constant arrays, and one loop for each named vector."""
+"""A graph as C functions: constant arrays, and one loop for each vector that must be stored."""
 
+import re
 import textwrap
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from string import Template
+
+import numpy as np
 
 from tautnet.arrays import Array, Indices
 from tautnet.equations.graph import Function, Node, Rules, interpret
+from tautnet.errors import InputError
 from tautnet.export import infix
 from tautnet.export.infix import Term
 
 _WIDTH = 100
 _UNNAMED = {"join": "joined", "call": "result", "softmax": "shares"}
+# For each precision: the type, and the suffix of its literals and of math.h's functions.
+TYPES = {"float64": ("double", ""), "float32": ("float", "f")}
 
 # Only those in use are written, since compilers warn of the others.
 _HELPERS = {
     "dot": """\
-static double dot(int n, const double *a, const double *b)
+static $real dot(int n, const $real *a, const $real *b)
 {
-    double sum = 0.0;
+    $real sum = 0;
     for (int i = 0; i < n; ++i) sum += a[i] * b[i];
     return sum;
 }""",
+    "matmul": """\
+// A matrix is its rows, end to end.
+static void matmul(int rows, int inner, int columns, const $real *a, const $real *b, $real *out)
+{
+    for (int i = 0; i < rows; ++i)
+        for (int j = 0; j < columns; ++j) {
+            $real sum = 0;
+            for (int k = 0; k < inner; ++k) sum += a[i * inner + k] * b[k * columns + j];
+            out[i * columns + j] = sum;
+        }
+}""",
     "fill": """\
-static double fill(double value, double otherwise)
+static $real fill($real value, $real otherwise)
 {
     return isnan(value) ? otherwise : value;
 }""",
     "relu": """\
-static double relu(double value)
+static $real relu($real value)
 {
-    return value > 0.0 ? value : 0.0;
+    return value > 0 ? value : 0;
 }""",
     "softmax": """\
-static void softmax(int n, const double *scores, double *out)
+static void softmax(int n, const $real *scores, $real *out)
 {
-    double top = scores[0], sum = 0.0;
+    $real top = scores[0], sum = 0;
     for (int i = 1; i < n; ++i) top = scores[i] > top ? scores[i] : top;
-    for (int i = 0; i < n; ++i) sum += out[i] = exp(scores[i] - top);
+    for (int i = 0; i < n; ++i) sum += out[i] = exp$f(scores[i] - top);
     for (int i = 0; i < n; ++i) out[i] /= sum;
 }""",
     "middle": """\
-// The mean without the `cut` lowest and the `cut` highest values. It sorts them, NaN last.
-static double middle(int n, int cut, double *values)
+// Each column's mean without its `cut` lowest and `cut` highest values. It sorts them, NaN last.
+static void middle(int rows, int columns, int cut, $real *values, $real *out)
 {
-    double sum = 0.0;
-    for (int i = 1; i < n; ++i) {
-        const double value = values[i];
-        int j = i;
-        for (; j > 0 && (values[j - 1] > value || isnan(values[j - 1])); --j)
-            values[j] = values[j - 1];
-        values[j] = value;
+    for (int c = 0; c < columns; ++c) {
+        $real *column = values + c, sum = 0;
+        for (int i = 1; i < rows; ++i) {
+            const $real value = column[i * columns];
+            int j = i * columns;
+            for (; j > 0 && (column[j - columns] > value || isnan(column[j - columns]));
+                 j -= columns)
+                column[j] = column[j - columns];
+            column[j] = value;
+        }
+        for (int i = cut; i < rows - cut; ++i) sum += column[i * columns];
+        out[c] = sum / ($real)(rows - 2 * cut);
     }
-    for (int i = cut; i < n - cut; ++i) sum += values[i];
-    return sum / (n - 2 * cut);
 }""",
 }
 
@@ -79,10 +101,11 @@ class _Stored:
 
 @dataclass(frozen=True)
 class _Pending:
-    """A vector not yet computed: the expression of its entry i."""
+    """A vector not yet computed: the expression of its entry i. It is ``free`` of arithmetic."""
 
     entry: Term
     size: int
+    free: bool = False
 
 
 _Vector = _Stored | _Pending
@@ -90,62 +113,101 @@ _Vector = _Stored | _Pending
 
 def _wrapped(text: str, indent: str, hanging: str) -> str:
     return textwrap.fill(
-        text, _WIDTH, initial_indent=indent, subsequent_indent=hanging, break_on_hyphens=False
+        text,
+        _WIDTH,
+        initial_indent=indent,
+        subsequent_indent=hanging,
+        break_on_hyphens=False,
+        break_long_words=False,
     )
 
 
-def _unique(name: str, used: Counter[str]) -> str:
-    name = name.rstrip("_")
-    used[name] += 1
-    return name if used[name] == 1 else f"{name}_{used[name]}"
+def _formula(positions: Indices) -> str | None:
+    """Position i as arithmetic, if the positions lie on a grid, as a transposed matrix's do."""
+    steps, i = np.diff(positions), np.arange(len(positions))
+    width = int(np.argmax(np.append(steps != steps[0], True))) + 1
+    first, along = int(positions[0]), int(steps[0])
+    down = int(positions[width % len(positions)]) - first
+    if not np.array_equal(positions, first + i // width * down + i % width * along):
+        return None
+    column = f"i % {width}" if width < len(positions) else "i"
+    terms = [(f"i / {width}", down), (column, along)]
+    parts = [text + f" * {factor}" * (factor != 1) for text, factor in terms if factor]
+    return " + ".join([str(first)] * (first > 0 or not parts) + parts)
 
 
 @dataclass
 class Source:
     """The private part of a C file, which grows as functions are translated."""
 
+    dtype: str = "float64"
     _helpers: dict[str, str] = field(default_factory=dict)
     _definitions: list[str] = field(default_factory=list)
-    _functions: set[Function] = field(default_factory=set)
+    _known: dict[object, str] = field(default_factory=dict)  # of functions, and of arrays' bytes
     _names: Counter[str] = field(default_factory=Counter)
 
     def __str__(self) -> str:
         return "\n\n".join([*self._helpers.values(), *self._definitions])
 
+    @property
+    def real(self) -> str:
+        return TYPES[self.dtype][0]
+
+    def name(self, wish: str) -> str:
+        """A new identifier. Its number keeps a user's name from being one of C's own."""
+        stem = re.sub(r"[^a-z0-9]+", "_", wish.lower()).lstrip("0123456789_").rstrip("_") or "value"
+        self._names[stem] += 1
+        return f"{stem}_{self._names[stem]}"
+
+    def number(self, value: float) -> str:
+        """A literal, with as many digits as the type holds."""
+        if not np.isfinite(value):
+            return f"({self.real}){value}".replace("inf", "INFINITY").replace("nan", "NAN")
+        if abs(value) > float(np.finfo(self.dtype).max):
+            raise InputError(f"the model holds the number {value:g}, too large for {self.dtype}")
+        return f"{np.dtype(self.dtype).type(value)!s}{TYPES[self.dtype][1]}"
+
     def helper(self, name: str) -> str:
-        self._helpers[name] = _HELPERS[name]
+        self._helpers[name] = Template(_HELPERS[name]).substitute(
+            real=self.real, f=TYPES[self.dtype][1]
+        )
         return name
 
     def array(self, name: str, values: Array | Indices) -> str:
-        """Define a constant vector or matrix, and return its name."""
-        name = _unique(name, self._names)
-        kind = "int" if values.dtype.kind == "i" else "double"
-        form = "{}," if values.ndim == 1 else "{{{}}},"
-        rows = [values.tolist()] if values.ndim == 1 else values.tolist()
-        lines = [form.format(", ".join(map(repr, row))) for row in rows]
-        body = "\n".join(_wrapped(line, "    ", " " * (3 + values.ndim)) for line in lines)
-        shape = "".join(f"[{length}]" for length in values.shape)
-        self._definitions.append(f"static const {kind} {name}{shape} = {{\n{body}\n}};")
-        return name
+        """Define constants, unless that is done, and return their name. A row gets a line."""
+        if (key := (values.dtype, values.tobytes())) not in self._known:
+            name = self._known[key] = self.name(name)
+            kind, text = ("int", str) if values.dtype.kind == "i" else (self.real, self.number)
+            rows = [", ".join(map(text, row)) + "," for row in np.atleast_2d(values).tolist()]
+            body = "\n".join(_wrapped(row, "    ", " " * (4 * values.ndim)) for row in rows)
+            shape = " * ".join(map(str, values.shape))
+            self._definitions.append(f"static const {kind} {name}[{shape}] = {{\n{body}\n}};")
+        return self._known[key]
 
     def subroutine(self, function: Function) -> str:
         """Define a function that others call, unless that is done, and return its name."""
-        if function not in self._functions:
-            self._functions.add(function)
-            body = self.body(function, ["out"])
-            parameters = "".join(f"const double *{node.name}, " for node in function.arguments)
-            head = f"// {function.summary}.\nstatic void {function.name}({parameters}double *out)"
-            self._definitions.append(f"{head}\n{{\n{body}\n}}")
-        return function.name
+        if function not in self._known:
+            name = self._known[function] = self.name(function.name)
+            arguments = [self.name(node.name) for node in function.arguments]
+            body = self.body(function, arguments, ["out"])
+            parameters = "".join(f"const {self.real} *{one}, " for one in arguments)
+            head = _wrapped(f"static void {name}({parameters}{self.real} *out)", "", " " * 8)
+            self._definitions.append(
+                f"// {infix.printable(function.summary)}.\n{head}\n{{\n{body}\n}}"
+            )
+        return self._known[function]
 
-    def body(self, function: Function, destinations: list[str]) -> str:
-        """Statements that write each of the function's results to an array."""
-        block = _Block(self, dict(zip(function.results, destinations, strict=True)))
-        arguments = [_Stored(node.name, node.size) for node in function.arguments]
-        results: list[_Vector] = interpret(function, arguments, block.rules(), block.keep)
-        for destination, result in zip(destinations, results, strict=True):
-            if result != (target := _Stored(destination, result.size)):
-                block.assign(target, result)
+    def body(self, function: Function, arguments: Sequence[str], results: Sequence[str]) -> str:
+        """Statements that read the arrays ``arguments``, and write the arrays ``results``."""
+        block = _Block(self, dict(zip(function.results, results, strict=True)))
+        used = {*function.results, *(one for node in function.nodes for one in node.operands)}
+        given = list(zip(arguments, function.arguments, strict=True))
+        block.lines += [f"    (void){name};" for name, node in given if node not in used]
+        stored = [_Stored(name, node.size) for name, node in given]
+        values: list[_Vector] = interpret(function, stored, block.rules(), block.keep)
+        for name, value in zip(results, values, strict=True):
+            if value != (target := _Stored(name, value.size)):
+                block.assign(target, value)
         return "\n".join(block.lines)
 
 
@@ -156,26 +218,34 @@ class _Block:
     source: Source
     destinations: dict[Node, str]
     lines: list[str] = field(default_factory=list)
-    names: Counter[str] = field(default_factory=Counter)
 
     def rules(self) -> Rules:
+        real, suffix = TYPES[self.source.dtype]
+        forms = {name: f"{name}{suffix}({{}})" for name in infix.FUNCTIONS} | {
+            "power": f"pow{suffix}({{}}, {{}})",
+            "equal": f"({real})({{}} == {{}})",
+            "less": f"({real})({{}} < {{}})",
+            "where": "({} != 0 ? {} : {})",
+            "relu": "relu({})",
+            "fill": "fill({}, {})",
+        }
+        terms = {name: partial(infix.filled, form) for name, form in forms.items()}
+        terms |= {name: partial(infix.combined, name) for name in infix.OPERATORS}
         return {
-            **{name: partial(self._arithmetic, name) for name in infix.OPERATORS},
+            **{name: partial(self._entrywise, term) for name, term in terms.items()},
             "constant": self._constant,
-            "equal": lambda node, a, b: self._text(node, f"({a.entry.text} == {b.entry.text})"),
-            "tanh": lambda node, a: self._text(node, f"tanh({a.entry.text})"),
-            "relu": self._helper_call,
-            "fill": self._helper_call,
-            "softmax": self._softmax,
+            "softmax": lambda node, a: self._routine(node, node.size, self._stored(a).pointer),
+            "matmul": self._matmul,
             "product": self._product,
             "take": self._take,
-            "join": self._join,
+            "join": lambda node, *parts: self._joined(self._room(node), parts),
             "middle": self._middle,
             "call": self._call,
         }
 
     def keep(self, node: Node, value: _Vector) -> _Vector:
-        return self._stored(value, node.name)
+        free = isinstance(value, _Pending) and value.free
+        return value if free else self._stored(value, node.name or "work")
 
     def assign(self, target: _Stored, value: _Vector) -> None:
         loop = f"for (int i = 0; i < {target.size}; ++i) " * (target.size > 1)
@@ -186,83 +256,86 @@ class _Block:
             self.lines.append(_wrapped(loop + statement, " " * 4, " " * 8))
 
     def _declare(self, name: str, size: int) -> _Stored:
-        name = _unique(name, self.names)
-        self.lines.append(f"    double {name}[{size}];")
+        name = self.source.name(name)
+        self.lines.append(f"    {self.source.real} {name}[{size}];")
         return _Stored(name, size)
 
     def _room(self, node: Node) -> _Stored:
         """Where to compute a node: a result goes straight to its destination."""
         if node in self.destinations:
             return _Stored(self.destinations[node], node.size)
-        return self._declare(node.name or _UNNAMED[node.operation], node.size)
+        return self._declare(node.name or _UNNAMED.get(node.operation, "work"), node.size)
 
-    def _copy(self, value: _Vector, name: str) -> _Stored:
-        target = self._declare(name, value.size)
-        self.assign(target, value)
-        return target
-
-    def _stored(self, value: _Vector, name: str = "work") -> _Stored:
-        return value if isinstance(value, _Stored) else self._copy(value, name)
-
-    def _text(self, node: Node, text: str) -> _Pending:
-        return _Pending(Term(text), node.size)
-
-    def _arithmetic(self, operation: str, node: Node, a: _Vector, b: _Vector) -> _Pending:
-        return _Pending(infix.combined(operation, a.entry, b.entry), node.size)
-
-    def _constant(self, node: Node) -> _Vector:
-        if node.size == 1:
-            return _Pending(infix.number(node.data.item()), 1)
-        return _Stored(self.source.array(node.name, node.data), node.size)
-
-    def _helper_call(self, node: Node, *operands: _Vector) -> _Pending:
-        entries = ", ".join(operand.entry.text for operand in operands)
-        return self._text(node, f"{self.source.helper(node.operation)}({entries})")
-
-    def _softmax(self, node: Node, scores: _Vector) -> _Stored:
-        pointer, out = self._stored(scores).pointer, self._room(node)
-        self.lines.append(
-            f"    {self.source.helper('softmax')}({node.size}, {pointer}, {out.array});"
-        )
-        return out
-
-    def _product(self, node: Node, vector: _Vector) -> _Pending:
-        row = _Stored(self.source.array(*node.data), node.size).entry.text
-        pointer = self._stored(vector).pointer
-        return self._text(node, f"{self.source.helper('dot')}({vector.size}, {row}, {pointer})")
-
-    def _take(self, node: Node, vector: _Vector) -> _Vector:
-        whole, first = self._stored(vector), int(node.data[0])
-        if node.data.tolist() == list(range(first, first + node.size)):
-            return _Stored(whole.array, node.size, whole.offset + first)
-        positions = self.source.array("positions", node.data + whole.offset)
-        return self._text(node, f"{whole.array}[{positions}[i]]")
-
-    def _join(self, node: Node, *parts: _Vector) -> _Stored:
-        whole, offset = self._room(node), 0
+    def _joined(self, whole: _Stored, parts: Sequence[_Vector]) -> _Stored:
+        offset = 0
         for part in parts:
             self.assign(_Stored(whole.array, part.size, offset), part)
             offset += part.size
         return whole
 
-    def _middle(self, node: Node, *members: _Vector) -> _Pending:
-        values = f"(double[]){{{', '.join(member.entry.text for member in members)}}}"
-        name = self.source.helper("middle")
-        return self._text(node, f"{name}({len(members)}, {node.data}, {values})")
+    def _copy(self, value: _Vector, name: str) -> _Stored:
+        return self._joined(self._declare(name, value.size), [value])
+
+    def _stored(self, value: _Vector, name: str = "work") -> _Stored:
+        return value if isinstance(value, _Stored) else self._copy(value, name)
+
+    def _routine(self, node: Node, *arguments: object) -> _Stored:
+        """Call the helper that has the operation's name."""
+        out = self._room(node)
+        listed = ", ".join(map(str, (*arguments, out.pointer)))
+        self.lines.append(f"    {self.source.helper(node.operation)}({listed});")
+        return out
+
+    def _entrywise(self, term: Callable[..., Term], node: Node, *operands: _Vector) -> _Pending:
+        if node.operation in _HELPERS:
+            self.source.helper(node.operation)
+        # A number that serves every entry is computed before the loop.
+        ready = [
+            self.keep(origin, one) if one.size < node.size else one
+            for origin, one in zip(node.operands, operands, strict=True)
+        ]
+        return _Pending(term(*(one.entry for one in ready)), node.size)
+
+    def _constant(self, node: Node) -> _Vector:
+        values = node.data.ravel()
+        if node.size == 1 or np.all(values == values[0]):
+            return _Pending(Term(self.source.number(values[0])), node.size, free=True)
+        return _Stored(self.source.array(node.name, values), node.size)
+
+    def _matmul(self, node: Node, *operands: _Vector) -> _Stored:
+        return self._routine(node, *node.data, *(self._stored(one).pointer for one in operands))
+
+    def _product(self, node: Node, vector: _Vector) -> _Pending:
+        row = self.source.array(*node.data) + f" + i * {vector.size}" * (node.size > 1)
+        call = f"{self.source.helper('dot')}({vector.size}, {row}, {self._stored(vector).pointer})"
+        return _Pending(Term(call), node.size)
+
+    def _take(self, node: Node, vector: _Vector) -> _Vector:
+        whole = self._stored(vector)
+        positions = node.data + whole.offset
+        if np.all(np.diff(positions) == 1):
+            return _Stored(whole.array, node.size, int(positions[0]))
+        index = _formula(positions) or f"{self.source.array('positions', positions)}[i]"
+        return _Pending(Term(f"{whole.array}[{index}]"), node.size, free=True)
+
+    def _middle(self, node: Node, *members: _Vector) -> _Stored:
+        values = self._joined(self._declare("members", len(members) * node.size), members)
+        return self._routine(node, len(members), node.size, node.data, values.pointer)
 
     def _call(self, node: Node, *operands: _Vector) -> _Stored:
         name = self.source.subroutine(node.data)
-        first, *others = (self._stored(operand) for operand in operands)
-        carried = self._copy(first, "carried") if node.times > 1 else first
+        given = [self._stored(operand) for operand in operands]
+        if node.times > 1:
+            given[0] = self._copy(given[0], "carried")
         out = self._room(node)
-        call = f"{name}({', '.join(one.pointer for one in (carried, *others, out))});"
+        call = f"{name}({', '.join(one.pointer for one in (*given, out))});"
         if node.times == 1:
             self.lines.append(f"    {call}")
             return out
         self.lines += [
             f"    for (int k = 0; k < {node.times}; ++k) {{",
             f"        {call}",
-            f"        for (int i = 0; i < {node.size}; ++i) {carried.array}[i] = {out.array}[i];",
+            f"        for (int i = 0; i < {node.size}; ++i) {given[0].array}[i] = {out.array}[i];",
             "    }",
         ]
         return out

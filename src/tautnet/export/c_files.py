@@ -2,13 +2,16 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tautnet.data.writing import FilePath, atomic_output, check_output
-from tautnet.errors import InputError
-from tautnet.export.c_code import Source
-from tautnet.export.description import Description, describe
+from tautnet.errors import InputError, require_choice
+from tautnet.export.c_code import TYPES, Source
+from tautnet.export.description import Description, as_model, describe
+from tautnet.export.precision import single_precision
+from tautnet.models.observer_step import NO_OBSERVER, has_observer
 
 _HEADER = """\
 {comment}
@@ -31,73 +34,110 @@ extern "C" {{
 #endif
 """
 
-_RECURRENT_PROTOTYPES = """\
+_STEP_PROTOTYPES = """\
 // Put the stored initial state into x[{NAME}_STATES].
-void {name}_init(double *x);
+void {name}_init({real} *x);
 
 // Give this sample's outputs y for its inputs u, and then advance x.{null}
-void {name}_step(double *x, const double *u, double *y);"""
+void {name}_step({real} *x, const {real} *u, {real} *y);"""
+
+_OBSERVER_PROTOTYPES = """\
+// Start the observer, whose state is z[{NAME}_OBSERVER_STATES].
+void {name}_observer_init({real} *z);
+
+// Predict this sample's outputs, and then correct z with the measured y. NAN marks a missing
+// measurement. To forecast, go on with a copy of z, and NAN for every y.{null}
+void {name}_observe({real} *z, const {real} *u, const {real} *y, {real} *predicted);"""
 
 _RECURRENT = """\
-void {name}_init(double *x)
+void {name}_{init}({real} *{x})
 {{
-    for (int i = 0; i < {NAME}_STATES; ++i) x[i] = {initial}[i];
+    for (int i = 0; i < {size}; ++i) {x}[i] = {initial}[i];
 }}
 
-void {name}_step(double *x, const double *u, double *y)
+void {name}_{step}({real} *{x}, {signals}{real} *{output})
 {{
-    double next[{NAME}_STATES];
+    {real} next[{size}];
 {body}
-    for (int i = 0; i < {NAME}_STATES; ++i) x[i] = next[i];
+    for (int i = 0; i < {size}; ++i) {x}[i] = next[i];
 }}
 """
 
 _TABLE_PROTOTYPES = """\
 // Give the outputs y for one row's inputs u.
-void {name}_predict(const double *u, double *y);
+void {name}_predict(const {real} *u, {real} *y);
 
 // The same, for code written for recurrent models. The one number in x means nothing.
-void {name}_init(double *x);
-void {name}_step(double *x, const double *u, double *y);"""
+void {name}_init({real} *x);
+void {name}_step({real} *x, const {real} *u, {real} *y);"""
 
 _TABLE = """\
-void {name}_predict(const double *u, double *y)
+void {name}_predict(const {real} *u, {real} *y)
 {{
 {body}
 }}
 
-void {name}_init(double *x)
+void {name}_init({real} *x)
 {{
-    x[0] = 0.0;
+    x[0] = 0;
 }}
 
-void {name}_step(double *x, const double *u, double *y)
+void {name}_step({real} *x, const {real} *u, {real} *y)
 {{
     (void)x;
     {name}_predict(u, y);
 }}
 """
 
+_STD_PROTOTYPES = """\
+// Give the outputs y, and the standard deviation of a new observation of each.
+void {name}_predict_std(const {real} *u, {real} *y, {real} *std);"""
 
-def to_c(model: Any, path: FilePath) -> None:
+_STD = """\
+void {name}_predict_std(const {real} *u, {real} *y, {real} *std)
+{{
+{body}
+}}
+"""
+
+
+def to_c(model: Any, path: FilePath, *, dtype: str = "float64", std: bool = False) -> None:
     """Write ``name.c`` and ``name.h``: C99 that allocates nothing and needs only ``math.h``.
 
-    The header declares ``NAME_STATES``, ``name_init(x)`` and ``name_step(x, u, y)``, and for a
-    table model ``name_predict(u, y)``.
+    The header declares ``NAME_STATES``, ``name_init(x)`` and ``name_step(x, u, y)``. A model with
+    a noise model adds ``NAME_OBSERVER_STATES``, ``name_observer_init(z)`` and
+    ``name_observe(z, u, y, predicted)``, and a table model adds ``name_predict(u, y)``.
 
     Args:
         model: Any model, or a fitted estimator.
         path: The source file. Its stem, made into an identifier, is ``name``.
+        dtype: ``"float32"`` makes every number a ``float``. The header then gives the measured
+            error, and a warning says if single precision is not enough.
+        std: Add a table model's ``name_predict_std(u, y, std)``.
     """
+    write_c(model, path, dtype, std)
+
+
+def write_c(given: Any, path: FilePath, dtype: str, std: bool) -> list[str]:
+    """``to_c``, which also returns the header's remarks on the observer and on precision."""
+    require_choice("dtype", dtype, TYPES)
     source_path, header_path = c_paths(path)
     check_output(source_path)
     check_output(header_path)
-    description, name = describe(model), _identifier(source_path.stem)
-    names = {"name": name, "NAME": name.upper()}
-    source = f'#include "{header_path.name}"\n\n#include <math.h>\n\n{_code(description, names)}'
+    model = as_model(given)
+    descriptions, remarks = [describe(model)], []
+    step = descriptions[0].step
+    if std or (step and has_observer(step)):
+        descriptions.append(describe(model, observer=not std, std=std, dtype=dtype))
+    elif step:
+        remarks.append(f"{NO_OBSERVER[0].upper()}{NO_OBSERVER[1:]}.")
+    if dtype == "float32":
+        remarks += single_precision(model, descriptions)
+    texts = c_texts(descriptions, source_path.stem, dtype, remarks)
     with atomic_output(source_path) as first, atomic_output(header_path) as second:
-        first.write_text(f"// {description.notes[0]}\n\n{source}", encoding="utf-8")
-        second.write_text(_header(description, names), encoding="utf-8")
+        first.write_text(texts[0], encoding="utf-8")
+        second.write_text(texts[1], encoding="utf-8")
+    return remarks
 
 
 def c_paths(path: FilePath) -> tuple[Path, Path]:
@@ -110,42 +150,67 @@ def c_paths(path: FilePath) -> tuple[Path, Path]:
     return source, source.with_suffix(".h")
 
 
-def _identifier(stem: str) -> str:
+def identifier(stem: str) -> str:
+    """A file's name as one that C allows."""
     plain = unicodedata.normalize("NFKD", stem).encode("ascii", "ignore").decode()
     name = re.sub(r"\W", "_", plain)
     return name if name[:1].isalpha() else f"model_{name}".rstrip("_")
 
 
-def _code(description: Description, names: dict[str, str]) -> str:
-    source = Source()
-    if description.step is None:
-        public = _TABLE.format(body=source.body(description.function, ["y"]), **names)
-    else:
-        body = "    (void)u;\n" * (not description.inputs)
-        body += source.body(description.function, ["next", "y"])
-        initial = source.array("initial_state", description.step.initial)
-        public = _RECURRENT.format(body=body, initial=initial, **names)
-    return f"{source}\n\n{public}"
-
-
-def _header(description: Description, names: dict[str, str]) -> str:
-    step = description.step
-    lines = [*description.notes, "", *description.legend("{}[{}]", 0)]
-    sizes: dict[str, float] = {
-        "STATES": len(step.initial) if step else 1,
-        "INPUTS": len(description.inputs),
-        "OUTPUTS": len(description.outputs),
-    }
-    if step:
-        lines += [f"x[{at[0]}..{at[-1]}]  {meaning}" for at, meaning in step.layout]
-        sizes["STEP"] = step.interval
-    null = "" if description.inputs else " u may be NULL."
+def c_texts(
+    descriptions: Sequence[Description],
+    stem: str,
+    dtype: str = "float64",
+    remarks: Sequence[str] = (),
+) -> tuple[str, str]:
+    """The source and the header of a model, and perhaps of its observer or standard deviation."""
+    first, source, name = descriptions[0], Source(dtype), identifier(stem)
+    null = "" if first.inputs else " u may be NULL."
+    names = {"name": name, "NAME": name.upper(), "real": source.real, "null": null}
+    prototypes, code = zip(*(_public(one, source, names) for one in descriptions), strict=True)
+    lines = [*first.notes, *remarks, "", *first.legend("{}[{}]", 0)]
+    macros: dict[str, object] = {"STATES": 1}
+    macros |= {"INPUTS": len(first.inputs), "OUTPUTS": len(first.outputs)}
+    for one, size, letter in zip(descriptions, ("STATES", "OBSERVER_STATES"), "xz", strict=False):
+        if one.step:
+            lines += [f"{letter}[{at[0]}..{at[-1]}]  {meaning}" for at, meaning in one.step.layout]
+            macros |= {"STEP": source.number(one.step.interval), size: len(one.step.initial)}
     # Line comments, because no text can end one early.
-    return _HEADER.format(
+    header = _HEADER.format(
         comment="\n".join(f"// {line}".rstrip() for line in lines),
-        macros="\n".join(f"#define {names['NAME']}_{key} {size!r}" for key, size in sizes.items()),
-        prototypes=(_RECURRENT_PROTOTYPES if step else _TABLE_PROTOTYPES).format(
-            null=null, **names
-        ),
+        macros="\n".join(f"#define {names['NAME']}_{key} {size}" for key, size in macros.items()),
+        prototypes="\n\n".join(prototypes),
         **names,
     )
+    top = f'// {first.notes[0]}\n\n#include "{stem}.h"\n\n#include <math.h>\n\n{source}\n'
+    return "\n".join([top, *code]), header
+
+
+def _public(description: Description, source: Source, names: dict[str, str]) -> tuple[str, str]:
+    """The prototypes and the definitions of what the user calls."""
+    function, arguments, results = (
+        description.function,
+        [*description.arguments],
+        [*description.results],
+    )
+    if description.step is None:
+        prototypes, code = (_STD_PROTOTYPES, _STD) if results[1:] else (_TABLE_PROTOTYPES, _TABLE)
+        body = source.body(function, arguments, results)
+        return prototypes.format(**names), code.format(body=body, **names)
+    prototypes, init, step, size = (
+        (_OBSERVER_PROTOTYPES, "observer_init", "observe", "OBSERVER_STATES")
+        if "z" in arguments
+        else (_STEP_PROTOTYPES, "init", "step", "STATES")
+    )
+    code = _RECURRENT.format(
+        init=init,
+        step=step,
+        size=f"{names['NAME']}_{size}",
+        x=arguments[0],
+        signals="".join(f"const {source.real} *{name}, " for name in arguments[1:]),
+        output=results[1],
+        body=source.body(function, arguments, ["next", results[1]]),
+        initial=source.array("initial_state", description.step.initial),
+        **names,
+    )
+    return prototypes.format(**names), code

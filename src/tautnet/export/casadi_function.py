@@ -8,19 +8,20 @@ from tautnet.errors import import_extra
 from tautnet.export.description import describe
 
 
-def to_casadi(model: Any) -> Any:
+def to_casadi(model: Any, *, observer: bool = False, std: bool = False) -> Any:
     """A ``casadi.Function`` of one sample, from ``(x, u)`` to ``(x_next, y)``.
 
     Start it from ``initial_state(model)``. A table model's function maps ``u`` to ``y``.
 
     Args:
         model: Any model, or a fitted estimator.
+        observer: Give ``observer.step`` instead, from ``(z, u, y)`` to ``(z_next, predicted)``.
+            Start it from ``initial_state(model, observer=True)``.
+        std: Give a table model's standard deviation as a second result.
     """
-    casadi, description = import_extra("casadi", "ipopt"), describe(model)
-    function, step = description.function, description.step
-    sizes = {"x": len(step.initial)} if step else {}
-    sizes["u"] = len(description.inputs)
-    symbols = [casadi.SX.sym(name, size) for name, size in sizes.items()]
+    casadi = import_extra("casadi", "ipopt")
+    description = describe(model, observer=observer, std=std)
+    function, arguments = description.function, description.arguments
+    symbols = [casadi.SX.sym(name, size) for name, size in arguments.items()]
     results = [casadi.densify(value) for value in interpret(function, symbols, rules(casadi))]
-    names = ["x_next", "y"] if step else ["y"]
-    return casadi.Function(function.name, symbols, results, list(sizes), names)
+    return casadi.Function(function.name, symbols, results, [*arguments], [*description.results])

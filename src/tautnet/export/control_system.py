@@ -8,8 +8,8 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.equations.numeric import evaluate
 from tautnet.errors import import_extra
-from tautnet.export.description import describe
-from tautnet.models.table_columns import Variable
+from tautnet.export.description import describe, distinct
+from tautnet.models.operating_point import Linearization
 
 
 def to_control(model: Any) -> Any:
@@ -19,11 +19,17 @@ def to_control(model: Any) -> Any:
     Signals keep their names, with an underscore for each full stop, which python-control reserves.
 
     Args:
-        model: Any model, or a fitted estimator.
+        model: Any model, or a fitted estimator. A ``Linearization`` gives a ``control.StateSpace``.
     """
-    control, description = import_extra("control", "export"), describe(model)
+    control = import_extra("control", "export")
+    if isinstance(model, Linearization):
+        named = _signals(model.inputs, model.outputs) if model.outputs else {}
+        return control.ss(model.A, model.B, model.C, model.D, model.step, **named)
+    description = describe(model)
     function, step = description.function, description.step
-    signals = {"inputs": _labels(description.inputs), "outputs": _labels(description.outputs)}
+    signals = _signals(
+        *([one.name for one in side] for side in (description.inputs, description.outputs))
+    )
 
     def update(_t: float, x: Array, u: Array, _parameters: object) -> Array:
         return evaluate(function, *_vectors(x, u))[0]
@@ -40,11 +46,6 @@ def _vectors(*values: Any) -> list[Array]:
     return [np.asarray(value, dtype=np.float64).ravel() for value in values]
 
 
-def _labels(variables: Sequence[Variable]) -> list[str]:
-    labels: list[str] = []
-    for variable in variables:
-        label = variable.name.replace(".", "_")
-        while label in labels:
-            label += "_"
-        labels.append(label)
-    return labels
+def _signals(inputs: Sequence[str], outputs: Sequence[str]) -> dict[str, list[str]]:
+    sides = {"inputs": inputs, "outputs": outputs}
+    return {side: distinct(name.replace(".", "_") for name in sides[side]) for side in sides}

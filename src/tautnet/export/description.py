@@ -1,12 +1,15 @@
 """What every export starts from: a model's function, and the words that go with it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from tautnet import __version__
 from tautnet.equations.graph import Function
 from tautnet.errors import InputError
+from tautnet.export.infix import printable
 from tautnet.models.fit import Fit
+from tautnet.models.observer_step import observer_step
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.step import Step
 from tautnet.models.table import TableModel
@@ -18,12 +21,16 @@ class Description:
     """A model as the exports see it.
 
     Attributes:
-        function: ``(x, u) -> (x_next, y)``, or ``u -> y`` for a table model.
+        function: One sample, or one row.
+        arguments: Its arguments' names and sizes: x and u; z, u and y for an observer; or u alone.
+        results: Its results' names and sizes.
         notes: Lines that say what the model is. Each is one line of printable text.
         step: A recurrent model's state, and None for a table model.
     """
 
     function: Function
+    arguments: dict[str, int]
+    results: dict[str, int]
     inputs: tuple[Variable, ...]
     outputs: tuple[Variable, ...]
     notes: tuple[str, ...]
@@ -41,12 +48,22 @@ class Description:
 def _quoted(variable: Variable) -> str:
     """One line of printable text that ends in no backslash, whatever the name holds."""
     unit = f" in {variable.unit!r}" if variable.unit else ""
-    codes = ", ".join(f"{code} for {label!r}" for code, label in enumerate(variable.labels))
-    return f"{variable.name!r}{unit}" + (f": {codes}" if codes else "")
+    return f"{variable.name!r}{unit}" + (f": {codes(variable)}" if variable.categories else "")
 
 
-def _printable(text: str) -> str:
-    return repr(text)[1:-1]
+def codes(variable: Variable) -> str:
+    """Which number stands for each category."""
+    return ", ".join(f"{code} for {label!r}" for code, label in enumerate(variable.labels))
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """The names, with underscores after any that would repeat an earlier one."""
+    found: list[str] = []
+    for name in names:
+        while name in found:
+            name += "_"
+        found.append(name)
+    return found
 
 
 def as_model(given: Any) -> RecurrentModel | TableModel:
@@ -60,23 +77,33 @@ def as_model(given: Any) -> RecurrentModel | TableModel:
     return model
 
 
-def describe(given: Any) -> Description:
-    """Describe any kind of model."""
+def describe(
+    given: Any, *, observer: bool = False, std: bool = False, dtype: str = "float64"
+) -> Description:
+    """Describe any kind of model, or its observer for arithmetic in ``dtype``."""
     model = as_model(given)
     origin = f"Exported by tautnet {__version__}. Inputs and outputs are in the user's own units."
     if isinstance(model, TableModel):
-        return _describe_table(model, origin)
+        if observer:
+            raise InputError("a table model has no state, and so no observer")
+        return _describe_table(model, origin, std)
+    if std:
+        raise InputError("only a table model has a standard deviation to export")
     inputs, outputs = (
         tuple(Variable(name, model.units.get(name, "")) for name in names)
         for names in (model.inputs, model.outputs)
     )
     interval = f"{float(model.step)!r} {model.signals.time_unit}".strip()
     notes = (origin, f"A recurrent model: {model.describe()}.", f"One sample lasts {interval}.")
-    step = model.graph()
-    return Description(step.function, inputs, outputs, tuple(map(_printable, notes)), step)
+    step = observer_step(model.graph(), dtype) if observer else model.graph()
+    n, m, p = len(step.initial), len(inputs), len(outputs)
+    arguments = {"z": n, "u": m, "y": p} if observer else {"x": n, "u": m}
+    results = {"z_next": n, "predicted": p} if observer else {"x_next": n, "y": p}
+    lines = tuple(map(printable, notes))
+    return Description(step.function, arguments, results, inputs, outputs, lines, step)
 
 
-def _describe_table(model: TableModel, origin: str) -> Description:
+def _describe_table(model: TableModel, origin: str, std: bool) -> Description:
     about = model.summary()
     layers = "-".join(map(str, about["layers"]))
     notes = [
@@ -84,8 +111,10 @@ def _describe_table(model: TableModel, origin: str) -> Description:
         f"A table model: {about['networks']} MLP(s) of {layers} units, {about['activation']}.",
         "An input that is NaN, or is no category's code, takes its training mean.",
     ]
-    outputs = model.targets
+    inputs, outputs = model.inputs, model.targets
     if model.classes:
         notes.append(f"The outputs are the probabilities of the classes of {outputs[0].name!r}.")
         outputs = tuple(map(Variable, outputs[0].labels))
-    return Description(model.graph(), model.inputs, outputs, tuple(notes))
+    results = dict.fromkeys(["y", "std"] if std else ["y"], len(outputs))
+    function = model.graph(std=std)
+    return Description(function, {"u": len(inputs)}, results, inputs, outputs, tuple(notes))

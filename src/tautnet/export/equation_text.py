@@ -1,7 +1,8 @@
 """A model as plain equations, one for each number, to read or to type into another tool."""
 
+import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -9,35 +10,35 @@ import numpy as np
 
 from tautnet.equations.graph import Function, Node, Rules, argument, interpret
 from tautnet.export import infix
-from tautnet.export.description import as_model, describe
+from tautnet.export.description import describe
 from tautnet.export.infix import Term
-from tautnet.export.recurrent import member_maps, to_network, to_user
-from tautnet.models.recurrent import RecurrentModel
+from tautnet.models.step import Step, member_maps, to_network, to_user
 from tautnet.models.trained import TrainedNetwork, trimmed
 
 _WIDTH = 100
 Terms = list[Term]
 
 
-def to_equations(model: Any) -> str:
+def to_equations(model: Any, *, std: bool = False) -> str:
     """The model as text: differential equations, or a table model's layers, with every digit.
 
     Lines that start with ``#`` explain. An indented line continues the one before.
 
     Args:
         model: Any model, or a fitted estimator.
+        std: Add a table model's standard deviation.
     """
-    model, description = as_model(model), describe(model)
+    description = describe(model, std=std)
     lines = [
         f"# {line}".rstrip() for line in (*description.notes, "", *description.legend("{}{}", 1))
     ]
-    if isinstance(model, RecurrentModel):
-        lines += ["#", *_comment(_stepping(model))]
-        for number, member in enumerate(model._members, start=1):
-            lines += ["", f"# Member {number}"] * (len(model._members) > 1)
-            lines += _member(model, member)
+    if step := description.step:
+        lines += ["#", *_comment(_stepping(step))]
+        for number, member in enumerate(step.members, start=1):
+            lines += ["", f"# Member {number}"] * (len(step.members) > 1)
+            lines += _member(step, member)
     else:
-        lines += _written(description.function, ["y{}"])
+        lines += _written(description.function, [name + "{}" for name in description.results])
     return "\n".join(lines) + "\n"
 
 
@@ -45,11 +46,11 @@ def _comment(text: str) -> list[str]:
     return textwrap.wrap(text, _WIDTH, initial_indent="# ", subsequent_indent="# ")
 
 
-def _stepping(model: RecurrentModel) -> str:
+def _stepping(step: Step) -> str:
     """How to get from the equations to the model's output, in words."""
-    timing, members = model._timing, len(model._members)
+    timing, members = step.timing, len(step.members)
     text = f"The model takes {timing.substeps} {timing.scheme} step(s) a sample."
-    if model.inputs:
+    if step.signals.inputs.names:
         held = timing.interpolation == "hold"
         text += f" Inputs {'are held' if held else 'move linearly'} between samples."
     if timing.continuous:
@@ -60,15 +61,18 @@ def _stepping(model: RecurrentModel) -> str:
         text += f" Each output is the mean of its values in the {members} members below"
         cut = trimmed(members)
         text += f", leaving out the {cut} lowest and the {cut} highest." if cut else "."
+    for number, (low, high) in enumerate(np.transpose(step.signals.limits).tolist(), start=1):
+        if np.isfinite([low, high]).any():
+            text += f" Last, y{number} is clipped to [{low!r}, {high!r}]."
     return text
 
 
-def _member(model: RecurrentModel, member: TrainedNetwork) -> list[str]:
-    inputs = model._signals.inputs
-    x, u = argument("x", member.network.states), argument("u", len(model.inputs))
+def _member(step: Step, member: TrainedNetwork) -> list[str]:
+    inputs = step.signals.inputs
+    x, u = argument("x", member.network.states), argument("u", len(inputs.names))
     v = to_network(inputs, u)
     rate, output = member_maps(member)
-    results = rate(x, v) / member.time_scale, to_user(model._signals.outputs, output(x, v))
+    results = rate(x, v) / member.time_scale, to_user(step.signals.outputs, output(x, v))
     earlier = inputs.to_user(member.earlier_input).tolist()
     delays = [
         f"# u{k + 1} acts {delay} sample(s) late, and is {earlier[k]!r} until then."
@@ -89,10 +93,22 @@ def _written(function: Function, patterns: Sequence[str]) -> list[str]:
         lines.extend(_equation(name, term) for name, term in zip(names, terms, strict=True))
         return names
 
+    def keep(node: Node, terms: Terms) -> Terms:
+        if not node.name and all(re.fullmatch(r"-?[\w.]+", term.text) for term in terms):
+            return terms
+        stem = re.sub(r"\W", "_", node.name or "w")
+        while not taken.isdisjoint(names := {f"{stem}{k + 1}" for k in range(node.size)}):
+            stem = f"{stem.split('__')[0]}__{len(lines)}_"
+        taken.update(names)
+        return define(stem + "{}", terms)
+
     arguments = [
         [Term(f"{one.name}{k + 1}") for k in range(one.size)] for one in function.arguments
     ]
-    results = interpret(function, arguments, _RULES, lambda n, terms: define(n.name + "{}", terms))
+    taken = {term.text for terms in arguments for term in terms}
+    for pattern, result in zip(patterns, function.results, strict=True):
+        taken.update(pattern.format(k + 1) for k in range(result.size))
+    results = interpret(function, arguments, _RULES, keep)
     for pattern, terms in zip(patterns, results, strict=True):
         define(pattern, terms)
     return lines
@@ -121,12 +137,8 @@ def _simplified(operation: str, left: Term, right: Term) -> Term:
     return infix.combined(operation, left, right)
 
 
-def _pairs(a: Terms, b: Terms) -> Any:
-    return np.broadcast(np.array(a), np.array(b))
-
-
-def _arithmetic(node: Node, a: Terms, b: Terms) -> Terms:
-    return [_simplified(node.operation, *pair) for pair in _pairs(a, b)]
+def _entrywise(term: Callable[..., Term], node: Node, *operands: Terms) -> Terms:
+    return [term(*(one[k % len(one)] for one in operands)) for k in range(node.size)]
 
 
 def _product(node: Node, vector: Terms) -> Terms:
@@ -143,13 +155,18 @@ def _softmax(_: Node, scores: Terms) -> Terms:
     return [Term(f"{power} / ({' + '.join(powers)})", infix.PRODUCT) for power in powers]
 
 
+_FORMS = {name: name + "({})" for name in infix.FUNCTIONS} | {
+    "power": "pow({}, {})",
+    "equal": "({} == {})",
+    "less": "({} < {})",
+    "where": "where({}, {}, {})",
+    "relu": "max({}, 0)",
+}
 _RULES: Rules = {
-    **dict.fromkeys(infix.OPERATORS, _arithmetic),
+    **{name: partial(_entrywise, partial(_simplified, name)) for name in infix.OPERATORS},
+    **{name: partial(_entrywise, partial(infix.filled, form)) for name, form in _FORMS.items()},
     "constant": lambda node: [infix.number(value) for value in node.data.flat],
-    "equal": lambda _, a, b: [Term(f"({p.text} == {q.text})") for p, q in _pairs(a, b)],
     "fill": lambda _, a, _b: a,  # the notes say what becomes of a missing value
-    "tanh": lambda _, a: [Term(f"tanh({term.text})") for term in a],
-    "relu": lambda _, a: [Term(f"max({term.text}, 0)") for term in a],
     "softmax": _softmax,
     "product": _product,
     "take": lambda node, a: [a[position] for position in node.data],

@@ -9,6 +9,8 @@ OPERATORS = {
     "multiply": ("*", PRODUCT),
     "divide": ("/", PRODUCT),
 }
+# The entrywise functions that have the same name in the graph, in C and on paper.
+FUNCTIONS = ("tanh", "sqrt", "exp", "log", "sin", "cos")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,16 @@ class Term:
 def number(value: float) -> Term:
     """A number with every digit."""
     return Term(repr(float(value)))
+
+
+def printable(text: str) -> str:
+    """One line that can end no comment, whatever the text holds."""
+    return repr(text)[1:-1]
+
+
+def filled(form: str, *operands: Term) -> Term:
+    """A call, or anything else in brackets of its own, with an operand for each ``{}``."""
+    return Term(form.format(*(operand.text for operand in operands)))
 
 
 def combined(operation: str, left: Term, right: Term) -> Term:

@@ -6,18 +6,26 @@ from tautnet.arrays import Array
 from tautnet.data.record import Record
 from tautnet.errors import InputError
 from tautnet.export.description import as_model
+from tautnet.models.innovation_form import innovation_form
+from tautnet.models.observer_step import observer_step
 from tautnet.models.operating_point import Linearization, linearized, rest_state
 from tautnet.models.recurrent import RecurrentModel
 
 __all__ = ["Linearization", "equilibrium", "initial_state", "linearize"]
 
 
-def initial_state(model: RecurrentModel, record: Record | None = None, warmup: int = 0) -> Array:
+def initial_state(
+    model: RecurrentModel, record: Record | None = None, warmup: int = 0, *, observer: bool = False
+) -> Array:
     """The state from which an export repeats ``model.simulate(record, warmup)``.
 
-    Without a warm-up, this is the state that the C and ONNX files hold.
+    Without a warm-up, this is the state that the C and ONNX files hold. With ``observer``, it
+    is the state ``z`` from which an exported observer repeats ``model.observer()``.
     """
-    return _recurrent(model).graph(record, warmup).initial
+    if observer and warmup:
+        raise InputError("an observer takes no warm-up: give it those samples one by one")
+    step = _recurrent(model).graph(record, warmup)
+    return (observer_step(step) if observer else step).initial
 
 
 def equilibrium(
@@ -38,7 +46,11 @@ def equilibrium(
 
 
 def linearize(
-    model: RecurrentModel, u: ArrayLike | None = None, *, x: ArrayLike | None = None
+    model: RecurrentModel,
+    u: ArrayLike | None = None,
+    *,
+    x: ArrayLike | None = None,
+    observer: bool = False,
 ) -> Linearization:
     """The exact derivatives of one sample of the model.
 
@@ -46,8 +58,11 @@ def linearize(
         model: A recurrent model.
         u: A value for each input. By default their training means.
         x: The state. By default ``equilibrium(model, u)``.
+        observer: Add the disturbances' states, and the observer's steady gain ``K``.
     """
-    return linearized(_recurrent(model).graph(), u, x)
+    step = _recurrent(model).graph()
+    linear = linearized(step, u, x)
+    return innovation_form(step, linear) if observer else linear
 
 
 def _recurrent(given: object) -> RecurrentModel:

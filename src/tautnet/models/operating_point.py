@@ -26,6 +26,9 @@ class Linearization:
 
     ``dx[k + 1] = A dx[k] + B du[k]`` and ``dy[k] = C dx[k] + D du[k]``.
 
+    With ``observer=True``, the disturbances' states follow the model's, and this is the innovation
+    form: ``K e[k]`` adds to the first equation, and the one-step error ``e[k]`` to the second.
+
     Attributes:
         A: (states, states)
         B: (states, inputs)
@@ -35,6 +38,9 @@ class Linearization:
         x: The point's state, as the exports hold it.
         u: Its inputs.
         y: Its outputs.
+        K: (states, outputs) the observer's steady gain, or None.
+        inputs: The inputs' names.
+        outputs: The outputs' names.
     """
 
     A: Array
@@ -45,6 +51,9 @@ class Linearization:
     x: Array
     u: Array
     y: Array
+    K: Array | None = None
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
 
     @property
     def poles(self) -> NDArray[np.complex128]:
@@ -71,7 +80,8 @@ def linearized(step: Step, u: ArrayLike | None = None, x: ArrayLike | None = Non
     state = rest_state(step, inputs) if x is None else _vector(x, len(step.initial), "x")
     (a, b), (c, d) = jacobians(step.function, state, inputs)
     outputs = evaluate(step.function, state, inputs)[1]
-    return Linearization(a, b, c, d, step.interval, state, inputs, outputs)
+    names = step.signals.inputs.names, step.signals.outputs.names
+    return Linearization(a, b, c, d, step.interval, state, inputs, outputs, None, *names)
 
 
 def _rest(member: TrainedNetwork, u: Array, guesses: Array) -> Array:

@@ -4,20 +4,22 @@ The state x holds, for one member after another, the network's states and then w
 must remember: the inputs that a delay holds back, and what an interpolated input needs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from tautnet.arrays import Array, Indices
 from tautnet.equations import graph
-from tautnet.equations.graph import Function, Node, argument, constant, join
+from tautnet.equations.graph import Function, Node, argument, constant, join, where
 from tautnet.models.signals import Channels, Signals
 from tautnet.models.trained import TrainedNetwork, trimmed
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.schemes import SCHEMES
 
-_STATES = "network states"
+STATES = "network states"
+# From a state, the scaled inputs v, and how much v changes over the sample, to a later state.
+Move = Callable[[Node, Node, Node], Node]
 
 
 def to_network(channels: Channels, values: Node) -> Node:
@@ -31,6 +33,11 @@ def to_user(channels: Channels, values: Node) -> Node:
     return values * constant("y_scale", channels.scale) + constant("y_offset", channels.offset)
 
 
+def bounded(signals: Signals, outputs: Node) -> Node:
+    """Scaled outputs in the user's units, and within the user's bounds."""
+    return graph.clipped(to_user(signals.outputs, outputs), *signals.limits)
+
+
 def member_maps(member: TrainedNetwork, prefix: str = "") -> tuple[Function, Function]:
     """A member's rate and output, as functions of its states and the scaled inputs."""
     rate, output = (graph.bind(one, member.weights, prefix) for one in member.network.functions)
@@ -42,23 +49,61 @@ def _plus(start: Node, factors: Sequence[float], terms: Sequence[Node]) -> Node:
     return sum((float(factor) * term for factor, term in pairs if factor and term.size), start)
 
 
-def _substep(member: TrainedNetwork, timing: Timing, rate: Function, prefix: str) -> Function:
-    """One step of the scheme on z = [x; v]. Over a whole sample, v moves by ``change``."""
-    scheme, n = SCHEMES[timing.scheme], member.network.states
-    z = argument("z", n + member.network.inputs)
-    change = argument("change", member.network.inputs * (timing.interpolation == "linear"))
-    x, v = z[:n], z[n:]
-    share = 1 / timing.substeps
-    h = share * timing.step / member.time_scale
-    slopes: list[Node] = []
-    for row, position in zip(scheme.coupling, scheme.nodes, strict=True):
-        point = _plus(x, [h * factor for factor in row], slopes)
-        slope = rate(point, _plus(v, [share * position], [change]))
-        slopes.append(slope.named(f"k{len(slopes) + 1}"))
-    end = _plus(x, [h * factor for factor in scheme.quadrature], slopes)
-    reached = join(end, _plus(v, [share], [change]))
-    summary = f"One {scheme.name} step on the states and scaled inputs, z = [x; v]"
-    return graph.function(f"{prefix}advance", (z, change), reached, summary)
+def substep_length(member: TrainedNetwork, timing: Timing) -> float:
+    """In the network's unit of time."""
+    return timing.step / timing.substeps / member.time_scale
+
+
+def substep(member: TrainedNetwork, timing: Timing, rate: Callable[[Node, Node], Node]) -> Move:
+    """One step of the model's scheme along ``rate(x, v)``."""
+    scheme, h = SCHEMES[timing.scheme], substep_length(member, timing)
+
+    def move(x: Node, v: Node, change: Node) -> Node:
+        slopes: list[Node] = []
+        for row, position in zip(scheme.coupling, scheme.nodes, strict=True):
+            point = _plus(x, [h * factor for factor in row], slopes)
+            slopes.append(rate(point, _plus(v, [position / timing.substeps], [change])))
+        return _plus(x, [h * factor for factor in scheme.quadrature], slopes)
+
+    return move
+
+
+def over_a_sample(move: Move, timing: Timing, name: str) -> Move:
+    """Every substep of a sample, as a loop."""
+
+    def repeated(start: Node, inputs: Node, changes: Node) -> Node:
+        z, change = argument("z", start.size + inputs.size), argument("change", changes.size)
+        x, v = z[: start.size], z[start.size :]
+        reached = join(move(x, v, change), _plus(v, [1 / timing.substeps], [change]))
+        summary = f"One {timing.scheme} step on the states and scaled inputs, z = [x; v]"
+        once = graph.function(name, (z, change), reached, summary)
+        return once(join(start, inputs), changes, times=timing.substeps)[: start.size]
+
+    return repeated
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """What a member carries from one sample to the next: its states, or a filter's.
+
+    Attributes:
+        initial: The state at the first sample.
+        meaning: What the state is, in a few words.
+        advance: To the next sample.
+        read: From the state and v at a sample, to the state after it and the scaled outputs.
+    """
+
+    initial: Array
+    meaning: str
+    advance: Move
+    read: Callable[[Node, Node], tuple[Node, Node]]
+
+
+def free_dynamics(member: TrainedNetwork, timing: Timing, prefix: str) -> Dynamics:
+    """A member's free run."""
+    rate, output = member_maps(member, prefix)
+    advance = over_a_sample(substep(member, timing, rate), timing, f"{prefix}advance")
+    return Dynamics(member.initial_state, STATES, advance, lambda x, v: (x, output(x, v)))
 
 
 @dataclass
@@ -94,27 +139,24 @@ class _Memory:
 
 
 def _member_output(
-    member: TrainedNetwork, timing: Timing, v: Node, memory: _Memory, number: int
+    member: TrainedNetwork, timing: Timing, own: Dynamics, v: Node, memory: _Memory, whose: str
 ) -> Node:
-    """A member's scaled output at this sample. ``number`` is 0 outside an ensemble."""
-    prefix, whose = (f"member{number}_", f"member {number}'s") if number else ("", "the")
-    rate, output = member_maps(member, prefix)
-    advance = _substep(member, timing, rate, prefix)
-    n, none = member.network.states, np.zeros(v.size)
-    x = memory.part(member.initial_state, f"{whose} {_STATES}")
+    """A member's scaled output at this sample."""
+    x, none = memory.part(own.initial, f"{whose} {own.meaning}"), np.zeros(v.size)
     acting = memory.delayed(v, member.delays, member.earlier_input, f"{whose} delayed inputs")
     if timing.interpolation == "hold" or not v.size:
-        memory.following[x] = advance(join(x, acting), times=timing.substeps)[:n]
-        return output(x, acting)
+        now, output = own.read(x, acting)
+        memory.following[x] = own.advance(now, acting, constant("", []))
+        return output
     # The way to a sample depends on that sample's input, so the states wait one sample behind.
     last = memory.part(np.tile(none, 2), f"{whose} last inputs, as given and as delayed")
     started = memory.part(np.zeros(1), "0 before the first sample, then 1")
     change = started * (v - last[: v.size])
     change = memory.delayed(change, member.delays, none, f"{whose} delayed changes of input")
-    reached = advance(join(x, last[v.size :]), change, times=timing.substeps)[:n]
-    now = (x + started * (reached - x)).named("now")
-    memory.following |= {x: now, last: join(v, acting), started: 0.0 * started + 1.0}
-    return output(now, acting)
+    reached = own.advance(x, last[v.size :], change)
+    now, output = own.read(where(started, reached, x).named("now"), acting)
+    memory.following |= {x: now, last: join(v, acting), started: constant("", 1.0)}
+    return output
 
 
 @dataclass(frozen=True)
@@ -122,7 +164,7 @@ class Step:
     """One sample of a model.
 
     Attributes:
-        function: From ``(x, u)`` to ``(x_next, y)``.
+        function: From ``(x, u)`` to ``(x_next, y)``. An observer's also takes the measurements.
         initial: The state to start from.
         layout: The positions of each part of the state, and what it holds.
         members: The networks that it was built from, with their ``timing`` and ``signals``.
@@ -152,17 +194,36 @@ class Step:
     @property
     def network_states(self) -> list[Indices]:
         """The positions of each member's own states."""
-        return [positions for positions, meaning in self.layout if meaning.endswith(_STATES)]
+        return [positions for positions, meaning in self.layout if meaning.endswith(STATES)]
+
+
+def assembled(
+    members: tuple[TrainedNetwork, ...],
+    timing: Timing,
+    signals: Signals,
+    dynamics: Callable[[int, str], Dynamics],
+    further: Sequence[Node] = (),
+    mended: Callable[[list[Node]], list[Node]] = list,
+) -> Step:
+    """One sample of all the members, with their scaling and dead times.
+
+    Args:
+        dynamics: A member's, from its position and a prefix for its names.
+        further: The function's arguments after x and u.
+        mended: What stands for the members' outputs when they are combined.
+    """
+    memory, u = _Memory(), argument("u", len(signals.inputs.names))
+    v, outputs, several = to_network(signals.inputs, u), [], len(members) > 1
+    for k, member in enumerate(members):
+        prefix, whose = (f"member{k + 1}_", f"member {k + 1}'s") if several else ("", "the")
+        outputs.append(_member_output(member, timing, dynamics(k, prefix), v, memory, whose))
+    y = bounded(signals, graph.middle(mended(outputs), trimmed(len(members))))
+    function = Function("step", (memory.state, u, *further), (join(*memory.following.values()), y))
+    return Step(function, np.array(memory.initial), tuple(memory.layout), members, timing, signals)
 
 
 def model_step(members: tuple[TrainedNetwork, ...], timing: Timing, signals: Signals) -> Step:
     """The step that repeats ``simulate(warmup=0)`` on a record at the model's own step."""
-    memory, u = _Memory(), argument("u", len(signals.inputs.names))
-    v = to_network(signals.inputs, u)
-    outputs = [
-        _member_output(member, timing, v, memory, number).named("scaled")
-        for number, member in enumerate(members, start=int(len(members) > 1))
-    ]
-    y = to_user(signals.outputs, graph.middle(outputs, trimmed(len(members))))
-    function = Function("step", (memory.state, u), (join(*memory.following.values()), y))
-    return Step(function, np.array(memory.initial), tuple(memory.layout), members, timing, signals)
+    return assembled(
+        members, timing, signals, lambda k, prefix: free_dynamics(members[k], timing, prefix)
+    )

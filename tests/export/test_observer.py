@@ -1,0 +1,98 @@
+"""The exported observers against the compiled filter, with which they share no arithmetic."""
+
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import tautnet
+from tautnet.networks.state_space import StateSpaceNetwork
+from tautnet.trajectory.grid import Timing
+from tests.exported import OBSERVERS, STRICT, measured, onnx_session, random_table_model
+from tests.random_models import STEP, model_of, random_member, random_model, with_noise
+
+
+def everything():
+    network = StateSpaceNetwork(2, 2, 2, hidden=3)
+    members = [random_member(network, k, [2 * k, 1]) for k in range(2)]
+    model = with_noise(model_of(members, Timing("rk4", STEP, 2, "linear")), diffusion=0.01)
+    return replace(model, _signals=replace(model.signals, bounds={"y1": (0.05, None)}))
+
+
+def smallest():
+    member = random_member(StateSpaceNetwork(1, 1, 1, hidden=1))
+    return with_noise(model_of([member], Timing("euler", STEP), ["u"], ["y"]), lags=0)
+
+
+MODELS = {
+    "single": lambda: with_noise(random_model("euler"), lags=3, diffusion=0.01),
+    "ensemble": lambda: with_noise(random_model("ensemble"), lags=1),
+    "continuous": lambda: with_noise(random_model("autonomous"), diffusion=0.1),
+    "everything": everything,
+    "smallest": smallest,
+}
+
+
+def with_gaps(model):
+    if model.inputs:
+        record = measured(model, 60)
+        u, y = record.u, record.y.copy()
+    else:
+        y = model.simulate(duration=59.5 * STEP)
+        u = np.empty((len(y), 0))
+    y += 0.3 * model.signals.outputs.scale * np.sin(np.arange(len(y)) / 5)[:, None]
+    y[np.random.default_rng(0).random(y.shape) < 0.2] = np.nan
+    y[20:26] = np.nan
+    return u, y
+
+
+def observed(model, u, y):
+    observer = model.observer()
+    return np.array([observer.step(*sample) for sample in zip(u, y, strict=True)])
+
+
+@pytest.mark.parametrize("export", OBSERVERS)
+@pytest.mark.parametrize("kind", MODELS)
+def test_an_export_repeats_the_observer(kind, export, tmp_path):
+    model = MODELS[kind]()
+    u, y = with_gaps(model)
+    found = OBSERVERS[export](model, u, y, tmp_path)
+    np.testing.assert_allclose(found, observed(model, u, y), rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("export", OBSERVERS)
+def test_a_lost_filter_starts_again_and_has_no_say_meanwhile(export, tmp_path):
+    members = [random_member(StateSpaceNetwork(2, 2, 2), k) for k in range(2)]
+    members[1] = replace(members[1], time_scale=1e-70)  # overflows within the gap
+    model = with_noise(model_of(members, Timing("euler", STEP)))
+    u, y = with_gaps(with_noise(random_model("linear")))
+    found, expected = OBSERVERS[export](model, u, y, tmp_path), observed(model, u, y)
+    assert np.isfinite(found).all()
+    assert np.abs(found[25]).max() < 1e3 < np.abs(found[21]).max()
+    np.testing.assert_allclose(found, expected, rtol=1e-8)
+
+
+def test_an_onnx_observer_continues_from_its_last_state(tmp_path):
+    model = everything()
+    (u, y), session = with_gaps(model), onnx_session(model, tmp_path, observer=True)
+    first, z = session.run(None, {"u": u[:9], "y": y[:9]})
+    rest, _ = session.run(None, {"u": u[9:], "y": y[9:], "z": z})
+    np.testing.assert_allclose(np.vstack([first, rest]), observed(model, u, y), atol=1e-8)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_the_c_is_also_cpp(dtype, tmp_path):
+    tautnet.to_c(MODELS["ensemble"](), tmp_path / "plant.c", dtype=dtype)
+    command = ["c++", "-x", "c++", "-std=c++11", *STRICT[1:], "-fsyntax-only", "plant.c"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+
+
+def test_a_model_without_a_noise_model_says_that_it_has_no_observer(tmp_path):
+    tautnet.to_c(random_model("euler"), tmp_path / "plant.c")
+    header = (tmp_path / "plant.h").read_text()
+    assert "no noise model" in header
+    assert "plant_observe" not in header
+    for model, cause in ((random_model("euler"), "no noise"), (random_table_model(), "no state")):
+        with pytest.raises(tautnet.InputError, match=cause):
+            tautnet.to_casadi(model, observer=True)
