@@ -1,0 +1,108 @@
+"""Whether a controller sets an input from an output.
+
+In open loop the past outputs say nothing of the next input that the past inputs do not (Granger's
+test). They also do if the input is measured with noise, or moves between samples. But then the
+input seems to go along with the output's surprises, whereas a controller opposes them.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tautnet.arrays import Array
+from tautnet.identify.diagnosis.regression import (
+    coupling,
+    lagged,
+    least_squares,
+    robust_spread,
+    standardized,
+)
+
+_LAGS, _OWN_LAGS = 4, 30  # An output also recalls the input's distant past, so that is given too.
+_OTHERS, _PAIRS = 4, 24  # the other inputs that are allowed for, and the pairs that are tested
+_FEWEST = 100  # samples
+# The output must explain this part of what is new in the input, with a chi-square of _LAGS degrees
+# of freedom that chance passes once in 20,000 times.
+_SHARE, _EVIDENCE = 0.05, 25.0
+# Surprises in the input and the output that are as alike as this may be the plant's feedthrough.
+_ALIKE = 0.95
+_REWEIGHTINGS = 5
+
+
+def loops(u: Array, y: Array) -> list[tuple[int, int]]:
+    """The pairs (input, output) that are in a loop. NaN marks a missing output."""
+    outputs = [k for k in range(y.shape[1]) if np.mean(np.isnan(y[:, k])) < 0.1]
+    if len(y) < _FEWEST or not outputs or not u.shape[1]:
+        return []
+    u, rows, filled = standardized(u), np.arange(len(y)), []
+    for signal in y.T[outputs]:
+        known = ~np.isnan(signal)
+        filled.append(standardized(np.interp(rows, rows[known], signal[known])))
+    strengths = np.array([coupling(u, signal) for signal in filled])
+    found: dict[int, int] = {}
+    for pair in np.argsort(-strengths, axis=None)[:_PAIRS]:
+        j, i = divmod(int(pair), u.shape[1])
+        others = [k for k in np.argsort(-strengths[j]) if k != i][: min(_OTHERS, len(y) // 100)]
+        missing = np.isnan(y[:, outputs[j]])
+        if i not in found and _opposes(u[:, i], filled[j], u[:, others], missing):
+            found[i] = outputs[j]
+    return sorted(found.items())
+
+
+def _opposes(u: Array, y: Array, others: Array, missing: NDArray[np.bool_]) -> bool:
+    """Whether the input reacts to the output, against the way in which it drives that output."""
+    start = min(_OWN_LAGS, len(u) // 10)
+    usable = np.convolve(missing, np.ones(_LAGS + 1))[start : len(u)] == 0
+    others = np.c_[others, _a_period_away(u, start)]
+    inputs = lagged(u, 1, start, start), lagged(others, 0, _LAGS, start)
+    past = np.column_stack([lagged(y, 1, _LAGS, start), *inputs, np.ones(len(usable))])[usable]
+    now = np.c_[u, y][start:][usable]
+    coefficients = least_squares(past, now)
+    residual, surprise = (now - past @ coefficients).T
+    if (residual @ surprise) ** 2 >= _ALIKE**2 * (residual @ residual) * (surprise @ surprise):
+        return False
+    drive = _response(coefficients[:_LAGS, 1], coefficients[_LAGS : _LAGS + start, 1])
+    if drive * _reaction(past, now[:, 0], surprise, np.ones(len(past))) < 0:
+        return True
+    # A setpoint's steps drown the controller's small moves, so try again with those discounted.
+    for _ in range(_REWEIGHTINGS):
+        scale = max(robust_spread(residual), 0.02 * residual.std(), 1e-9)
+        weights = 1 / (1 + (residual / (3 * scale)) ** 2)
+        residual = now[:, 0] - past @ least_squares(past, now[:, 0], weights)
+    return drive * _reaction(past, now[:, 0], surprise, weights) < 0
+
+
+def _a_period_away(u: Array, shortest: int) -> Array:
+    """An input that repeats, a period earlier or later: that foretells it as the output would."""
+    steps, half = standardized(np.diff(u)), len(u) // 2
+    products = np.fft.irfft(np.abs(np.fft.rfft(steps, 2 * len(u))) ** 2)[: half + 1]
+    period = shortest + 1 + int(products[shortest + 1 :].argmax())
+    if products[period] < 0.8 * (len(u) - period):
+        return np.zeros((len(u), 0))
+    return np.asarray(np.r_[u[period : 2 * period], u[:-period]])
+
+
+def _reaction(past: Array, u: Array, surprise: Array, weights: Array) -> float:
+    """The input's move over two samples after a unit surprise; 0 unless the output matters.
+
+    The first columns of ``past`` are the output's. The score test has White's variance, so that
+    a few large steps are not taken for many.
+    """
+    both, inputs = np.c_[u, past[:, :_LAGS]], past[:, _LAGS:]
+    left = both - inputs @ least_squares(inputs, both, weights)
+    scores = (weights * left[:, 0])[:, None] * left[:, 1:]
+    if scores.sum(axis=0) @ least_squares(scores, np.ones(len(u))) < _EVIDENCE:
+        return 0.0
+    law = least_squares(past, u, weights)
+    residual = u - past @ law
+    if weights @ residual**2 + 1e-8 * len(u) > (1 - _SHARE) * (weights @ left[:, 0] ** 2):
+        return 0.0
+    at_once = least_squares(surprise[:, None], residual, weights)[0]
+    return float(at_once + law[0] + law[_LAGS] * at_once)
+
+
+def _response(own: Array, driven: Array) -> float:
+    """The largest value of an ARX model's step response."""
+    steps = np.zeros(len(driven) + _LAGS)
+    for k, push in enumerate(np.cumsum(driven)):
+        steps[k + _LAGS] = own[::-1] @ steps[k : k + _LAGS] + push
+    return float(steps[np.abs(steps).argmax()])

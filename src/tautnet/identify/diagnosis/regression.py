@@ -1,0 +1,40 @@
+"""The small linear regressions that the checks share."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tautnet.arrays import Array
+
+_RIDGE = 1e-12  # of each column's own size, so that tied columns do no harm
+
+
+def standardized(signals: Array) -> Array:
+    """Each column with zero mean and unit variance, or all zero if it is constant."""
+    scaled = signals / np.maximum(np.abs(signals).max(axis=0), 1e-300)
+    centred = scaled - scaled.mean(axis=0)
+    return np.asarray(centred / np.maximum(centred.std(axis=0), 1e-13))
+
+
+def lagged(signals: Array, first: int, last: int, start: int) -> Array:
+    """Each signal at the lags ``first`` to ``last``, for the rows from ``start`` on."""
+    windows = sliding_window_view(signals, start + 1, axis=0)[..., ::-1]
+    return windows[..., first : last + 1].reshape(len(windows), -1)
+
+
+def least_squares(regressors: Array, target: Array, weights: Array | float = 1.0) -> Array:
+    """The coefficients that minimise the weighted sum of squared residuals."""
+    weighted = regressors.T * weights
+    gram = weighted @ regressors
+    gram[np.diag_indices_from(gram)] += _RIDGE * gram.diagonal() + 1e-100
+    return np.asarray(np.linalg.solve(gram, weighted @ target))
+
+
+def robust_spread(residual: Array) -> float:
+    """The standard deviation of Gaussian noise with the same median size."""
+    return float(np.median(np.abs(residual))) / 0.6745
+
+
+def coupling(u: Array, y: Array) -> Array:
+    """For each input, its changes' largest correlation with those of ``y``, a sample either way."""
+    du, dy = standardized(np.diff(u, axis=0)), standardized(np.diff(y))
+    return np.asarray(np.abs([dy @ du, dy[1:] @ du[:-1], dy[:-1] @ du[1:]]).max(axis=0) / len(dy))
