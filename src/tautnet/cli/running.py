@@ -4,12 +4,12 @@ from pathlib import Path
 
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.readers.options import ReadOptions
-from tautnet.readers.reading import Run, read_run
+from tautnet.readers.reading import FileRun, read_run
 
 
 def read_for(
     model: RecurrentModel, file: Path, reading: ReadOptions, output_rows: int | None = None
-) -> Run:
+) -> FileRun:
     """Read the model's columns, and its outputs in the first ``output_rows`` rows only."""
     return read_run(
         file,

@@ -157,7 +157,7 @@ def _words(given: Any) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class Run:
+class FileRun:
     """A file read for a model to run on."""
 
     record: Record  # with the model's signals, in its order
@@ -186,7 +186,7 @@ def read_run(
     step: float,
     output_rows: int | None = None,
     remembered: Mapping[str, Any] | None = None,
-) -> Run:
+) -> FileRun:
     """Read a file by a model's column names, units, time column, step and remembered flags.
 
     Outputs are read from the first ``output_rows`` rows only (None: all) and are missing after
@@ -194,7 +194,7 @@ def read_run(
     """
     wanted, unread = ((), outputs) if output_rows == 0 else (outputs, ())
 
-    def read(flags: ReadOptions) -> Run:
+    def read(flags: ReadOptions) -> FileRun:
         table = open_table(source, flags)
         found = select(table, flags, inputs, wanted, unread=unread, time_name=time_name, step=step)
         [run] = _runs(table, found, flags)
@@ -207,7 +207,7 @@ def read_run(
         signals += [Column(name, units.get(name, ""), "number", empty) for name in unread]
         time = run.time if options.time_unit else _in_the_models_unit(run.time, step)
         record = _record(table, Selection(signals, time), len(inputs), flags, output_rows)
-        return Run(record, time, np.searchsorted(record.t, in_seconds(time.values, time.unit)))
+        return FileRun(record, time, np.searchsorted(record.t, in_seconds(time.values, time.unit)))
 
     return read_as_trained(read, options, remembered or {})
 

@@ -28,7 +28,7 @@ from tautnet.readers.cells import (
 )
 from tautnet.readers.options import SEPARATOR_NAMES, ReadOptions
 from tautnet.readers.text.labelled import is_labelled, read_labelled
-from tautnet.readers.text.layout import Layout, find_layout
+from tautnet.readers.text.layout import TextLayout, find_layout
 from tautnet.readers.text.pattern import Pattern
 from tautnet.readers.text.separators import SEPARATORS, SPACES, find_separator, split
 
@@ -205,7 +205,7 @@ def _columns(
     body: io.BytesIO,
     width: int,
     samples: list[list[str]],
-    layout: Layout,
+    layout: TextLayout,
     options: ReadOptions,
     stored: bool,
 ) -> tuple[list[Column], str | None]:
@@ -272,7 +272,7 @@ def _is_text(cells: Any) -> bool:
     return bool(pd.api.types.infer_dtype(cells) == "string")
 
 
-def _without_remarks(frame: Any, layout: Layout) -> Any:
+def _without_remarks(frame: Any, layout: TextLayout) -> Any:
     """Drop repeats of the header and lone remarks, which loggers write when they restart."""
     core = layout.pattern.core
     if len(core) < 2 or (_is_numbers(frame[0]) and _is_numbers(frame[core[0]])):
@@ -297,7 +297,7 @@ def _without_remarks(frame: Any, layout: Layout) -> Any:
     return frame.drop(index=list(remarks)).reset_index(drop=True) if remarks else frame
 
 
-def _check_widths(frame: Any, layout: Layout, body: io.BytesIO) -> None:
+def _check_widths(frame: Any, layout: TextLayout, body: io.BytesIO) -> None:
     """Refuse rows whose cells have slid sideways, since they would be read as other signals."""
     pattern = layout.pattern
     width = pattern.width

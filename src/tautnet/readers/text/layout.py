@@ -22,7 +22,7 @@ from tautnet.readers.text.separators import split
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """Where a table's parts are. Lines count from 0."""
 
     pattern: Pattern
@@ -34,7 +34,7 @@ class Layout:
     step: tuple[str, float] | None
 
 
-def find_layout(lines: Sequence[str], separator: str, options: ReadOptions) -> Layout:
+def find_layout(lines: Sequence[str], separator: str, options: ReadOptions) -> TextLayout:
     """Lay out a table from its first lines. A header line that was given is the first of them."""
     rows = [split(line, separator) for line in lines]
     given = bool(options.header_line)
@@ -52,7 +52,7 @@ def find_layout(lines: Sequence[str], separator: str, options: ReadOptions) -> L
     names = [name if name.strip(",;") else "" for name in names]
     headings = {k: cells for k, cells in headings.items() if k < start}
     units, others = find_units(headings, header), find_other_names(headings, header, pattern)
-    layout = Layout(pattern, start, header, names, units, others, find_step(rows[:run]))
+    layout = TextLayout(pattern, start, header, names, units, others, find_step(rows[:run]))
     if header is None and options.header_line is None:
         _check_nameless(lines, layout, options)
     _warn_of_skipped(rows[:start], pattern, header, (options.header_line or 1) - 1)
@@ -113,7 +113,7 @@ def _warn_of_skipped(
         )
 
 
-def _check_nameless(lines: Sequence[str], layout: Layout, options: ReadOptions) -> None:
+def _check_nameless(lines: Sequence[str], layout: TextLayout, options: ReadOptions) -> None:
     """Stop or warn where a table without names can be read in a second way."""
     first, *others = filter(None, lines[layout.start :])
     title = lines[layout.start - 1].strip() if layout.start else ""
