@@ -119,11 +119,9 @@ class Search:
             costs = np.array([one.cost for one in found])
             if self.watch.stop or (not asked and self._agreed(costs) and not self._poor(found[0])):
                 break
-        if (
-            self.formulation == "auto"
-            and not self.watch.stop
-            and (not found or self._poor(found[0]))
-        ):
+        # While its learnt functions are held, a model is expected to be poor.
+        stuck = not found or (not self.evidence.network.layout.layers and self._poor(found[0]))
+        if stuck and self.formulation == "auto" and not self.watch.stop:
             found = _by_cost(found + self._opened(unknowns, points[:_OPENINGS]))
         self._keep(found)
         return self._best()
