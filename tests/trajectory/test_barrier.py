@@ -25,11 +25,11 @@ def test_descents_end_at_scipys_minimum_of_the_split_problem(seed):
     rng, size, damping = np.random.default_rng(seed), 8, 0.1
     matrix, gradient = random_model(rng, size)
     barrier = Barrier(np.full(size, -0.2), np.full(size, 0.3), rng.uniform(0.5, 2, size))
-    x = np.zeros(size)
+    x, step = np.zeros((2, size))
     duals = barrier.central_duals(x, 1.0)
     for mu in 0.7 ** np.arange(70):
-        found = descend(barrier, mu, x, duals, matrix, gradient + matrix @ x, damping)
-        x, duals = x + found.step, found.duals
+        descend(barrier, mu, x, duals, matrix, gradient + matrix @ x, damping, step)
+        x += step
 
     def cost(parts):
         w = parts[:size] - parts[size:]
@@ -43,9 +43,9 @@ def test_descents_end_at_scipys_minimum_of_the_split_problem(seed):
 def test_a_descent_reports_its_models_decrease_and_leaves_its_arguments_alone():
     matrix, gradient = random_model(np.random.default_rng(0), 6)
     barrier, x, mu = Barrier(np.full(6, -0.1), np.full(6, np.inf), np.zeros(6)), np.zeros(6), 0.01
-    given = x, barrier.central_duals(x, mu), matrix, gradient
+    given, duals, step = (x, matrix, gradient), barrier.central_duals(x, mu), np.empty(6)
     copies = [array.copy() for array in given]
-    step, _, barrier_cost, decrease = descend(barrier, mu, *given, 0.5)
+    barrier_cost, decrease = descend(barrier, mu, x, duals, matrix, gradient, 0.5, step)
     assert barrier_cost == pytest.approx(-mu * np.log(step + 0.1).sum())
     after = gradient @ step + step @ matrix @ step / 2 + barrier_cost
     assert decrease == pytest.approx(-mu * 6 * np.log(0.1) - after)
@@ -57,5 +57,7 @@ def test_a_descent_reports_its_models_decrease_and_leaves_its_arguments_alone():
 def test_no_descent_is_offered_until_damping_makes_the_model_convex():
     barrier, x = Barrier(np.full(2, -1.0), np.ones(2), np.zeros(2)), np.zeros(2)
     given = barrier, 1e-6, x, barrier.central_duals(x, 1e-6), np.diag([1.0, -1.0]), np.ones(2)
-    assert descend(*given, 0.5) is None
-    assert descend(*given, 5.0).step == pytest.approx([-1 / 6, -1 / 4], abs=1e-5)
+    step = np.empty(2)
+    assert np.isnan(descend(*given, 0.5, step)).all()
+    descend(*given, 5.0, step)
+    assert step == pytest.approx([-1 / 6, -1 / 4], abs=1e-5)

@@ -11,9 +11,11 @@ from tautnet.networks.state_space import Layer, StateSpaceNetwork, layer_weights
 from tautnet.optimize.status import Reason, Status
 from tautnet.trajectory import solve as solver
 from tautnet.trajectory.grid import sampled_segment
+from tautnet.trajectory.interior import iteration, loop
 from tautnet.trajectory.problem import Point, Problem, free_run, replay
 from tautnet.trajectory.schemes import EULER, HERMITE_SIMPSON, RK4, SCHEMES, TRAPEZOID
 from tautnet.trajectory.simultaneous import state_penalties
+from tautnet.trajectory.simultaneous.defects import Simultaneous
 from tautnet.trajectory.solve import Guess, Settings, solve
 from tests.numerics import NETWORKS, central_differences, random_problem
 from tests.transcription import Transcription
@@ -175,8 +177,8 @@ def test_defects_cannot_pass_off_an_unstable_network(monkeypatch):
     assert guarded.history[-1].objective == pytest.approx(guarded.objective)
     assert guarded.objective < np.sum((ahead - u) ** 2)
 
-    monkeypatch.setattr(solver._Solver, "_guard", lambda *_: None)
-    monkeypatch.setattr(solver._Solver, "_misled", lambda *_: False)
+    monkeypatch.setattr(iteration, "disagrees", lambda *_: False)
+    monkeypatch.setattr(solver, "_misled", lambda *_: False)
     fooled = solve(problem, guess)
     assert fooled.history[-1].objective < 0.1 < 1e6 < fooled.history[-1].replayed
     assert fooled.objective > guarded.objective
@@ -202,6 +204,41 @@ def test_no_iterate_that_could_reach_the_target_goes_without_a_free_run():
     hopeful = [row.replayed for row in earlier if row.objective < GOOD]
     assert hopeful
     assert np.min(hopeful) >= GOOD > last.replayed  # NaN, for no run, fails this
+
+
+@pytest.mark.parametrize("scheme", SCHEMES.values(), ids=SCHEMES)
+@pytest.mark.parametrize(
+    "terms", [{}, {"l1": 0.05, "weight_bounds": (-0.4, 0.5)}], ids=["plain", "barrier"]
+)
+def test_the_compiled_loop_takes_pythons_steps_however_often_it_returns(scheme, terms, monkeypatch):
+    every = np.arange(NETWORK.size)
+    free = (every < NETWORK.rate.size) & (every % 4 > 0)
+    problem, point = random_problem(NETWORK, scheme, (70,), free=free, free_start=False, **terms)
+    given = problem, Guess(point.weights, replay(problem, point).states), Settings(max_iter=12)
+    assert Simultaneous(*given).boxed() is not None
+    compiled, stepwise = solve(*given), solve(*given, lambda row: None)
+    monkeypatch.setattr(Simultaneous, "boxed", lambda self: None)
+    plain = solve(*given)
+    rows = [np.array(one.history)[:, [0, 2, 3, 4, 5]] for one in (compiled, stepwise, plain)]
+    assert len(rows[0]) == 12
+    assert_array_equal(rows[0], rows[1])
+    assert_allclose(rows[0], rows[2], rtol=1e-6)
+    assert_allclose(compiled.point.weights, plain.point.weights, atol=1e-6)
+
+
+def test_ctrl_c_in_the_compiled_loop_returns_a_whole_iterate(monkeypatch):
+    circle, kernel, calls = Circle("S", 0.1), loop._compiled, []
+
+    def pressed(*arguments):
+        calls.append(kernel(*arguments))
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return calls[-1]
+
+    monkeypatch.setattr(loop, "_compiled", pressed)
+    solution = solve(circle.problem(), circle.guess(0))
+    assert (solution.status.reason, len(solution.history)) == (Reason.INTERRUPTED, 1)
+    assert solution.objective == pytest.approx(replay(circle.problem(), solution.point).objective)
 
 
 def test_a_warm_start_stays_at_the_solution():

@@ -70,7 +70,7 @@ def test_structured_step_equals_a_dense_solve(name, scheme, variant, piece, monk
     assert_allclose(structured.reduce(weights, states, terms), schur[: 1 + p, : 1 + p], atol=2e-6)
 
     step = np.r_[np.zeros(p), -np.linalg.solve(matrix[p:, p:], gradient[p:])]
-    found, costates = structured.settle(weights, states, terms)
+    found, costates = structured.smooth(weights, states, terms)
     assert_allclose(found.ravel(), moves @ step, atol=1e-6)
     after = dense.defects(dense.z0) + central_differences(dense.defects, dense.z0) @ step
     slack = -costates[dense.leaving] * terms.variance * dense.steps[:, None]

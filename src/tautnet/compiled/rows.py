@@ -17,10 +17,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from tautnet.compiled.boxes import shared
+
 _BLOCKS = (8, 4, 1)  # LLVM splits a vector on processors with narrower registers
 _ROW = types.CPointer(types.float64)
 
 
+@shared
 def padded(columns: int) -> int:
     """The least width that holds this many columns, and leaves no single numbers over."""
     return -(-columns // _BLOCKS[1]) * _BLOCKS[1]

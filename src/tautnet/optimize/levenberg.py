@@ -1,4 +1,4 @@
-"""The package's one Levenberg-Marquardt loop.
+"""Levenberg-Marquardt, for any cost with a quadratic model.
 
 At x a problem offers a quadratic model of its cost, with gradient g and curvature A:
 
@@ -6,15 +6,15 @@ At x a problem offers a quadratic model of its cost, with gradient g and curvatu
 
 The step solves (A + damping D) p = -g for a positive diagonal D, and the model predicts the
 decrease m(0) - m(p) = p'(damping D p - g)/2. The gain, actual over predicted decrease, sets the
-next damping by Nielsen's rule. How A is stored and solved is the problem's own affair, and so is
-what a point and a step are: vectors by default, or anything with a rule to move one by the other.
+next damping by Nielsen's rule. How A is stored and solved is the problem's own affair, and so may
+be how a step moves a point.
 """
 
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Generic, Protocol, TypeVar
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import lapack
@@ -33,9 +33,6 @@ MAX_RETRIES = 20  # the growth factor doubles each time, so the damping spans 60
 MIN_DAMPING = 1e-30  # above zero, so that multiplying can raise it again
 ROUNDING = 1e-14  # a relative change this small is noise in a long sum
 
-At = TypeVar("At")
-_Given = TypeVar("_Given", contravariant=True)
-
 
 class LocalModel(Protocol):
     """A quadratic model of the cost around one point."""
@@ -48,17 +45,17 @@ class LocalModel(Protocol):
     def cost(self) -> float | None:
         """The cost here, if linearising changed the objective. None keeps the known cost."""
 
-    def step(self, damping: float) -> tuple[Any, float] | None:
+    def step(self, damping: float) -> tuple[Array, float] | None:
         """Return the step and its predicted decrease, or None if not positive definite."""
 
 
-class CostFunction(Protocol[_Given]):
+class CostFunction(Protocol):
     """What the loop minimises."""
 
-    def cost(self, x: _Given, /) -> float:
+    def cost(self, x: Array, /) -> float:
         """Return the cost. Infinity or NaN rejects the step."""
 
-    def linearize(self, x: _Given, /) -> LocalModel:
+    def linearize(self, x: Array, /) -> LocalModel:
         """Model the cost around x, always the argument of the latest call to ``cost``."""
 
 
@@ -95,16 +92,15 @@ class Iterate:
     """The state after an accepted step. Iterations count from 1."""
 
     iteration: int
-    x: Any
+    x: Array
     cost: float
     damping: float
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The last accepted point, its unknowns, and why the loop ended there."""
+    """The last accepted point, and why the loop ended there."""
 
-    point: Any
     x: Array
     cost: float
     status: Status
@@ -112,9 +108,14 @@ class Outcome:
     damping: float
 
 
+def next_damping(damping: float, gain: float) -> float:
+    """Nielsen's rule, after a step that achieved this share of its predicted decrease."""
+    return max(damping * max(1 / 3, 1 - (2 * min(gain, 1.0) - 1) ** 3), MIN_DAMPING)
+
+
 def levenberg_marquardt(
-    problem: CostFunction[At],
-    x0: At,
+    problem: CostFunction,
+    x0: Array,
     *,
     max_iter: int = 200,
     ftol: float = 1e-10,
@@ -122,9 +123,7 @@ def levenberg_marquardt(
     xtol: float = 1e-12,
     damping: float = 1e-3,
     callback: Callable[[Iterate], Status | None] | None = None,
-    move: Callable[[At, Any], At] = operator.add,
-    unknowns: Callable[[Any], Array] = np.asarray,
-    continues: Callable[[float], bool] | None = None,
+    move: Callable[[Array, Array], Array] = operator.add,
 ) -> Outcome:
     """Minimise a problem's cost from x0, which is left unchanged.
 
@@ -136,14 +135,10 @@ def levenberg_marquardt(
         gtol: or no gradient entry exceeds this,
         xtol: or a step changes the unknowns by less than this fraction.
         callback: Sees each accepted step, and may return a status to stop.
-        move: Moves a point by a step of its model.
-        unknowns: A point or a step as a vector.
-        continues: Asked when the loop has converged or stalled, with the damping that it would go
-            on from. It may change the problem and return True.
+        move: Moves a point by a step of its model, which need not be a sum.
     """
-    loop = _Loop(
-        problem, Iterate(0, x0, problem.cost(x0), damping), ftol, gtol, xtol, move, unknowns
-    )
+    x = np.array(x0, dtype=np.float64)
+    loop = _Loop(problem, Iterate(0, x, problem.cost(x), damping), ftol, gtol, xtol, move)
     status = None if math.isfinite(loop.at.cost) else not_finite("the cost at the starting point")
     try:
         while status is None:
@@ -151,25 +146,20 @@ def levenberg_marquardt(
             status = loop.advance() if before < max_iter else iteration_limit(max_iter)
             if callback is not None and loop.at.iteration > before:
                 status = callback(loop.at) or status
-            if continues and status and status.reason in (Reason.CONVERGED, Reason.STALLED):
-                bold = min(loop.at.damping, damping)  # or a short step looks like the end
-                if continues(bold):
-                    status, loop.at, loop.last_decrease = None, replace(loop.at, damping=bold), 0.0
     except KeyboardInterrupt:
         status = interrupted(loop.at.iteration)
     at = loop.at
-    return Outcome(at.x, unknowns(at.x), at.cost, status, at.iteration, at.damping)
+    return Outcome(at.x, at.cost, status, at.iteration, at.damping)
 
 
 @dataclass
-class _Loop(Generic[At]):
-    problem: CostFunction[At]
+class _Loop:
+    problem: CostFunction
     at: Iterate
     ftol: float
     gtol: float
     xtol: float
-    move: Callable[[At, Any], At]
-    unknowns: Callable[[Any], Array]
+    move: Callable[[Array, Array], Array]
     last_decrease: float = 0.0
 
     def advance(self) -> Status | None:
@@ -191,15 +181,14 @@ class _Loop(Generic[At]):
         boldest = None
         for _ in range(MAX_RETRIES):
             proposal = model.step(damping)
-            if proposal is not None and 0.0 <= proposal[1] < math.inf:
+            if proposal is not None and 0.0 < proposal[1] < math.inf:
                 boldest = boldest or proposal
                 step, predicted = proposal
                 x = self.move(at.x, step)
                 cost = self.problem.cost(x)
-                if -math.inf < cost < at.cost and predicted:
-                    gain = min((at.cost - cost) / predicted, 1.0)
-                    damping *= max(1 / 3, 1 - (2 * gain - 1) ** 3)
-                    self.at = Iterate(at.iteration + 1, x, cost, max(damping, MIN_DAMPING))
+                if -math.inf < cost < at.cost:
+                    damping = next_damping(damping, (at.cost - cost) / predicted)
+                    self.at = Iterate(at.iteration + 1, x, cost, damping)
                     return self._settled(step, max(predicted, at.cost - cost))
                 if predicted <= ROUNDING * abs(at.cost):
                     break
@@ -211,13 +200,13 @@ class _Loop(Generic[At]):
             f"{damping:.2g}. The cost may be at the limit of its precision, or not smooth here.",
         )
 
-    def _settled(self, step: Any, decrease: float) -> Status | None:
+    def _settled(self, step: Array, decrease: float) -> Status | None:
         # Steps that are small only because the damping is high grow as it falls.
         shrinking = decrease <= self.last_decrease
         self.last_decrease = decrease
         return self._negligible(step, decrease) if shrinking else None
 
-    def _negligible(self, step: Any, decrease: float, floor: float = 0.0) -> Status | None:
+    def _negligible(self, step: Array, decrease: float, floor: float = 0.0) -> Status | None:
         ftol, xtol = max(self.ftol, floor), max(self.xtol, floor)
         if decrease <= ftol * abs(self.at.cost):
             return Status(
@@ -225,9 +214,7 @@ class _Loop(Generic[At]):
                 f"Converged: a step changes the cost, {self.at.cost:.6g}, by {decrease:.2g}, "
                 f"less than {ftol:.2g} of it.",
             )
-        if not xtol:
-            return None
-        step, x = self.unknowns(step), self.unknowns(self.at.x)
+        x = self.at.x
         if (length := math.sqrt(step @ step)) <= xtol * (xtol + math.sqrt(x @ x)):
             return Status(
                 Reason.CONVERGED,

@@ -121,7 +121,7 @@ def least_squares(
         ``grad``, ``nit``, ``nfev``, ``njev``, ``success``, ``message`` and ``status``, which is 0
         on success as in ``minimize``.
     """
-    x = interface.starting_point(x0).copy()
+    x = interface.starting_point(x0)
     typical = np.where(x == 0, 1.0, np.minimum(np.abs(x), 1.0))
     problem = _Residuals(fun, jac, _arguments(fun, args), typical, np.zeros(x.size))
     observe = callback and interface.observer(callback)

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from tautnet.arrays import Array
 from tautnet.compiled import kernel
-from tautnet.compiled.dense import dot, solve_definite
+from tautnet.compiled.dense import assign, dot, solve_definite
+from tautnet.compiled.rows import short_loops
 from tautnet.trajectory.problem import Problem
 
 _LOWER, _UPPER, _SPLIT = range(3)
@@ -85,11 +86,13 @@ def expand(
     barrier: Barrier, mu: float, x: Array, duals: Array, gradient: Array, curvature: Array
 ) -> float:
     """The barrier's cost at x. Fills its gradient and its primal-dual curvature."""
+    short_loops()
     lower, upper, l1 = barrier
     cost = 0.0
     for i in range(len(x)):
         gradient[i] = curvature[i] = 0.0
-        for side, slack in enumerate((x[i] - lower[i], upper[i] - x[i])):
+        for side in range(2):
+            slack = upper[i] - x[i] if side else x[i] - lower[i]
             if slack != math.inf:
                 cost -= mu * math.log(slack) if slack > 0.0 else -math.inf
                 gradient[i] += (2 * side - 1) * mu / slack
@@ -106,10 +109,12 @@ def expand(
 @kernel
 def advance(barrier: Barrier, mu: float, x: Array, step: Array, duals: Array) -> float:
     """Move the duals along with a Newton step, and return the share of it that x may take."""
+    short_loops()
     lower, upper, l1 = barrier
     share = 1.0
     for i in range(len(x)):
-        for side, slack in enumerate((x[i] - lower[i], upper[i] - x[i])):
+        for side in range(2):
+            slack = upper[i] - x[i] if side else x[i] - lower[i]
             if slack != math.inf:
                 nearer, dual = (2 * side - 1) * step[i], duals[side, i]
                 duals[side, i] = max((mu + dual * nearer) / slack, (1.0 - _REACH) * dual)
@@ -123,15 +128,7 @@ def advance(barrier: Barrier, mu: float, x: Array, step: Array, duals: Array) ->
     return share
 
 
-class BarrierStep(NamedTuple):
-    """A step with its duals, the barrier's cost after it, and the undamped model's decrease."""
-
-    step: Array
-    duals: Array
-    cost: float
-    decrease: float
-
-
+@kernel
 def descend(
     barrier: Barrier,
     mu: float,
@@ -140,39 +137,27 @@ def descend(
     matrix: Array,
     gradient: Array,
     damping: float,
-) -> BarrierStep | None:
+    step: Array,
+) -> tuple[float, float]:
     """Roughly minimise ``g'd + d'(H + damping)d/2`` plus the barrier at x + d, by Newton steps.
 
-    Returns None if H with the barrier's curvature is not positive definite.
+    Fills ``step`` and moves the duals. Returns the barrier's cost after the step and the undamped
+    model's decrease, or NaNs if H with the barrier's curvature is not positive definite.
     """
-    step, duals = np.zeros(len(x)), duals.copy()
-    convex, cost, decrease = _descend(barrier, mu, x, duals, matrix, gradient, damping, step)
-    return BarrierStep(step, duals, cost, decrease) if convex else None
-
-
-@kernel
-def _descend(
-    barrier: Barrier,
-    mu: float,
-    x: Array,
-    duals: Array,
-    matrix: Array,
-    gradient: Array,
-    damping: float,
-    step: Array,
-) -> tuple[bool, float, float]:
+    short_loops()
     n = len(x)
     pull, curvature, newton, system = np.empty(n), np.empty(n), np.empty(n), np.empty((n, n))
-    at, slope, change = x.copy(), gradient.copy(), 0.0
+    at, slope, change = np.empty(n), np.empty(n), 0.0
+    for i in range(n):
+        step[i], at[i], slope[i] = 0.0, x[i], gradient[i]
     before = cost = expand(barrier, mu, x, duals, pull, curvature)
     for _ in range(_INNER_ITERATIONS):
+        assign(system, matrix)
         for i in range(n):
-            for j in range(n):
-                system[i, j] = matrix[i, j]
             system[i, i] += curvature[i] + damping
             newton[i] = -slope[i] - pull[i]
-        if not solve_definite(system, newton):
-            return False, math.nan, math.nan
+        if n and not solve_definite(system, newton):
+            return math.nan, math.nan
         promised = change + 0.5 * (dot(newton, slope) + dot(newton, pull))
         share = advance(barrier, mu, at, newton, duals)
         for i in range(n):
@@ -184,4 +169,4 @@ def _descend(
         change = 0.5 * (dot(step, gradient) + dot(step, slope)) + cost - before
         if change <= _KEPT * promised:
             break
-    return True, cost, 0.5 * damping * dot(step, step) - change
+    return cost, 0.5 * damping * dot(step, step) - change

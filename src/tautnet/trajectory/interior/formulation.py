@@ -1,86 +1,87 @@
 """What the interior-point loop asks of a formulation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tautnet.arrays import Array
-from tautnet.optimize.levenberg import NormalEquations
+from tautnet.trajectory.interior.barrier import Barrier
 from tautnet.trajectory.problem import Point
 
 # Balances a central difference's truncation error against rounding.
 _DIFFERENCE = 1e-5
 
 
-@dataclass(slots=True)
-class Primal:
-    """The unknowns x, which begin with the free weights, and what follows from them.
-
-    Attributes:
-        objective: Without the L1 term, which is the barrier's.
-        feasibility: The root mean square of the defects.
-        violation: The largest defect.
-    """
+class Primal(NamedTuple):
+    """The unknowns x, which begin with the free weights, and the states with their defects c."""
 
     x: Array
-    weights: Array
-    states: Sequence[Array]
-    objective: float
-    feasibility: float
-    violation: float
-
-    @property
-    def point(self) -> Point:
-        """The weights and the initial states."""
-        return Point(self.weights, np.array([states[0] for states in self.states]))
+    states: Array  # (points, n): all segments
+    objective: float  # without the L1 term, which is the barrier's
+    roughness: float = 0.0  # sum |c|^2 / h, which the merit divides by the defects' variance
+    feasibility: float = 0.0  # the root mean square of c
+    violation: float = 0.0  # the largest c
+    more: Any = 0.0  # the formulation's own
 
 
-Own = TypeVar("Own", bound=Primal)
+class Formulation(ABC):
+    """A smooth merit function of x. The defaults are those of one that leaves no defects.
 
-
-class Formulation(ABC, Generic[Own]):
-    """A smooth merit function of x, which tends to the objective as it is tightened.
-
-    The defaults are those of a formulation that leaves no defects.
+    Attributes:
+        spans: Each segment's rows of the states.
+        variance: A step of length h with defect c first costs ``|c|^2 / (h variance)``, from a
+            cold start. Infinite if there are no defects.
     """
 
-    corrections = 0  # how many further steps may rescue one that fails
+    barrier: Barrier
+    spans: list[slice]
+    variance: float = np.inf
 
     @abstractmethod
-    def model(self, at: Own) -> tuple[NormalEquations, float]:
-        """The Gauss-Newton model, and what the states alone would gain with x held."""
+    def evaluate(self, x: Array, states: Array, more: Any) -> Primal:
+        """The point at x, with these states if they are unknowns."""
 
     @abstractmethod
-    def move(self, at: Own, x: Array, goal: float) -> Own:
-        """Go from a point to x. Work on the states may end once the merit is below ``goal``."""
+    def model(self, at: Primal, variance: float) -> tuple[Array, Array, float]:
+        """The merit's Gauss-Newton matrix and gradient, and what the states alone would gain."""
 
     @abstractmethod
-    def gradient_near(self, at: Own, x: Array) -> Array:
+    def gradient_near(self, at: Primal, x: Array, variance: float) -> Array:
         """The merit's gradient at an x that is the point's, or very near it."""
 
-    def merit(self, at: Own) -> float:
-        """The objective with what the formulation charges for its constraints."""
-        return at.objective
+    @abstractmethod
+    def point(self, x: Array, states: Array) -> Point:
+        """The weights and the initial states."""
 
-    def damp(self, damping: float) -> None:
+    @abstractmethod
+    def replayed(self, at: Primal) -> float:
+        """The whole objective of a free run."""
+
+    def settle(self, x: Array, at: Primal, variance: float) -> tuple[Array, Any]:
+        """A Newton step of the point's states at x, and ``more`` for ``evaluate``."""
+        return np.zeros(at.states.shape), at.more
+
+    def charge(self, at: Primal) -> float:
+        """The merit's terms other than the objective and the defects."""
+        return 0.0
+
+    def damp(self, damping: float) -> None:  # noqa: B027
         """Damp any unknowns that are as free as x, yet not part of it."""
 
-    def tighten(self, at: Own, progress: float, enough: float) -> bool:
-        """Stiffen each constraint that costs more than ``enough`` and holds up ``progress``.
-
-        Returns whether any was stiffened.
-        """
+    def tighten(self, at: Primal, worth: float, variance: float, stiffened: bool) -> bool:
+        """Tighten the terms of ``charge`` that cost more than ``worth``. Tells if any changed."""
         return False
 
-    def multipliers(self, at: Own) -> tuple[list[Array], list[Array]]:
-        """For each segment, those of its defects and those of its states' bounds."""
-        zeros = [np.zeros(states.shape) for states in at.states]
-        return [part[1:] for part in zeros], zeros
+    def multipliers(self, at: Primal, variance: float) -> tuple[Array, Array]:
+        """Those of the defect that leaves each state, and of each state's bounds."""
+        return np.zeros(at.states.shape), np.zeros(at.states.shape)
 
-    def hessian(self, at: Own, gauss_newton: Array) -> Array:
+    def boxed(self) -> Any:
+        """The formulation for the compiled loop, if it has such a form."""
+        return None
+
+    def hessian(self, at: Primal, gauss_newton: Array, variance: float) -> Array:
         """The merit's Hessian by x, from central differences of its exact gradient.
 
         They are taken along the Gauss-Newton matrix's axes, shorter along the stiffer. An entry
@@ -91,7 +92,7 @@ class Formulation(ABC, Generic[Own]):
         curvatures, axes = np.linalg.eigh(gauss_newton)
         lengths = _DIFFERENCE / np.sqrt(1 + np.abs(curvatures))
         changes = [
-            self.gradient_near(at, at.x + move) - self.gradient_near(at, at.x - move)
+            np.subtract(*(self.gradient_near(at, x, variance) for x in (at.x + move, at.x - move)))
             for move in (axes * lengths).T
         ]
         rotated = np.array(changes) @ axes / (2 * lengths[:, None])

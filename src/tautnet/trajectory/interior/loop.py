@@ -1,230 +1,195 @@
-"""The interior-point loop: Levenberg-Marquardt on a merit whose barrier and penalty tighten."""
+"""The driver of the interior-point iteration: its start, its limits and its history."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from operator import attrgetter
-from typing import Any, Generic, NamedTuple
+import time
+from dataclasses import fields
+from typing import Any
 
 import numpy as np
 
 from tautnet.arrays import Array
-from tautnet.optimize.levenberg import (
-    ROUNDING,
-    Iterate,
-    NormalEquations,
-    Outcome,
-    levenberg_marquardt,
-)
-from tautnet.optimize.status import Status
-from tautnet.trajectory.interior.barrier import Barrier, BarrierStep, descend, expand
-from tautnet.trajectory.interior.formulation import Formulation, Own
+from tautnet.compiled import kernel
+from tautnet.optimize.levenberg import ROUNDING
+from tautnet.optimize.status import Reason, Status, iteration_limit, not_finite, time_limit
+from tautnet.trajectory.interior import iteration
+from tautnet.trajectory.interior.barrier import descend
+from tautnet.trajectory.interior.formulation import Formulation, Primal
+from tautnet.trajectory.interior.iteration import FIRST_DAMPING, NOTHING, LoopState, iterate
+from tautnet.trajectory.solution import Callback, LogEntry, Settings
 
-_FIRST_DAMPING = 1e-2
 # The L1 kink is first rounded over weights of this size, so that none is removed before the fit
 # has shown whether it is needed.
 _FIRST_ROUNDING = 0.1
 # The share of the merit that the barrier may cost at a cold start and at a warm one.
 _COLD_SHARE, _WARM_SHARE = 1e-1, 1e-6
-# The fall of mu in each iteration. It need not wait for progress, as each step sees the barrier
-# itself and not just its curvature.
-_FALL = 0.5
-# States need no more work once they realise this share of the predicted decrease.
-_GOOD_GAIN = 0.1
-# A cost below this is an exact fit, whatever the tolerance.
-_NOTHING = 1e-24
-# Second derivatives pay only near a solution: once a step gains less than this share of the merit.
-_NEAR = 1e-2
+_WARM_VARIANCE = 1e-6  # as a share of a cold start's
+# Steps that may rescue one that fails. Each about squares the distance from a constraint.
+_CORRECTIONS = 3
 # Dampings, as shares of the largest curvature, that leave only the constraints' directions free.
 _ACROSS = (1e-8, 1e-6, 1e-4, 1e-2)
+# The kernel returns for the deadline and Ctrl-C after its first iteration, then about this often.
+_SECONDS = 0.01
+
+STEERED = Status(Reason.STALLED, "Stalled: the defects steer a network that cannot run freely.")
+_RECORD = np.dtype([(field.name, field.type) for field in fields(LoopState)])
+_compiled = kernel(iterate)
 
 
-@dataclass(slots=True)
-class PrimalDual(Generic[Own]):
-    """A point with the barrier's duals, the mu that it was found for, and its merit then."""
-
-    primal: Own
-    duals: Array
-    mu: float
-    merit: float
-
-    @property
-    def x(self) -> Array:
-        """The unknowns."""
-        return self.primal.x
-
-
-class _Move(NamedTuple):
-    """A step of x with the duals and the barrier's cost after it, and a merit to aim for."""
-
-    x: Array
-    duals: Array
-    barrier_cost: float
-    goal: float
-    damping: float
-
-
-class _MeritModel(NamedTuple):
-    gradient: Array
-    cost: float
-    step: Callable[[float], tuple[_Move, float] | None]
-
-
-class InteriorPoint(Generic[Own]):
-    """A formulation with a barrier on its x. Without bounds or an L1 penalty the barrier is empty.
+class InteriorPoint:
+    """Minimises a formulation's merit within its barrier, which may be empty.
 
     Args:
-        exact: Whether to use second derivatives near a solution.
+        start: Inside the barrier.
         warm: Whether the start is near a solution.
+        guarded: Whether a free run must agree with the states.
+        history: The iterations so far, which this loop continues.
+
+    Attributes:
+        at: The current point, whose barrier has ``duals``.
+        best: The x, duals and states of the point with the best free run.
     """
 
     def __init__(
         self,
-        form: Formulation[Own],
-        barrier: Barrier,
-        start: Own,
-        exact: bool = False,
+        form: Formulation,
+        start: Primal,
+        settings: Settings,
         warm: bool = False,
+        guarded: bool = False,
+        bounds_states: bool = False,
+        history: list[LogEntry] | None = None,
     ) -> None:
-        self.form, self.barrier, self._exact = form, barrier, exact
-        self._inequalities = barrier.inequalities
-        share = (_WARM_SHARE if warm else _COLD_SHARE) * max(abs(form.merit(start)), _NOTHING)
+        self.form, self.at, self.exact = form, start, settings.hessian == "exact"
+        self._settings, self.history, barrier = settings, history or [], form.barrier
+        self._began = time.perf_counter() - (history[-1].seconds if history else 0.0)
+        stop_at = math.nan if settings.stop_at is None else settings.stop_at
+        flags, count = (settings.loose, guarded, bounds_states), barrier.inequalities
+        variances = form.variance, form.variance * (_WARM_VARIANCE if warm else 1.0)
+        self.state = s = LoopState(settings.tol, stop_at, *flags, count, *variances, 0.0)
+        self._first = iteration.merit(form, self, s, self.at)
+        share = (_WARM_SHARE if warm else _COLD_SHARE) * max(abs(self._first), NOTHING)
         rounding = _FIRST_ROUNDING * float(barrier.l1.max(initial=0.0)) or math.inf
-        self._mu = min(share / max(self._inequalities, 1), rounding)
-        self.at = self._priced(start, barrier.central_duals(start.x, self._mu))
-        self._merit = self._progress = self._settling = math.inf
+        s.mu = s.found_for = min(share / max(count, 1), rounding)
+        s.iterations, self.duals = len(self.history), barrier.central_duals(self.at.x, s.mu)
+        self.best = self._copy()
+        self.replayed()
 
     def objective(self) -> float:
         """The objective at the current point's own states."""
-        return self.at.primal.objective + float(self.barrier.l1 @ np.abs(self.at.x))
+        return iteration.objective(self.form.barrier, self.at)
 
-    def run(
-        self,
-        callback: Callable[[Iterate], Status | None] | None = None,
-        *,
-        ftol: float = 1e-10,
-        damping: float = _FIRST_DAMPING,
-        stop_at: float | None = None,
-        **options: Any,
-    ) -> Outcome:
-        """Iterate, with the options of ``levenberg_marquardt``. Costs are the objective's.
+    def replayed(self) -> float:
+        """The objective of the current point's free run."""
+        if math.isnan(self.state.replayed):
+            iteration.judge(self.state, self.form.replayed(self.at), self.at, self.duals, self.best)
+        return self.state.replayed
 
-        Args:
-            stop_at: Below this objective, only the defects stand between a point and the goal.
-        """
-        tightened, objective = False, self.objective()
+    def run(self, callback: Callback | None = None) -> Status:
+        """Iterate until the loop ends, or the callback returns a status."""
+        status, count = self.limit(), 1
+        if not status and not math.isfinite(self._first):
+            return not_finite("the cost at the starting point")
+        box = None if self.exact else self.form.boxed()
+        while status is None:
+            log, began = np.empty((count, 4)), time.perf_counter()
+            ending = self._iterate(box, log)
+            status = self.note(log, began, callback) or self._ending(ending) or self.limit()
+            if not callback and box is not None:
+                affordable = int(count * _SECONDS / (time.perf_counter() - began + 1e-6)) + 1
+                count = min(affordable, self._settings.max_iter - len(self.history))
+        if self.state.bounds_states and status.reason in (Reason.CONVERGED, Reason.STALLED):
+            self._polish()
+        return status
 
-        def tighten(progress: float) -> bool:
-            """Lower the barrier, and stiffen what holds up progress. Tells if either changed."""
-            enough = max(ftol, ROUNDING) * objective + _NOTHING
-            if stop_at is not None and objective < stop_at:
-                progress = 0.0
-            falls = self._mu * self._inequalities > enough
-            if falls:
-                self._mu *= _FALL
-            return self.form.tighten(self.at.primal, progress, enough) or falls
-
-        def accept(now: Iterate) -> Status | None:
-            nonlocal tightened, objective
-            self.at, self._progress = now.x, self._merit - now.cost
-            self.form.damp(now.damping)
-            objective = self.objective()
-            tightened = tighten(max(self._progress, self._settling))
-            return callback and callback(Iterate(now.iteration, now.x.x, objective, now.damping))
-
-        def continues(damping: float) -> bool:
-            nonlocal tightened
-            changed, tightened = tightened or tighten(0.0), False
-            if changed:
-                self.form.damp(damping)
-            elif self.form.corrections:
-                self._polish()
-            return changed
-
-        self.form.damp(damping)
-        outcome = levenberg_marquardt(
-            self,
-            self.at,
-            ftol=ftol,
-            gtol=-math.inf,  # at a zero gradient, the states and the barrier can still gain
-            damping=damping,
-            callback=accept,
-            move=self._move,
-            unknowns=attrgetter("x"),
-            continues=continues,
-            **options,
+    def _iterate(self, box: Any, log: Array) -> int:
+        barrier = self.form.barrier
+        if box is None:
+            now = self.at.x, self.duals, self.at.states
+            return iterate(self.form, self, barrier, self.state, self.at, now, self.best, log)
+        # Ctrl-C strikes as the kernel returns, so it must not touch what is in use.
+        now, best = self._copy(), tuple(map(np.copy, self.best))
+        record = np.array([tuple(vars(self.state).values())], _RECORD)
+        ending: int = _compiled(
+            box, None, barrier, record[0], self.at._replace(more=0.0), now, best, log
         )
-        return replace(outcome, point=self.at, x=self.at.x, cost=self.objective())
+        at = self.form.evaluate(now[0], now[2], self.at.more)
+        self.state, self.at, self.duals, self.best = LoopState(*record.item(0)), at, now[1], best
+        return ending
 
-    def cost(self, at: PrimalDual[Own]) -> float:
-        """The merit of a point that was just reached."""
-        return at.merit
+    def note(self, log: Array, began: float, callback: Callback | None) -> Status | None:
+        """Add the rows logged since that ``perf_counter`` to the history, and show the last."""
+        done, rows = len(self.history), log[: self.state.iterations - len(self.history)].tolist()
+        each = (time.perf_counter() - began) / max(len(rows), 1)
+        self.history += [
+            LogEntry(done + k, began - self._began + k * each, *row)
+            for k, row in enumerate(rows, 1)
+        ]
+        return callback(self.history[-1]) if callback and rows else None
 
-    def linearize(self, at: PrimalDual[Own]) -> _MeritModel:
-        """The model around a point, whose merit the latest tightening may have changed."""
-        local, settling = self.form.model(at.primal)
-        merit, models = self._priced(at.primal, at.duals).merit, [local]
-        if self._exact and self._progress < _NEAR * abs(merit):
-            models.insert(0, replace(local, matrix=self.form.hessian(at.primal, local.matrix)))
-        self._merit, self._settling = merit, settling
+    def limit(self) -> Status | None:
+        """The status if the target or a limit has been met."""
+        s, settings = self.state, self._settings
+        if iteration.reached(s, self.at):
+            below = f"a free run's objective, {s.replayed:.3g}, is below {s.stop_at:.3g}"
+            return Status(Reason.TARGET_REACHED, f"Reached the target: {below}.")
+        if len(self.history) >= settings.max_iter:
+            return iteration_limit(settings.max_iter)
+        return time_limit(len(self.history)) if time.monotonic() >= settings.deadline else None
 
-        def step(damping: float) -> tuple[_Move, float] | None:
-            """That of the first model that this damping makes convex."""
-            self.form.damp(damping)
-            for model in models:
-                if found := self._step(at, model, damping):
-                    predicted = found.decrease + settling
-                    return _Move(*found[:3], merit - _GOOD_GAIN * predicted, damping), predicted
-            return None
-
-        return _MeritModel(local.gradient, merit, step)
-
-    def _step(
-        self, at: PrimalDual[Own], local: NormalEquations, damping: float
-    ) -> BarrierStep | None:
-        x = at.x
-        if self._inequalities:
-            return descend(
-                self.barrier, self._mu, x, at.duals, local.matrix, local.gradient, damping
+    def _ending(self, ending: int) -> Status | None:
+        if ending == iteration.CONVERGED:
+            change = f"{self.objective():.6g}, by only {self.state.decrease:.2g}"
+            return Status(Reason.CONVERGED, f"Converged: a step changes the objective, {change}.")
+        if ending == iteration.STALLED:
+            return Status(
+                Reason.STALLED,
+                f"Stalled: no step lowered the objective from {self.objective():.6g}. It may be at "
+                "the limit of its precision, or not smooth here.",
             )
-        found = local.step(damping) if len(x) else (x, 0.0)
-        return found and BarrierStep(found[0], at.duals, 0.0, found[1])
+        return STEERED if ending == iteration.STEERED else None
 
-    def _move(self, at: PrimalDual[Own], move: _Move) -> PrimalDual[Own]:
-        """Constraints on the states make narrow, curved valleys for the weights.
+    def move_to(self, at: Primal, duals: Array) -> None:
+        """Make this the current point."""
+        self.at, self.duals, self.state.replayed = at, duals, math.nan
+
+    def rescue(
+        self, at: Primal, duals: Array, merit: float, damping: float, goal: float
+    ) -> tuple[Primal, Array, float]:
+        """Bounds on the states make narrow, curved valleys for the weights.
 
         So before a step is given up, further steps from its end may bring it back to the floor.
         """
-        at = self._take(at, move)
-        for _ in range(self.form.corrections):
-            if not move.goal < at.merit < math.inf:
+        for _ in range(_CORRECTIONS):
+            if not goal < merit < math.inf:
                 break
-            corrected = self._correct(at, move.damping, move.goal)
-            if corrected is None or not corrected.merit < at.merit:
+            corrected = self._step(at, duals, damping, goal)
+            if not corrected[2] < merit:
                 break
-            at = corrected
-        return at
+            at, duals, merit = corrected
+        return at, duals, merit
 
-    def _take(self, at: PrimalDual[Own], move: _Move) -> PrimalDual[Own]:
-        primal = self.form.move(at.primal, at.x + move.x, move.goal - move.barrier_cost)
-        return PrimalDual(primal, move.duals, self._mu, self.form.merit(primal) + move.barrier_cost)
-
-    def _correct(self, at: PrimalDual[Own], damping: float, goal: float) -> PrimalDual[Own] | None:
-        found = self._step(at, self.form.model(at.primal)[0], damping)
-        return found and self._take(at, _Move(*found[:3], goal, damping))
+    def _step(
+        self, at: Primal, duals: Array, damping: float, goal: float
+    ) -> tuple[Primal, Array, float]:
+        form, s, step, duals = self.form, self.state, np.empty(len(at.x)), duals.copy()
+        matrix, gradient, _ = form.model(at, s.variance)
+        cost, _ = descend(form.barrier, s.mu, at.x, duals, matrix, gradient, damping, step)
+        if not math.isnan(cost):
+            at = iteration.respond(form, self, s, at, at.x + step, goal - cost)
+        return at, duals, iteration.merit(form, self, s, at) + cost
 
     def _polish(self) -> None:
         """Step across the valley alone. The merit hardly shows that error; the multipliers do."""
-        self.form.damp(_FIRST_DAMPING)
-        stiffest = float(self.form.model(self.at.primal)[0].matrix.max(initial=0.0))
+        form, s = self.form, self.state
+        form.damp(FIRST_DAMPING)
+        stiffest = float(form.model(self.at, s.variance)[0].max(initial=0.0))
         for share in _ACROSS:
-            before = self._priced(self.at.primal, self.at.duals).merit
-            polished = self._correct(self.at, share * stiffest + _FIRST_DAMPING, -math.inf)
-            if polished and polished.merit <= before + ROUNDING * abs(before):
-                self.at = polished
+            before = iteration.barrier_cost(form.barrier, s, self.at.x, self.duals)
+            before += iteration.merit(form, self, s, self.at)
+            damping = share * stiffest + FIRST_DAMPING
+            at, duals, merit = self._step(self.at, self.duals, damping, -math.inf)
+            if merit <= before + ROUNDING * abs(before):
+                self.move_to(at, duals)
 
-    def _priced(self, primal: Own, duals: Array) -> PrimalDual[Own]:
-        x, merit = primal.x, self.form.merit(primal)
-        if self._inequalities:
-            merit += expand(self.barrier, self._mu, x, duals, np.empty(len(x)), np.empty(len(x)))
-        return PrimalDual(primal, duals, self._mu, merit)
+    def _copy(self) -> iteration.Kept:
+        return self.at.x.copy(), self.duals.copy(), self.at.states.copy()

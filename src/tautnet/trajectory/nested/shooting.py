@@ -7,30 +7,30 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.errors import InputError
-from tautnet.optimize.levenberg import NormalEquations, Outcome
+from tautnet.optimize.levenberg import NormalEquations, Outcome, levenberg_marquardt
 from tautnet.optimize.status import Reason
 from tautnet.trajectory.interior.barrier import Barrier
 from tautnet.trajectory.interior.formulation import Formulation, Primal
 from tautnet.trajectory.interior.loop import InteriorPoint
 from tautnet.trajectory.problem import Point, Problem, Replay, pack, replay
 from tautnet.trajectory.sensitivities import adjoint
+from tautnet.trajectory.solution import Settings
 from tautnet.trajectory.sweeps.sweeper import Sweeper
 
 
-class Nested(Formulation[Primal]):
+class Nested(Formulation):
     """A problem as a function of one vector: the free weights, then the free initial states.
 
-    The bounds and the L1 term are left to the barrier of ``loop``, so ``cost`` is smooth.
+    The bounds and the L1 term are left to the ``barrier``, so ``cost`` is smooth.
     """
 
     def __init__(self, problem: Problem, start: Point, jobs: int = 1) -> None:
         if problem.bounds_states or not problem.scheme.explicit:
             raise InputError("bounds on states and collocation need the simultaneous formulation")
-        self.problem, self._sweeper = (
-            replace(problem, l1=0.0),
-            Sweeper(problem, jobs, problem.free_start),
-        )
-        self._barrier = Barrier.on_weights(problem, start.starts.size * problem.free_start)
+        self.problem, self._l1 = replace(problem, l1=0.0), problem.l1
+        self._sweeper = Sweeper(problem, jobs, problem.free_start)
+        self.spans = self._sweeper.spans
+        self.barrier = Barrier.on_weights(problem, start.starts.size * problem.free_start)
         self._all = np.concatenate([start.weights, start.starts.ravel()])
         free = np.full(len(self._all), problem.free_start)
         free[: len(start.weights)] = problem.trained
@@ -43,7 +43,7 @@ class Nested(Formulation[Primal]):
         )
         self._latest: tuple[Array, Replay] | None = None
 
-    def point(self, x: Array) -> Point:
+    def point(self, x: Array, states: Array | None = None) -> Point:
         """The weights and initial states that x stands for."""
         network, values = self.problem.network, self._all.copy()
         values[self._free] = x
@@ -87,28 +87,35 @@ class Nested(Formulation[Primal]):
         matrix = total[1:, 1:] + np.diag(2 * self._stiffness)
         return NormalEquations(matrix, total[0, 1:] + 2 * self._stiffness * (x - self._rest))
 
-    def model(self, at: Primal) -> tuple[NormalEquations, float]:
-        return self.linearize(at.x), 0.0
+    def evaluate(self, x: Array, states: Array | None = None, more: Any = None) -> Primal:
+        run = self.replay(x)
+        return Primal(x, np.concatenate(run.states), run.objective)
 
-    def move(self, at: Primal, x: Array, goal: float) -> Primal:
-        return self.primal(x)
+    def model(self, at: Primal, variance: float) -> tuple[Array, Array, float]:
+        local = self.linearize(at.x)
+        return local.matrix, local.gradient, 0.0
 
-    def gradient_near(self, at: Primal, x: Array) -> Array:
+    def gradient_near(self, at: Primal, x: Array, variance: float) -> Array:
         return self.gradient(x)
 
-    def primal(self, x: Array) -> Primal:
-        """x with its free run."""
-        run = self.replay(x)
-        return Primal(x, self.point(x).weights, run.states, run.objective, 0.0, 0.0)
+    def replayed(self, at: Primal) -> float:
+        return self.cost(at.x) + float(np.sum(self._l1 * np.abs(self.point(at.x).weights)))
 
-    def loop(self, x0: Array, exact: bool = False, warm: bool = False) -> InteriorPoint[Primal]:
-        """The interior-point loop at x0, which is put inside its bounds."""
-        start = self.primal(self._barrier.inside(x0, warm))
-        return InteriorPoint(self, self._barrier, start, exact, warm)
+    def minimize(
+        self, x0: Array, max_iter: int = 200, ftol: float = 1e-10, **options: Any
+    ) -> Outcome:
+        """Minimise as one stage of a larger job, which Ctrl-C must end too.
 
-    def minimize(self, x0: Array, damping: float = 1e-3, **options: Any) -> Outcome:
-        """Levenberg-Marquardt within the bounds, as a stage of a job that Ctrl-C must end too."""
-        outcome = self.loop(x0).run(damping=damping, **options)
+        Bounds or an L1 term take the interior-point loop, which has no other ``options``.
+        """
+        if self.barrier.inequalities:
+            settings = Settings(formulation="nested", max_iter=max_iter, tol=ftol, **options)
+            loop = InteriorPoint(self, self.evaluate(self.barrier.inside(x0, False)), settings)
+            status = loop.run()
+            return Outcome(
+                loop.at.x, loop.replayed(), status, len(loop.history), loop.state.damping
+            )
+        outcome = levenberg_marquardt(self, x0, max_iter=max_iter, ftol=ftol, **options)
         if outcome.status.reason is Reason.INTERRUPTED:
             raise KeyboardInterrupt
         return outcome

@@ -1,26 +1,23 @@
 """The simultaneous formulation: every state is an unknown, and defects are penalised.
 
-The merit is the objective plus ``sum |c|^2 / (h variance)`` over the defects c, plus the states'
+The merit is the objective plus ``sum |c|^2 / (h variance)`` over the defects c, plus the
 ``StatePenalties``. As the variance falls to zero its minimisers tend to the problem's own, with
-multipliers ``2 c / (h variance)``. The weights' step allows for the states' response
-(``Sweeper.stretches``). The states then respond at the new weights (``Sweeper.settle``), up to a
-few times, which corrects the step to second order.
+multipliers ``2 c / (h variance)``. The weights' step allows for the states' response (``reduce``).
 """
 
 import math
-from dataclasses import dataclass
-from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.errors import InputError
 from tautnet.networks.maps import plain
-from tautnet.optimize.levenberg import NormalEquations
 from tautnet.trajectory.interior.barrier import Barrier
 from tautnet.trajectory.interior.formulation import Formulation, Primal
-from tautnet.trajectory.interior.loop import InteriorPoint
-from tautnet.trajectory.problem import Problem
+from tautnet.trajectory.interior.iteration import STIFFENING
+from tautnet.trajectory.interior.short_run import short_run
+from tautnet.trajectory.problem import Point, Problem, pack, replay
 from tautnet.trajectory.simultaneous.state_penalties import StateIterate, StatePenalties
 from tautnet.trajectory.solution import Guess, Settings
 from tautnet.trajectory.sweeps.elimination import Terms
@@ -29,90 +26,80 @@ from tautnet.trajectory.sweeps.sweeper import Sweeper
 # At first the states follow the targets up to this many radians per unit of time. Rates are of
 # order one, so a poor network's errors cannot build up.
 _BANDWIDTH = 20.0
-# A constraint is stiffened, by the factor below, once an iteration gains less than this share of
-# what the constraint costs. Until then its looseness is not what holds the objective up.
-_STALL = 0.1
-_STIFFENING = 4.0
-# Variances as shares of the first: of a warm start; at which a stable network's free run follows
-# its states; and below which rounding errors in the defects would swamp the merit.
-_WARM, _TIGHT, _TIGHTEST = 1e-6, 1e-10, 1e-18
 # What the states' penalties first cost, as a share of the objective: cold, and from a warm start.
 _COLD_SHARE, _WARM_SHARE = 1e-1, 1e-4
-# Steps of the states for one step of the weights, and how often one that overshoots is quartered.
-_PASSES = 2
-_BACKTRACKS = 3
-# Each correction about squares the distance from a constraint.
-_CORRECTIONS = 3
-# The least share of the objective that constraints on states are made to cost. Multipliers are
-# defects over the variance, so beyond this they would be rounding errors.
-_FINEST = 1e-9
 # Bounds the variance of a start that no output can see, and with it the sweep's rounding errors.
 _LEAST_DAMPING = 1e-4
 # Steps in a row that bounds may cut short: each goes most of the way to one more bound.
 _BLOCKED_STEPS = 12
+# Grid points times weights, up to which the loop is compiled. Beyond, Python's share is slight,
+# and Ctrl-C would wait for the kernel.
+_SHORT = 250_000
 
 
-@dataclass(slots=True)
-class Trajectory(Primal):
-    """A point with defects c.
-
-    Attributes:
-        roughness: ``sum |c|^2 / h``.
-        decay: The weight decay's part of the objective.
-    """
-
-    inner: StateIterate
-    roughness: float
-    decay: float
-
-
-class Simultaneous(Formulation[Trajectory]):
-    """Its x is the free weights. ``loop`` starts at the guess, put inside its bounds."""
+class Simultaneous(Formulation):
+    """Its x is the free weights, and a point's ``more`` a ``StateIterate``. It has a ``start``."""
 
     def __init__(self, problem: Problem, guess: Guess, settings: Settings) -> None:
         if list(map(len, guess.states)) != list(map(len, problem.segments)):
             raise InputError("the guess needs a state for every grid point")
-        self._problem, self._loose, self._start_damping = problem, settings.loose, _LEAST_DAMPING
-        self.corrections = _CORRECTIONS if problem.bounds_states else 0
-        self._sweeper = Sweeper(problem, settings.jobs)
-        spans, warm = self._sweeper.spans, guess.multipliers is not None
-        self._firsts = [span.start for span in spans]
-        self._free = np.flatnonzero(problem.trained)
-        barrier, weights = Barrier.on_weights(problem), guess.weights.copy()
-        weights[self._free] = barrier.inside(weights[self._free], warm)
+        self._problem, self._explicit, self._loose = problem, problem.explicit(), settings.loose
+        self._sweeper, warm = Sweeper(problem, settings.jobs), guess.multipliers is not None
+        self.spans, self.barrier = self._sweeper.spans, Barrier.on_weights(problem)
+        self._firsts, self._start_damping = [span.start for span in self.spans], _LEAST_DAMPING
+        self._given, self._free = guess.weights, problem.trained.nonzero()[0]
         self._decay = np.full(problem.network.size, problem.decay, dtype=np.float64)
         self._decays, self._decay_share = bool(self._decay.any()), 1.0
-        self._finest = _FINEST * problem.bounds_states
-        self._first_variance = _BANDWIDTH**2 * _time_per_emphasis(problem)
-        self._variance = self._first_variance * (_WARM if warm else 1.0)
-        self._penalties = StatePenalties(problem, spans)
+        self.variance = _BANDWIDTH**2 * _time_per_emphasis(problem)
+        self._penalties = StatePenalties(problem, self.spans)
+        x = self.barrier.inside(guess.weights[self._free], warm)
         states = self._penalties.admit(plain(np.concatenate(guess.states))[0], warm)
-        objective, *_ = self._sweeper.measure(weights, states)
-        duals = self._penalties.begin(states, objective * (_WARM_SHARE if warm else _COLD_SHARE))
-        start = self._trajectory(weights, states, duals)
+        misfit, *_ = self._sweeper.measure(self._weights(x), states)
+        first = self._penalties.begin(states, misfit * (_WARM_SHARE if warm else _COLD_SHARE))
+        self.start = self.evaluate(x, states, first)
         if self._decays and not warm:
-            self._decay_share = self._eased_share(start)
-        self.loop = InteriorPoint(self, barrier, start, settings.hessian == "exact", warm)
+            self._decay_share = self._eased_share(self.start)
 
-    @property
-    def tight(self) -> bool:
-        """Whether a stable network's free run would by now follow the states."""
-        return self._variance <= _TIGHT * self._first_variance
+    def boxed(self) -> Any:
+        problem, states = self._problem, self.start.states
+        more = self._decays or self._penalties.active or np.count_nonzero(problem.start_prior[1])
+        if (
+            more
+            or problem.free_start
+            or len(self.spans) > 1
+            or len(states) * len(self._given) > _SHORT
+        ):
+            return None
+        own, explicit = (self._given.copy(), states.copy()), self._explicit
+        runs = *self._sweeper.packed(0, *own), pack(explicit, explicit.segments[0], *own)
+        l1 = np.full(len(self._given), problem.l1, dtype=np.float64)
+        return short_run(runs, self._free, self._sweeper.trained[1:], l1)
+
+    def evaluate(self, x: Array, states: Array, more: StateIterate | None) -> Primal:
+        weights = self._weights(x)
+        objective, roughness, squares, violation = self._sweeper.measure(weights, states)
+        if self._problem.free_start:
+            mean, precision = self._problem.start_prior
+            objective += float(np.sum(precision * (states[self._firsts] - mean) ** 2))
+        defects = roughness, math.sqrt(squares / states.size), violation
+        inner = self._penalties.hold(states, (more or self.start.more).duals)
+        return Primal(x, states, objective + self._decayed(x), *defects, inner)
+
+    def point(self, x: Array, states: Array) -> Point:
+        return Point(self._weights(x), states[self._firsts])
+
+    def replayed(self, at: Primal) -> float:
+        return replay(self._explicit, self.point(at.x, at.states)).objective
 
     def damp(self, damping: float) -> None:
         self._start_damping = max(damping / 2, _LEAST_DAMPING)
 
-    def penalty(self, at: Trajectory) -> float:
-        """What the defects cost."""
-        return at.roughness / self._variance
+    def charge(self, at: Primal) -> float:
+        return self._penalties.cost(at.more) - (1 - self._decay_share) * self._decayed(at.x)
 
-    def merit(self, at: Trajectory) -> float:
-        penalties = self._penalties.cost(at.inner)
-        return self._squares(at) + self._decay_share * at.decay + penalties
-
-    def model(self, at: Trajectory) -> tuple[NormalEquations, float]:
-        terms, squares = self._terms(at.inner), self._squares(at)
-        gram = self.reduce(at.weights, at.inner.states, terms)
+    def model(self, at: Primal, variance: float) -> tuple[Array, Array, float]:
+        terms, squares = self._terms(at.more, variance), self._squares(at, variance)
+        gram = self.reduce(self._weights(at.x), at.states, terms)
         gradient, matrix = 2 * gram[0, 1:], 2 * gram[1:, 1:]
         if self._decays:
             curvature = 2 * self._decay_share * self._decay[self._free]
@@ -120,65 +107,52 @@ class Simultaneous(Formulation[Trajectory]):
             matrix += np.diag(curvature)
         if len(terms.offset):
             squares += float(np.vdot(terms.stiffness * terms.offset, terms.offset))
-        return NormalEquations(matrix, gradient), max(squares - float(gram[0, 0]), 0.0)
+        return matrix, gradient, max(squares - float(gram[0, 0]), 0.0)
 
-    def gradient_near(self, at: Trajectory, x: Array) -> Array:
-        if x is at.x:
-            return self.model(at)[0].gradient
-        weights = self._weights(at, x)
-        moves, duals = self._settle(weights, at.inner)
-        return self.model(self._trajectory(weights, at.inner.states + moves, duals))[0].gradient
+    def gradient_near(self, at: Primal, x: Array, variance: float) -> Array:
+        if x is not at.x:
+            moves, more = self.settle(x, at, variance)
+            at = self.evaluate(x, at.states + moves, more)
+        return self.model(at, variance)[1]
 
-    def move(self, at: Trajectory, x: Array, goal: float) -> Trajectory:
-        weights, limit, least = self._weights(at, x), self.merit(at), math.inf
-        for _ in range(_PASSES):
-            moves, duals = self._settle(weights, at.inner)
-            moved = self._trajectory(weights, at.inner.states + moves, duals)
-            merit = self.merit(moved)
-            if not merit < limit and least == math.inf:
-                at = self._trajectory(weights, at.inner.states, at.inner.duals)
-                least = self.merit(at)
-            for _ in range(_BACKTRACKS):
-                if merit < max(least, limit):
-                    break
-                moves /= 4
-                moved = self._trajectory(weights, at.inner.states + moves, duals)
-                merit = self.merit(moved)
-            if not merit < least:
-                break
-            at, least = moved, merit
-            if merit <= goal:
-                break
-        return at
+    def settle(self, x: Array, at: Primal, variance: float) -> tuple[Array, StateIterate]:
+        """A step that a bound cuts short is followed up."""
+        inner, weights = at.more, self._weights(x)
+        for _ in range(_BLOCKED_STEPS):
+            moves, _ = self.smooth(weights, inner.states, self._terms(inner, variance))
+            share, duals = self._penalties.shorten(inner, moves)
+            if share == 1.0:
+                whole = moves if inner is at.more else inner.states + moves - at.states
+                return whole, inner._replace(duals=duals)
+            inner = self._penalties.hold(inner.states + share * moves, duals)
+        return inner.states - at.states, inner
 
-    def tighten(self, at: Trajectory, progress: float, enough: float) -> bool:
-        worth = max(progress / _STALL, enough, self._finest * at.objective)
-        stiffen = self.penalty(at) > worth and self._variance > _TIGHTEST * self._first_variance
-        waived = (1 - self._decay_share) * at.decay
-        changes = not self._loose and (stiffen or waived > worth >= self.penalty(at))
+    def tighten(self, at: Primal, worth: float, variance: float, stiffened: bool) -> bool:
+        waived, penalty = (1 - self._decay_share) * self._decayed(at.x), at.roughness / variance
+        changes = stiffened or (not self._loose and waived > worth >= penalty)
         if changes:
-            self._variance /= _STIFFENING**stiffen
-            self._decay_share = min(self._decay_share * _STIFFENING, 1.0)
-        return self._penalties.tighten(self.penalty(at), worth, _STIFFENING) or changes
+            self._decay_share = min(self._decay_share * STIFFENING, 1.0)
+        return self._penalties.tighten(penalty, worth, STIFFENING) or changes
 
-    def multipliers(self, at: Trajectory) -> tuple[list[Array], list[Array]]:
-        inner, spans = at.inner, self._sweeper.spans
-        moves, costates = self.settle(at.weights, inner.states, self._terms(inner))
-        bounds = self._penalties.multipliers(self._penalties.shorten(inner, moves)[1])
-        return [-2 * costates[span][:-1] for span in spans], [bounds[span] for span in spans]
+    def multipliers(self, at: Primal, variance: float) -> tuple[Array, Array]:
+        terms = self._terms(at.more, variance)
+        moves, costates = self.smooth(self._weights(at.x), at.states, terms)
+        return -2 * costates, self._penalties.multipliers(
+            self._penalties.shorten(at.more, moves)[1]
+        )
 
     def reduce(self, weights: Array, states: Array, terms: Terms) -> Array:
         """G such that the model, minimised over all states, is ``[1; dw]' G [1; dw]``."""
         openings, kept = self._openings(states), self._sweeper.trained
         stretches = self._sweeper.stretches(weights, states, terms, openings)
-        gram: Array = reduce(np.add, (whole.gram for whole, _ in stretches))
+        gram = np.asarray(sum(whole.gram for whole, _ in stretches))
         if openings:
             (mean, precision), damping = self._problem.start_prior, self._start_damping
             gaps = states[self._firsts] - mean
             gram[0, 0] += np.sum(precision * damping / (precision + damping) * gaps**2)
-        return gram if len(gram) == len(kept) else gram.take(kept, 0).take(kept, 1)
+        return gram.take(kept, 0).take(kept, 1)
 
-    def settle(self, weights: Array, states: Array, terms: Terms) -> tuple[Array, Array]:
+    def smooth(self, weights: Array, states: Array, terms: Terms) -> tuple[Array, Array]:
         """``Sweeper.settle``, with the starts free if they are."""
         return self._sweeper.settle(weights, states, terms, self._openings(states))
 
@@ -191,53 +165,31 @@ class Simultaneous(Formulation[Trajectory]):
         openings[:, :, -1] = precision * (mean - states[self._firsts])
         return list(openings / np.reshape(precision + self._start_damping, (-1, 1)))
 
-    def _squares(self, at: Trajectory) -> float:
-        """The terms of the merit that ``Sweeper`` models."""
-        return at.objective - at.decay + at.roughness / self._variance
+    def _squares(self, at: Primal, variance: float) -> float:
+        """The terms of the merit that a sweep models."""
+        return at.objective - self._decayed(at.x) + at.roughness / variance
 
-    def _eased_share(self, at: Trajectory) -> float:
+    def _eased_share(self, at: Primal) -> float:
         """How much of the errors' cost the loose defects leave.
 
         Weight decay starts at that share and grows with the penalty. In full, it would outweigh
         the data and remove the hidden units.
         """
-        terms = Terms(self._variance)
-        moves, _ = self.settle(at.weights, at.inner.states, terms)
-        left = self._squares(self._trajectory(at.weights, at.inner.states + moves, at.inner.duals))
-        return left / self._squares(at) if 0 < left < self._squares(at) < math.inf else 1.0
+        moves, _ = self.smooth(self._weights(at.x), at.states, Terms(self.variance))
+        settled = self.evaluate(at.x, at.states + moves, at.more)
+        left, whole = (self._squares(one, self.variance) for one in (settled, at))
+        return left / whole if 0 < left < whole < math.inf else 1.0
 
-    def _weights(self, at: Trajectory, x: Array) -> Array:
-        weights = at.weights.copy()
+    def _weights(self, x: Array) -> Array:
+        weights = self._given.copy()
         weights[self._free] = x
         return weights
 
-    def _terms(self, inner: StateIterate) -> Terms:
-        return Terms(self._variance, *self._penalties.squares(inner))
+    def _decayed(self, x: Array) -> float:
+        return float(self._decay @ self._weights(x) ** 2) if self._decays else 0.0
 
-    def _settle(self, weights: Array, start: StateIterate) -> tuple[Array, Array]:
-        """A move of the states and its duals. A step that a bound cuts short is followed up."""
-        inner = start
-        for _ in range(_BLOCKED_STEPS):
-            moves, _ = self.settle(weights, inner.states, self._terms(inner))
-            share, duals = self._penalties.shorten(inner, moves)
-            if share == 1.0:
-                return (
-                    moves if inner is start else inner.states + moves - start.states,
-                    duals,
-                )
-            inner = self._penalties.hold(inner.states + share * moves, duals)
-        return inner.states - start.states, inner.duals
-
-    def _trajectory(self, weights: Array, states: Array, duals: Array) -> Trajectory:
-        objective, roughness, squares, violation = self._sweeper.measure(weights, states)
-        decay = float(self._decay @ weights**2) if self._decays else 0.0
-        if self._problem.free_start:
-            mean, precision = self._problem.start_prior
-            objective += float(np.sum(precision * (states[self._firsts] - mean) ** 2))
-        segments = [states[span] for span in self._sweeper.spans]
-        summary = (objective + decay, math.sqrt(squares / states.size), violation)
-        x, inner = weights[self._free], self._penalties.hold(states, duals)
-        return Trajectory(x, weights, segments, *summary, inner, roughness, decay)
+    def _terms(self, inner: StateIterate, variance: float) -> Terms:
+        return Terms(variance, *self._penalties.squares(inner))
 
 
 def _time_per_emphasis(problem: Problem) -> float:

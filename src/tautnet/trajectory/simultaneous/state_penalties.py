@@ -54,19 +54,24 @@ class StatePenalties:
             self._barrier = Barrier(lower.ravel(), upper.ravel(), np.zeros(lower.size))
             self._inequalities = self._barrier.inequalities
 
+    @property
+    def active(self) -> bool:
+        """Whether there are bounds or an anchor."""
+        return self._barrier is not None or self._anchor_per_penalty > 0
+
     def admit(self, states: Array, warm: bool) -> Array:
         """A guess's states, put inside the bounds."""
         if self._barrier is not None:
             states = self._barrier.inside(states.ravel(), warm).reshape(self._shape)
         return states
 
-    def begin(self, states: Array, cost: float) -> Array:
-        """Scale the penalties to this cost, and return the first duals."""
+    def begin(self, states: Array, cost: float) -> StateIterate:
+        """Scale the penalties to this cost, and give the states their first duals."""
         self._anchor = self._anchor_per_penalty * cost
         if self._barrier is None:
-            return self._none
+            return self.hold(states, self._none)
         self._mu = max(cost, _LEAST_COST) / max(self._inequalities, 1)
-        return self._barrier.central_duals(states.ravel(), self._mu)
+        return self.hold(states, self._barrier.central_duals(states.ravel(), self._mu))
 
     def tighten(self, penalty: float, worth: float, factor: float) -> bool:
         """Follow the penalty, and lower the barrier if it costs more than ``worth``."""

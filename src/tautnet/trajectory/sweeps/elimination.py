@@ -11,6 +11,7 @@ import numpy as np
 
 from tautnet.arrays import Array, Indices
 from tautnet.compiled import kernel, routine, row_routine
+from tautnet.compiled.dense import add_squares
 from tautnet.compiled.lanes import Pointer, at, entries_of
 from tautnet.compiled.rows import add_row, set_row, set_sum, short_loops
 from tautnet.networks.maps import JACOBIANS, SIZE, VALUE
@@ -19,6 +20,8 @@ from tautnet.trajectory.sweeps.batches import Batch, chain, new_batch, reach
 
 # Dependence on a first state decays without end, and denormal arithmetic is slow.
 _NEGLIGIBLE = 1e-100
+# Z goes to BLAS in blocks of so many numbers, which stay in cache, or else of so many rows.
+_NUMBERS, _LEAST_ROWS = 32768, 256
 
 
 class Terms(NamedTuple):
@@ -174,35 +177,29 @@ def eliminate(
     first: int,
     last: int,
     carried: Array,
-    rows: Array,
+    gram: Array,
     costate: Array,
     moves: Array,
     costates: Array,
-) -> int:
-    """Carry ``[P | S]`` over grid points ``first`` to ``last``. Returns the rows of Z written.
+) -> None:
+    """Carry ``[P | S]`` over grid points ``first`` to ``last``. Add ``Z'Z`` to ``gram``.
 
-    If ``moves`` has rows, the sweep then returns to fill it and ``costates``, from ``costate``:
+    Or, if ``moves`` has rows, the sweep returns to fill it and ``costates``, from ``costate``:
     half the gradient of all later terms by the last state reached. That too is overwritten.
     """
     short_loops()
     (n, width), points, batch = carried.shape, len(moves), new_batch(run)
-    stages = 1 + run.implicit
-    filtered = n * width + len(rows) * n
+    stages, block = 1 + run.implicit, max(_NUMBERS // width, _LEAST_ROWS)
+    each = run.targets.shape[1] + n * min(len(terms.offset), 1)
+    rows = min((last - first) * each, points * each or block + batch.capacity * each)
+    spare = rows * width
+    directions = spare + n * width
+    filtered = directions + rows * n
     transitions = filtered + points * n * width
     memory, ends = np.empty(transitions + points * stages * n * n), np.empty(points + 1, np.int64)
     m, c = entries_of(memory), entries_of(carried)
-    sweep = _Sweep(
-        memory,
-        ends,
-        n,
-        width,
-        c,
-        entries_of(rows),
-        m,
-        at(m, n * width),
-        at(m, filtered),
-        at(m, transitions),
-    )
+    parts = at(m, spare), at(m, directions), at(m, filtered), at(m, transitions)
+    sweep = _Sweep(memory, ends, n, width, c, m, *parts)
     row = ends[0] = first - first  # not the literal 0, for which the routines would compile again
     for begin in range(first, last, batch.capacity):
         count = min(batch.capacity, last - begin)
@@ -230,10 +227,12 @@ def eliminate(
                     if terms.variance:
                         own[i] += entries_of(run.steps)[point] * terms.variance
                         own[n] += batch.reached[k * n + i] - end
+        if not points and (row >= block or begin + count == last):
+            add_squares(gram, at(sweep.rows, n), row, width)
+            row -= row
         for j in range(n * width):
             c[j] = 0.0 if abs(c[j]) < _NEGLIGIBLE else c[j]
     _substitute(sweep, stages, entries_of(costate), moves, costates)
-    return row
 
 
 @kernel

@@ -46,8 +46,6 @@ from tautnet.trajectory.sweeps.joining import Joint, Stretch, join
 
 # Grid points in a piece. It is fixed, so that the sums do not depend on the number of threads.
 _PIECE = 8192
-# Z goes to BLAS in blocks of so many numbers, which stay in cache, or else of so many rows.
-_NUMBERS, _LEAST_ROWS = 65536, 256
 
 _NO_VECTOR, _NO_ROWS = np.empty(0), np.empty((0, 0))
 FREE_RUN = Terms(0.0)
@@ -77,7 +75,7 @@ class Sweeper:
 
     def __init__(self, problem: Problem, jobs: int = 1, by_start: bool = False) -> None:
         network, segments, self._jobs = problem.network, problem.segments, jobs
-        self._n, self._outputs = network.states, network.outputs
+        self._n = network.states
         self.spans = [slice(*pair) for pair in pairwise(accumulate(map(len, segments), initial=0))]
         self._pieces = [
             _Piece(index, first, min(first + _PIECE, len(segment)))
@@ -86,13 +84,21 @@ class Sweeper:
         ]
         self._joined = len(self._pieces) > len(segments)
         self._starts = self._n * (by_start or self._joined)
-        rate, output = (part.nonzero()[0] for part in network.split(problem.trained))
+        free, first = problem.trained, network.size - network.output.size
+        rate, output = free[: network.rate.size].nonzero()[0], free[first:].nonzero()[0]
         widths = (int(rate[-1]) + 1 if len(rate) else 0, int(output[-1]) + 1 if len(output) else 0)
         self.trained = np.concatenate([[0], 1 + rate, 1 + widths[0] + output])
         self._with_weights, self._states_only = (
             [pack(problem, segment, _NO_VECTOR, _NO_ROWS, own)[:-2] for segment in segments]
             for own in (widths, (0, 0))
         )
+
+    def packed(self, segment: int, weights: Array, states: Array) -> list[PackedRun]:
+        """A segment's run, to be differentiated with the trained weights and without."""
+        return [
+            PackedRun(*own[segment], weights, states)
+            for own in (self._with_weights, self._states_only)
+        ]
 
     def measure(self, weights: Array, states: Array) -> Measures:
         """How well these states fit the targets and the scheme."""
@@ -114,25 +120,22 @@ class Sweeper:
     ) -> Iterator[tuple[Stretch, list[Joint]]]:
         """Each segment with its pieces joined, and their joints."""
         n, templates = self._n, self._with_weights if by_weights else self._states_only
-        per_point = self._outputs + n * bool(len(terms.offset))
 
         def on(piece: _Piece) -> Stretch:
             index, first, last = piece
             run = PackedRun(*templates[index], weights, states[self.spans[index]])
             end = n + 1 + run.rate_width + run.output_width + self._starts
-            carried, own, gram = np.zeros((n, padded(end))), self._own(terms, index), None
+            carried, own, gram = (
+                np.zeros((n, padded(end))),
+                self._own(terms, index),
+                np.zeros((end - n,) * 2),
+            )
             if self._starts:
                 carried[:, end - n : end] = np.eye(n)
             if openings and not first:
                 carried[:, : n + 1] = openings[index]
-            at_once = min(max(_NUMBERS // end, _LEAST_ROWS) // self._outputs + 1, last - first)
-            rows = np.empty((at_once * per_point, carried.shape[1]))
-            for begin in range(first, last, at_once):
-                span = begin, min(begin + at_once, last)
-                written = eliminate(run, own, *span, carried, rows, _NO_VECTOR, _NO_ROWS, _NO_ROWS)
-                block = rows[:written, n:end]
-                gram = block.T @ block if gram is None else gram + block.T @ block
-            return Stretch(np.asarray(gram), carried[:, :n], carried[:, n:end])
+            eliminate(run, own, first, last, carried, gram, _NO_VECTOR, _NO_ROWS, _NO_ROWS)
+            return Stretch(gram, carried[:, :n], carried[:, n:end])
 
         stretches = spread(on, self._pieces, self._jobs)
         for span in self.spans:
@@ -150,7 +153,6 @@ class Sweeper:
         A costate is minus half the multiplier of that step's defect.
         """
         n, moves, costates = self._n, np.empty(states.shape), np.zeros(states.shape)
-        per_point = self._outputs + n * bool(len(terms.offset))
         # At each joint, by segment and grid point: the state's move and the costate.
         known: dict[tuple[int, int], tuple[Array, Array]] = {}
         if self._joined:
@@ -173,9 +175,10 @@ class Sweeper:
                 carried[:, : n + 1] = openings[index]
             costate = known[index, last][1] if (index, last) in known else np.zeros(n)
             run = PackedRun(*self._states_only[index], weights, states[span])
-            rows = np.empty(((last - first) * per_point, carried.shape[1]))
             written = moves[span][first:last], costates[span][first : min(last, len(run.steps))]
-            eliminate(run, self._own(terms, index), first, last, carried, rows, costate, *written)
+            eliminate(
+                run, self._own(terms, index), first, last, carried, _NO_ROWS, costate, *written
+            )
 
         list(spread(on, self._pieces, self._jobs))
         return moves, costates
