@@ -11,10 +11,11 @@ import numpy as np
 
 from tautnet.data.record import Record
 from tautnet.equations.specification import Equations
-from tautnet.errors import InputError
+from tautnet.errors import InputError, warn
 from tautnet.identify import dataset
 from tautnet.identify.conclusion import conclude
 from tautnet.identify.dataset import Dataset
+from tautnet.identify.diagnosis import findings, sensor_findings, without_spikes
 from tautnet.identify.finishing import Finisher
 from tautnet.identify.planning import planned
 from tautnet.identify.request import Request, refuse
@@ -106,6 +107,10 @@ def fit(
     cores, say = count_jobs(jobs), progress or (lambda _text: None)
     if start is not None and not isinstance(start, RecurrentModel):
         raise InputError(f"start must be a recurrent model, not {type(start).__name__}")
+    records = without_spikes(dataset.listed(records))
+    if start or isinstance(network, Equations):
+        for finding in sensor_findings(records):
+            warn(finding.message)
     searching = {"validation": validation, "scheme": scheme, "delays": delays, "decay": decay,
                  "l1": l1 or None, "ensemble": ensemble, "cluster": cluster}  # fmt: skip
     if isinstance(network, Equations) or (
@@ -129,8 +134,14 @@ def fit(
         return checked_update(train, records, start)
     family = family_of(StateSpace() if network is None else network)
     records = dataset.as_records(records)
-    apart = [] if validation is None else dataset.as_records(validation, records[0])
-    signals = dataset.signals_of(records)
+    apart = []
+    if validation is not None:
+        checked = without_spikes(dataset.listed(validation), "validation record")
+        apart = dataset.as_records(checked, records[0])
+    signals, lagging = dataset.signals_of(records), tuple[int, ...]()
+    for finding in findings(records):
+        warn(finding.message)
+        lagging += finding.controlled
     data = Dataset(
         dataset.scaled_runs(records, signals), dataset.timing_of(records, scheme, interpolation)
     )
@@ -138,7 +149,7 @@ def fit(
     with serial_blas(), np.errstate(all="ignore"), runner(cores, cluster) as run:
         held = dataset.scaled_runs(apart, signals)
         layout, space, plan, effort, budget = planned(
-            request, family, data, held, (), Constraint(), policy.POLICY, began, kept
+            request, family, data, held, lagging, Constraint(), policy.POLICY, began, kept
         )
         search, finisher = (
             Search(layout, space, plan, run, say),

@@ -22,10 +22,12 @@ class Finding:
     Attributes:
         kind: "slow sensor", "wrapped angle", "poor input", "tied inputs" or "feedback".
         message: What was seen, what follows from it, and the remedy.
+        controlled: For feedback, the positions of the inputs that are in a loop.
     """
 
     kind: str
     message: str
+    controlled: tuple[int, ...] = ()
 
     def __str__(self) -> str:
         return self.message
@@ -33,12 +35,21 @@ class Finding:
 
 def findings(records: Sequence[Record]) -> list[Finding]:
     """What would mislead a model of these records, which have the same signals. One of a kind."""
-    longest = sorted(records, key=len, reverse=True)[:_RECORDS]
+    logging = sensor_findings(records)
     with np.errstate(all="ignore"):
-        logging = [*_slow_sensors(longest), *_wrapped_angles(longest)]
         inputs = [*_poor_inputs(records), *_tied_inputs(records)]
         # The test for feedback takes the outputs at their word.
-        return [*logging, *inputs, *(() if logging else _feedback(longest))]
+        return [*logging, *inputs, *(() if logging else _feedback(_longest(records)))]
+
+
+def sensor_findings(records: Sequence[Record]) -> list[Finding]:
+    """The faults of logging alone, which also mislead a model whose structure is known."""
+    with np.errstate(all="ignore"):
+        return [*_slow_sensors(_longest(records)), *_wrapped_angles(_longest(records))]
+
+
+def _longest(records: Sequence[Record]) -> list[Record]:
+    return sorted(records, key=len, reverse=True)[:_RECORDS]
 
 
 def _slow_sensors(records: Sequence[Record]) -> Iterator[Finding]:
@@ -122,6 +133,7 @@ def _feedback(records: Sequence[Record]) -> Iterator[Finding]:
             f"the record shows feedback: the input {_some(loops)}, as under a controller. Only "
             "changes of the setpoint then show the plant itself, so check the static gains, and "
             "record larger changes if they look wrong",
+            tuple(sorted(pairs)),
         )
 
 

@@ -39,7 +39,7 @@ _LONGEST_DELAY = 50
 _MOST_NAMED = 10
 
 
-def without_spikes(records: Sequence[Record]) -> list[Record]:
+def without_spikes(records: Sequence[Record], role: str = "record") -> list[Record]:
     """The records with their outputs' glitches as missing values. One warning names the rows."""
     cleaned, places = [], []
     for number, record in enumerate(records, 1):
@@ -48,7 +48,7 @@ def without_spikes(records: Sequence[Record]) -> list[Record]:
             if len(rows := glitches(record.t, record.u, record.y[:, k])):
                 y = y if y.flags.writeable else y.copy()
                 y[rows, k] = np.nan
-                owner = f" of record {number}" if len(records) > 1 else ""
+                owner = f" of {role} {number}" if len(records) > 1 or role != "record" else ""
                 places.append(f"{name!r}{owner} in row(s) {_some([str(row + 1) for row in rows])}")
         cleaned.append(record if y is record.y else record._with(y=y))
     if places:
