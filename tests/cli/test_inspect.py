@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import pytest
@@ -47,3 +48,11 @@ def test_names_are_split_at_commas_outside_brackets_and_quotes():
     assert split_names('u1, V(a,b),"x, left",') == ("u1", "V(a,b)", "x, left")
     assert split_names('"5"" pipe, left",u,3" pipe') == ('5" pipe, left', "u", '3" pipe')
     assert split_names(None) == ()
+
+
+def test_a_compressed_long_file_shows_its_series(run, tmp_path):
+    rows = "".join(f"{name},{t},{t * t}\n" for name in ("fan", "air") for t in range(4))
+    (tmp_path / "log.gz").write_bytes(gzip.compress(f"tag,t,value\n{rows}".encode()))
+    lines = run("inspect", tmp_path / "log.gz").out.splitlines()
+    assert {"4 rows, 2 columns", "series in: tag"} <= set(lines)
+    assert [line.split()[0] for line in lines[-2:]] == ["fan", "air"]

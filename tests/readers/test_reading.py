@@ -65,6 +65,14 @@ def test_a_likely_marker_of_gaps_is_pointed_out():
     assert np.isnan(read_record({"y": y}, outputs="y", dt=1, missing=-9999).y[-1])
 
 
+def test_one_record_high_is_no_marker_but_a_recurring_one_may_be():
+    y = np.round(30 * np.random.default_rng(0).lognormal(size=500))
+    high = 1.5 * y.max() // 1
+    assert read_record({"y": [*y, high]}, outputs="y", dt=1).y[-1] == high
+    with pytest.warns(TautnetWarning, match="in 2 row"):
+        read_record({"y": [*y, high, high]}, outputs="y", dt=1)
+
+
 AIR = "CO(GT) PT08.S1(CO) NMHC(GT) C6H6(GT) PT08.S2(NMHC) NOx(GT) PT08.S3(NOx) NO2(GT)"
 MARKERS = ["RSHO", "RGTRO", "RLEK", "RLM", "RHEE", "RMT5"]
 # Separator, lines above the samples, rows, the first column of numbers, then names and units.

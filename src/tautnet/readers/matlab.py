@@ -70,13 +70,13 @@ def _load(path: Path) -> dict[str, Any]:
 
     def marked(name: str, value: Any) -> tuple[str, Any]:
         if isinstance(value, matlab.MatlabOpaque):
-            own, _, kind = (field.decode() for field in value.item()[:3])
-            return own or name, _Instance(kind)
+            *own, _, kind = (str(np.asarray(word, "U")) for word in value.item()[:-1])
+            return "".join(own) or name, _Instance(kind)
         if isinstance(value, dict):
             return name, dict(marked(*pair) for pair in value.items())
         return name, [marked("", v)[1] for v in value] if isinstance(value, list) else value
 
-    # SciPy calls every object None, and warns of the second.
+    # Before 1.18, SciPy calls every object None, with its name inside, and warns of the second.
     with warnings.catch_warnings(action="ignore", category=matlab.MatReadWarning):
         loaded = matlab.loadmat(str(path), appendmat=False, simplify_cells=True)
     return dict(marked(name, value) for name, value in loaded.items() if name[:2] != "__")

@@ -301,8 +301,13 @@ def warn_of_marker(name: str, values: Array) -> None:
         extreme = float(reduce(values, initial=np.nan))
         if abs(extreme) >= _SMALLEST_MARKER and extreme.is_integer():
             rest = np.unique(values[np.isfinite(values) & (values != extreme)])
-            if len(rest) > _FEWEST_LEVELS and np.abs(rest - extreme).min() > np.std(rest):
+            if len(rest) <= _FEWEST_LEVELS:
+                continue
+            gap, count = np.abs(rest - extreme).min(), np.sum(values == extreme)
+            # A record flood stands apart too, but only once, and not so far.
+            telling = count > 1 or set(f"{abs(extreme):.0f}") == {"9"} or gap > np.ptp(rest)
+            if gap > np.std(rest) and telling:
                 warn(
-                    f"{name!r} is {extreme:g} in {np.sum(values == extreme)} row(s), far from its "
+                    f"{name!r} is {extreme:g} in {count} row(s), far from its "
                     f"other values. If that marks a gap, give --missing {extreme:g}"
                 )
