@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from tautnet.identify.search.design import Design, Draft
 from tautnet.identify.search.layout import Layout
-from tautnet.trajectory.lockstep.objective import Penalty
+from tautnet.trajectory.lockstep.objective import Penalty, Prior
 
 
 class Constraint:
@@ -25,6 +25,14 @@ class Constraint:
     def penalty(self, layout: Layout, design: Design, draft: Draft) -> Penalty | None:
         """What training adds to the cost."""
         return None
+
+    def prior(self, layout: Layout, design: Design, draft: Draft, prior: Prior) -> Prior:
+        """The prior of a training that begins at the draft, with any penalty."""
+        return prior
+
+    def enforced(self, layout: Layout, design: Design, draft: Draft) -> Draft:
+        """A trained draft, moved the last small way that a penalty leaves."""
+        return draft
 
     def holds(self, layout: Layout, design: Design, draft: Draft) -> NDArray[np.bool_]:
         """(lanes,) which trained networks may join a model."""
