@@ -1,6 +1,7 @@
 """Identify a plant from one record, then control it by model-predictive control through CasADi.
 
-The plant is a mass on a spring that stiffens. The controller sees only the noisy position.
+The plant is a mass on a spring that stiffens, under a load that nobody measures. The controller
+sees only the noisy position, and plans from the state of the model's observer.
 Needs the extra ``ipopt``.
 """
 
@@ -12,7 +13,7 @@ import tautnet
 
 STEP, NOISE, MOST_FORCE = 0.1, 0.003, 2.0
 HORIZON = 20
-WINDOW = 15  # the samples from which the model's state is estimated
+AVERAGING = 0.1  # the weight of the newest one-step error in their running mean
 
 rng = np.random.default_rng(0)
 
@@ -23,12 +24,12 @@ class Plant:
     def __init__(self):
         self.state = np.zeros(2)
 
-    def sample(self, force):
+    def sample(self, force, load):
         """Measure the position, then hold the force for one step."""
 
         def rate(_, state):
             position, speed = state
-            return [speed, force - 0.5 * speed - position - 2 * position**3]
+            return [speed, force + load - 0.5 * speed - position - 2 * position**3]
 
         measured = self.state[0] + NOISE * rng.normal()
         self.state = solve_ivp(rate, (0, STEP), self.state, rtol=1e-8).y[:, -1]
@@ -36,48 +37,56 @@ class Plant:
 
 
 def identify():
-    plant = Plant()
+    """The load wanders during the experiment, so the model learns what a disturbance is like."""
     forces = np.repeat(rng.uniform(-MOST_FORCE, MOST_FORCE, 100), 15)
-    record = tautnet.Record(u=forces, y=[plant.sample(force) for force in forces], dt=STEP)
-    return tautnet.fit(record, tautnet.StateSpace(states=2, hidden=8), seed=0).model
+    loads = np.cumsum(0.005 * rng.normal(size=len(forces)))
+    record = tautnet.Record(u=forces, y=list(map(Plant().sample, forces, loads)), dt=STEP)
+    network = tautnet.StateSpace(states=2, hidden=8)
+    return tautnet.fit(record, network, focus="forecast", horizon=HORIZON, ensemble=1, seed=0).model
 
 
-def controller(model):
-    """A function from (state, last force, set point) to the best forces over the horizon."""
-    step = tautnet.to_casadi(model)
+def lasting_error(model):
+    """How far the position leaves the forecast, if a one-step error of 1 comes at every sample."""
+    linear = tautnet.linearize(model, observer=True)
+    later = [linear.C @ np.linalg.matrix_power(linear.A, k) @ linear.K for k in range(HORIZON - 1)]
+    return np.cumsum([1.0, *np.ravel(later)])[None]
+
+
+def controller(model, observe):
+    """A function from (observer's state, its mean error, last force, set point) to the best forces.
+
+    Under a lasting load, the observer's one-step error keeps a mean. The plan expects that error
+    to go on, so a plant at rest is forecast to stay there, and no offset remains.
+    """
     problem = casadi.Opti()
-    start = problem.parameter(step.size1_in("x"))
-    last, goal = problem.parameter(), problem.parameter()
+    start = problem.parameter(observe.size1_in("z"))
+    bias, last, goal = (problem.parameter() for _ in range(3))
     forces = problem.variable(1, HORIZON)
-    positions = step.mapaccum(HORIZON)(x=start, u=forces)["y"]
+    forecast = observe.mapaccum(HORIZON)(z=start, u=forces, y=np.nan)["predicted"]
+    positions = forecast + bias * lasting_error(model)
     moves = casadi.diff(casadi.horzcat(last, forces), 1, 1)
     problem.minimize(casadi.sumsqr(positions - goal) + 0.02 * casadi.sumsqr(moves))
     problem.subject_to(problem.bounded(-MOST_FORCE, forces, MOST_FORCE))
     options = {"expand": True, "print_time": False, "error_on_fail": True}
     problem.solver("ipopt", options, {"print_level": 0, "sb": "yes"})
-    return problem.to_function("plan", [start, last, goal], [forces])
-
-
-def present_state(model, run, forces, positions):
-    """Estimate the state at the window's start, and run the model from there to now."""
-    window = tautnet.Record(u=forces[-WINDOW:], y=positions[-WINDOW:], dt=STEP)
-    start = tautnet.initial_state(model, window, warmup=WINDOW)
-    return run(x=start, u=window.u.T)["x_next"][:, -1]
+    return problem.to_function("plan", [start, bias, last, goal], [forces])
 
 
 def main():
     model, plant = identify(), Plant()
-    plan, run = controller(model), tautnet.to_casadi(model).mapaccum(WINDOW)
-    forces = [0.0] * WINDOW
-    positions = [plant.sample(force) for force in forces]
-    for goal in (0.6, -0.4, 0.2):
-        for _ in range(50):
-            state = present_state(model, run, forces, positions)
-            forces.append(float(plan(state, forces[-1], goal)[0]))
-            positions.append(plant.sample(forces[-1]))
-        settled = np.mean(positions[-10:])
-        print(f"set point {goal:+.2f}: settled at {settled:+.3f}")
-        assert abs(settled - goal) < 0.02
+    observe = tautnet.to_casadi(model, observer=True)
+    plan, z = controller(model, observe), tautnet.initial_state(model, observer=True)
+    force = bias = 0.0
+    for goal, load in ((0.6, 0.0), (0.6, -0.5), (-0.4, -0.5)):
+        positions = []
+        for _ in range(100):
+            force = float(plan(z, bias, force, goal)[0])
+            positions.append(plant.sample(force, load))
+            z, predicted = observe(z, force, positions[-1])
+            bias += AVERAGING * (positions[-1] - predicted - bias)
+        offset = np.mean(positions[-30:]) - goal
+        print(f"set point {goal:+.1f}, load {load:+.1f}: mean offset {offset:+.4f} (noise {NOISE})")
+        assert abs(offset) < NOISE
 
 
 if __name__ == "__main__":

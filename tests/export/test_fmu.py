@@ -14,9 +14,11 @@ from fmpy.validation import validate_fmu
 
 import tautnet
 from tautnet.export.fmu import to_fmu
+from tests.export.test_observer import from_equations
 from tests.exported import STRICT, pulses, random_table_model, table_rows
 from tests.random_models import STEP, random_model
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*(extrapolates|unexplained)")
 INPUTS, OUTPUTS = [0, 1], [2, 3]
 NAMES = {"inputs": ("a \"b\" <c> & 'd'", "Δθ ω"), "outputs": ("x\ty\x01", "x y ")}
 
@@ -59,15 +61,16 @@ def plant(tmp_path_factory):
     return path, pulses(model, 40).u, lambda u: model.simulate(tautnet.Record(u=u, dt=STEP))
 
 
-@pytest.mark.parametrize("kind", ["euler", "ensemble", "interpolated", "autonomous"])
+@pytest.mark.parametrize("kind", ["ensemble", "interpolated", "autonomous", "equations"])
 def test_an_fmu_is_valid_and_repeats_the_free_run(run, kind, tmp_path):
-    model, path = random_model(kind), tmp_path / "plant.fmu"
+    model = from_equations() if kind == "equations" else random_model(kind)
+    path = tmp_path / "plant.fmu"
     model.save(tmp_path / "model.npz")
     assert run("export", tmp_path / "model.npz", "--to", "fmu", "-o", path).status == 0
     assert validate_fmu(str(path)) == []
     record, first = pulses(model), len(model.inputs)
     with started(path) as fmu:
-        found = stepped(fmu, record.u, outputs=[first, first + 1])
+        found = stepped(fmu, record.u, outputs=range(first, first + len(model.outputs)))
     np.testing.assert_allclose(found, model.simulate(record), rtol=0, atol=1e-8)
 
 

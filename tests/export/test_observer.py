@@ -2,7 +2,9 @@
 
 import subprocess
 from dataclasses import replace
+from functools import cache
 
+import casadi
 import numpy as np
 import pytest
 
@@ -11,6 +13,8 @@ from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.trajectory.grid import Timing
 from tests.exported import OBSERVERS, STRICT, measured, onnx_session, random_table_model
 from tests.random_models import STEP, model_of, random_member, random_model, with_noise
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(extrapolates|unexplained)")
 
 
 def everything():
@@ -25,7 +29,23 @@ def smallest():
     return with_noise(model_of([member], Timing("euler", STEP), ["u"], ["y"]), lags=0)
 
 
+@cache
+def from_equations():
+    """A tank that overflows, with a leak that varies in time, fitted to a few samples."""
+    rate = "a * u - sqrt(level) * (1 + 0.1 * sin(t))"
+    equations = {
+        "inputs": ["u"],
+        "parameters": {"a": {"start": 1}},
+        "states": {"level": {"rate": rate, "initial": 1, "min": 0, "max": 1.2, "noise": 0.05}},
+        "outputs": {"y": {"value": "level ** 2", "noise": 0.05}},
+    }
+    t = STEP * np.arange(30)
+    record = tautnet.Record(t=t, u=1 + np.sin(5 * t), y=1 + 0.2 * np.sin(5 * t - 1))
+    return tautnet.fit(record, tautnet.Equations(equations)).model
+
+
 MODELS = {
+    "equations": from_equations,
     "single": lambda: with_noise(random_model("euler"), lags=3, diffusion=0.01),
     "ensemble": lambda: with_noise(random_model("ensemble"), lags=1),
     "continuous": lambda: with_noise(random_model("autonomous"), diffusion=0.1),
@@ -71,6 +91,14 @@ def test_a_lost_filter_starts_again_and_has_no_say_meanwhile(export, tmp_path):
     assert np.isfinite(found).all()
     assert np.abs(found[25]).max() < 1e3 < np.abs(found[21]).max()
     np.testing.assert_allclose(found, expected, rtol=1e-8)
+
+
+def test_a_casadi_forecast_leaves_out_the_covariance():
+    observe = tautnet.to_casadi(MODELS["single"](), observer=True)
+    z, u, y = observe.sx_in()
+    blind, seeing = (observe(observe(z, u, one)[0], u, one)[1] for one in (np.nan, y))
+    covariance = z[3 + 3 * 2 : -1]  # after the states, and three lags of two outputs
+    assert [casadi.depends_on(one, covariance) for one in (blind, seeing)] == [False, True]
 
 
 def test_an_onnx_observer_continues_from_its_last_state(tmp_path):

@@ -94,8 +94,10 @@ def describe(
         for names in (model.inputs, model.outputs)
     )
     interval = f"{float(model.step)!r} {model.signals.time_unit}".strip()
-    notes = (origin, f"A recurrent model: {model.describe()}.", f"One sample lasts {interval}.")
+    notes = [origin, f"A recurrent model: {model.describe()}.", f"One sample lasts {interval}."]
     step = observer_step(model.graph(), dtype) if observer else model.graph()
+    if labels := getattr(step.members[0].network, "state_labels", None):
+        notes.append(f"The first states are {', '.join(labels(step.members[0].weights))}.")
     n, m, p = len(step.initial), len(inputs), len(outputs)
     arguments = {"z": n, "u": m, "y": p} if observer else {"x": n, "u": m}
     results = {"z_next": n, "predicted": p} if observer else {"x_next": n, "y": p}

@@ -114,13 +114,14 @@ def _called(name: str, summary: str, body: Callable[..., Node], *operands: Node)
 @cache
 def _update(size: int, softening: float) -> Function:
     state, sensor = argument("state", size + size**2), argument("sensor", size)
-    before, given = argument("before", size), argument("given", 2)
-    z, covariance, error, noise = state[:size], state[size:], given[:1], given[1:]
+    before, given = argument("before", size), argument("given", 3)
+    z, covariance = state[:size], state[size:]
+    measured, error, noise = given[:1], given[1:2], given[2:]
     moved = matmul(covariance, sensor, size)
     variance = (matmul(sensor, moved, size) + noise) * (1 + softening) + _LEAST_VARIANCE
     mean = z + moved * ((error - matmul(sensor, z - before, size)) / variance)
-    after = where(_known(error), join(mean, covariance - matmul(moved, moved, 1) / variance), state)
-    summary = "Measure one output, given its error and its added variance. NaN changes nothing"
+    after = where(measured, join(mean, covariance - matmul(moved, moved, 1) / variance), state)
+    summary = "Use one output, given whether it is measured, its error, and its added variance"
     return function("measure", (state, sensor, before, given), after, summary)
 
 
@@ -247,7 +248,8 @@ class FilterGraph:
         spread = matmul(sensors, state[size:-1], size) * sensors
         variance = matmul(spread, constant("ones", np.ones(size)), size) + noise
         sound = less(predicted * predicted + variance, known.ceiling) * (1.0 - less(variance, 0.0))
-        lost = less(_total(sound), p) * _total(_known(y))
+        measured = _known(y)
+        lost = less(_total(sound), p) * _total(measured)
         afresh = constant(f"{self.prefix}prior", np.append(known.state, known.covariance))
         filtered = where(lost, afresh, state[:-1])
         before = filtered[:size]
@@ -255,6 +257,6 @@ class FilterGraph:
         errors = y - sensed[:p]
         for j in range(p):
             sensor = sensed[p + j * size : p + (j + 1) * size]
-            given = join(errors[[j]], noise[[j]])
+            given = join(measured[[j]], errors[[j]], noise[[j]])
             filtered = _update(size, softening)(filtered, sensor, before, given)
         return join(filtered, state[-1:], predicted)
