@@ -4,7 +4,6 @@ A ``shared`` function is plain Python to its Python callers, and is compiled for
 Python gives it an object, a kernel gives it a ``Box``, whose methods are those marked ``method``.
 """
 
-from collections.abc import Callable
 from functools import wraps
 from typing import Any, Generic, TypeVar
 
@@ -73,7 +72,9 @@ def call_at(typing: Any, address: Any, function: Any, arguments: Any) -> Any:
         kind = context.call_conv.get_function_type(own.return_type, own.args)
         pointer = builder.inttoptr(operands[0], kind.as_pointer())
         given = cgutils.unpack_tuple(builder, operands[2])
-        status, result = context.call_conv.call_function(builder, pointer, own.return_type, own.args, given)
+        status, result = context.call_conv.call_function(
+            builder, pointer, own.return_type, own.args, given
+        )
         with cgutils.if_unlikely(builder, status.is_error):
             context.call_conv.return_status_propagate(builder, status)
         return result

@@ -15,7 +15,7 @@ from tautnet.identify.search.race import Search
 from tautnet.identify.search.ranking import Candidate, together
 from tautnet.identify.search.starts import systems_of
 from tautnet.identify.search.training import TOLERANCE
-from tautnet.identify.search.validation import FREE, Validation
+from tautnet.identify.search.validation import FREE
 from tautnet.models.fit import history_columns
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.scores import rms
@@ -53,7 +53,7 @@ def conclude(search: Search, finisher: Finisher, signals: Signals, most: int | N
         baseline[0][0],
         history_columns(history),
     )
-    held_out = map(_expected_error, (validation, linear.verdict.validation))
+    held_out = (one.expected()[FREE] for one in (validation, linear.verdict.validation))
     scaled = (training_error(networks, data), training_error(baseline, data), *held_out)
     _warn_of_weaknesses(model, final[0], scaled[0])
     status = _status(search, finisher, final[0])
@@ -85,11 +85,6 @@ def _networks(final: Sequence[Finished], most: int) -> Networks:
             "Try fewer units, more restarts or another seed"
         )
     return networks[:most]
-
-
-def _expected_error(validation: Validation) -> Array:
-    """The next record lies ahead, so the last part counts alone if it went worse than the rest."""
-    return np.fmax(validation.rms(1)[FREE, 0], validation.rms(FOLDS)[FREE, -1])
 
 
 def training_error(networks: Networks, data: Dataset) -> Array:

@@ -112,14 +112,13 @@ class Finished(NamedTuple):
         draft, timing, validation = self.trained.draft, self.layout.timing, self.validation
         same_step = self.validated and self.validated.step == timing.step
         if validation and same_step and not self.design.corrected:
-            return validation.held_out(FREE), np.ones(cohort.network.outputs)
+            return validation.held_out(FREE), _widening(validation, validation.rms(1)[:, 0])
         run = cohort.run(in_lanes(draft.weights), in_lanes(draft.starts), self.design.corrected)
         errors = np.where(cohort.tracks.gates > 0, run.errors, np.nan)[:: timing.substeps]
         lanes = range(LANES) if self.layout.shared else [self.sound.argmax()]
-        ratios = np.ones((1, cohort.network.outputs))
+        widening = np.ones(cohort.network.outputs)
         if validation:
-            ratios = validation.rms(1)[NEXT:, 0] / validation.trained_rms()[NEXT:]
-        widening = np.fmin(np.fmax(np.sqrt(ratios.prod(axis=0)), 1.0), _MOST_WIDENING)
+            widening = _widening(validation, validation.trained_rms())
         return np.vstack(errors.transpose(2, 0, 1)[lanes]), widening
 
 
@@ -201,6 +200,12 @@ class Finisher:
             sound = soundness(layout, design, trained, effort)
         history = continued(old.trained.history, trained.history)
         return Finished(layout, design, trained._replace(history=history), sound, *old[-2:])
+
+
+def _widening(validation: Validation, explained: Array) -> Array:
+    """(outputs,) the factor from the errors that a noise model explains to the next forecasts'."""
+    ratios = np.fmax.reduce(validation.expected()[NEXT:] / explained[NEXT:])
+    return np.asarray(np.fmin(np.fmax(ratios, 1.0), _MOST_WIDENING))
 
 
 def _carried_over(old: Finished, layout: Layout) -> tuple[Design, Draft]:

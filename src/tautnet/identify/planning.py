@@ -65,7 +65,7 @@ def planned(
         constraint.integrators,
         lagging,
     )
-    budget = min(policy.budget * max(data.samples / 1000, 1.0) ** 0.75, _MOST_BUDGET)
+    budget = min(policy.budget * max(data.samples / 2000, 1.0), _MOST_BUDGET)
     finish = budget * (_LONG_FINISH if layout.shared else _SHORT_FINISH)
     if request.time_limit:
         budget, finish = max(budget, request.time_limit), math.inf if layout.shared else finish

@@ -14,6 +14,8 @@ _MOST_DELAY = 250
 _LEAST_DELAY = 2
 # A delay is worth trying if it lowers the one-step error by this factor.
 _WORTHWHILE = 0.98
+# And if twice the log-likelihood gains this much, which the best of many delays seldom does by luck.
+_EVIDENCE = 20.0
 # Each input costs a regression on all the others.
 _MOST_INPUTS = 24
 # Sums of products are blind to anything below this part of them.
@@ -70,8 +72,9 @@ def dead_times(runs: Pairs) -> Indices:
     if most < _LEAST_DELAY or inputs > _MOST_INPUTS:
         return delays
     windows = _windows(runs, most + _OUTPUT_LAGS + 1)
+    worthwhile = max(-np.log(_WORTHWHILE), _EVIDENCE / len(windows))
     for k in range(inputs):
         left = _left_by_delay(windows, delays, k, most)
-        if left.argmin() >= _LEAST_DELAY and left.min() - left[0] < np.log(_WORTHWHILE):
+        if left.argmin() >= _LEAST_DELAY and left[0] - left.min() > worthwhile:
             delays[k] = left.argmin()
     return delays

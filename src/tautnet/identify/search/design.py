@@ -44,6 +44,13 @@ class Design:
         gain = np.full(self.network.states * self.network.outputs, self.corrected)
         return np.flatnonzero(np.concatenate([self.network.free(self.structure), gain]))
 
+    @property
+    def parameters(self) -> int:
+        """How many numbers are fitted. An ARX model has far fewer than its network has weights."""
+        inputs, outputs = self.network.inputs, self.network.outputs
+        arx = outputs * (self.lags * (inputs + outputs) + inputs + 1)
+        return arx if self.lags else len(self.trained)
+
     def masked(self, weights: Array) -> Array:
         """Weights (weights, lanes) with zeros for those that are not trained."""
         kept, trained = np.zeros_like(weights), self.trained

@@ -8,7 +8,7 @@ class Policy:
     """Scores are logarithms of errors, so a price of 0.02 is about 2% of the error.
 
     Attributes:
-        budget: Estimated seconds of search on a thousand samples. It grows as their 3/4 power.
+        budget: Estimated seconds of search on up to 2,000 samples. Beyond, it grows with them.
         screened: The samples of a long record on which candidates compete.
         heat: Iterations in each heat of the race.
         leaders: How many variations of each of the best candidates a round tries.
@@ -16,7 +16,7 @@ class Policy:
         forecast_share: The forecasts' share of a score, beside the free run's.
         size_price: The price of e times the weights.
         decay: The first weight decay, and ``decay_factor`` the step to others.
-        team: The most designs in an ensemble.
+        team: The most designs in an ensemble, whose scores are all within ``near`` of the best.
         significance: The standard errors by which a bolder model must beat a plainer one.
     """
 
@@ -31,6 +31,7 @@ class Policy:
     decay: float = 1.0
     decay_factor: float = 8.0
     team: int = 4
+    near: float = 0.25
     significance: float = 2.0
 
 

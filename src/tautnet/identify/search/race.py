@@ -134,12 +134,22 @@ class Search:
             found = self._evaluate([proposal for proposal, _ in live])
             for (_, scores), candidate in zip(live, found, strict=False):
                 scores.append(self.ranking.score(candidate))
+        if len(set(choices)) > 1:
+            self._keep_dead_times_that_pay()
         leader = None
         while self.space.delays is None and leader is not (
             best := self.ranking.best(self.linear)[0]
         ):
             leader = best
             self._evaluate(self._new(map(_Proposal, shifted(leader.design))))
+
+    def _keep_dead_times_that_pay(self) -> None:
+        prompt = [one for one in self.linear if not any(one.design.delays)]
+        best, plain = (self.ranking.best(own)[0] for own in (self.linear, prompt))
+        if not self.ranking.beats(best.verdict.validation, plain.verdict.validation):
+            # A linear model makes up for a dead time with states, which networks pay more for.
+            smaller = best.design.parameters < plain.design.parameters / 2
+            self.linear = self.linear if smaller else prompt
 
     def _worth_a_rung(self, scores: list[float]) -> bool:
         """A linear fit says little of a nonlinear plant's order, so the low ones are all tried."""

@@ -14,8 +14,6 @@ from tautnet.identify.search.validation import Validation
 from tautnet.models.fit import Row
 from tautnet.models.trained import combine
 
-# A dead time adds states that the user did not ask for, so it must buy this much.
-_DELAY_PRICE = 0.02
 # A network that runs away on new inputs competes as if its error were this many times larger.
 _RUNAWAY_PRICE = np.log(20.0)
 # No gain smaller than this is worth a bolder model, or a larger ensemble.
@@ -48,18 +46,20 @@ class Ranking:
     _scores: dict[Candidate, float] = field(default_factory=dict, init=False)
 
     def score(self, candidate: Candidate) -> float:
-        """A mean of logarithms keeps one unlucky fold from deciding."""
+        """The log of the folds' mean error, and the prices."""
         if candidate not in self._scores:
             self._scores[candidate] = self._score(candidate.design, candidate.verdict)
         return self._scores[candidate]
 
     def _score(self, design: Design, verdict: Verdict) -> float:
         return float(
-            verdict.validation.scores(self.shares).mean()
-            + self.policy.size_price * np.log(len(design.trained))
-            + _DELAY_PRICE * any(design.delays)
+            self._error(verdict.validation)
+            + self.policy.size_price * np.log(design.parameters)
             + _RUNAWAY_PRICE * np.mean(~verdict.sound) ** 2
         )
+
+    def _error(self, validation: Validation) -> float:
+        return float(np.log(np.exp(validation.scores(self.shares)).mean()))
 
     def best(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         """The best of each lineage, best first. Relatives would mostly repeat its errors."""
@@ -75,16 +75,17 @@ class Ranking:
         return bool(gains.mean() > max(luck, _LEAST_GAIN))
 
     def team(self, candidates: Iterable[Candidate], most: int) -> list[Candidate]:
-        """As many of the best as do best together."""
-        ranked = self.best(candidates)
-        ranked = [one for one in ranked if one.verdict.sound.any()][:most] or ranked[:1]
+        """The best, with those nearly as good if averaging them pays.
 
-        def score(count: int) -> float:
-            return float(
-                together(ranked[:count]).scores(self.shares).mean() + _LEAST_GAIN * np.log(count)
-            )
-
-        return ranked[: min(range(1, len(ranked) + 1), key=score)]
+        The leader's own score flatters it, so the team is compared with its members' mean.
+        """
+        leader, *others = self.best(candidates)
+        near = self.score(leader) + self.policy.near
+        team = [leader, *(one for one in others if self.score(one) < near)][:most]
+        alone = np.mean([self._error(one.verdict.validation) for one in team])
+        pooled = self._error(together(team))
+        worthwhile = alone - pooled > 2 * _LEAST_GAIN and pooled < self.score(leader)
+        return team if worthwhile else [leader]
 
 
 def together(team: Sequence[Candidate]) -> Validation:

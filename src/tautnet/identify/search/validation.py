@@ -58,6 +58,10 @@ class Validation:
         squares, counts = (s[:, :-1].reshape(3, parts, -1, s.shape[2]).sum(2) for s in self._sums)
         return np.asarray(np.sqrt(squares / counts))
 
+    def expected(self) -> Array:
+        """(3, outputs) for the next record. It lies ahead, so a last part that went worse counts."""
+        return np.asarray(np.fmax(self.rms(1)[:, 0], self.rms(FOLDS)[:, -1]))
+
     def held_out(self, kind: int) -> Array:
         """(samples, outputs) one lane's held-out errors after another's, with NaN between."""
         held = self.blocks != KEPT
