@@ -19,7 +19,7 @@ import numpy as np
 
 import tautnet
 from benchmarks.common import RESULTS, ROOT, data_folder, print_table
-from benchmarks.identification import error
+from benchmarks.records import error
 
 SAMPLES = 8192
 NETWORK = tautnet.StateSpace(states=2, hidden=8)

@@ -1,126 +1,167 @@
-"""Identification with no settings, on public records, beside the published figures.
+"""``fit`` with no settings on public records, beside an earlier release on the same core.
 
-python -m benchmarks.identification [--time-limit 120] [--seeds 3] [--only NAME ...]
+python -m benchmarks.identification [--only PART ...] [--against COMMIT] [--seeds 5]
+
+Each fit runs in a process of its own, with its kernels loaded. The release's errors depend only on
+the seed, so they are kept in benchmarks/results/. Its times are measured in every run.
 """
 
 import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
 import time
-import warnings
+from functools import partial
 
 import numpy as np
+from scipy.linalg import blas
 
-import tautnet
-from benchmarks.common import data_folder, print_table
+from benchmarks.common import RESULTS, ROOT, data_folder, print_table
+from benchmarks.records import SPLITS, error, geometric_mean  # noqa: F401
+from tautnet.compiled.lanes import LANES, aligned
+from tautnet.threads import serial_blas
+from tautnet.trajectory.lockstep import algebra
 
-# Name: training records, warm-up, unit and its factor, and for each test record the best figure
-# in the survey of Champneys, Beintema, Toth, Schoukens and Rogers (arXiv 2405.10779).
-RECORDS = {
-    "silverbox": (
-        ["train"],
-        50,
-        ("mV", 1e3),
-        {"test_multisine": 0.301, "test_arrow_full": 0.26, "test_arrow_no_extrapolation": 0.259},
-    ),
-    "cascaded_tanks": (["train"], 50, ("V", 1), {"test": 0.191}),
-    "ced": (
-        ["train_low", "train_high"],
-        10,
-        ("ticks/s", 1),
-        {"test_low": 0.096, "test_high": 0.09},
-    ),
-    "emps": (["train"], 20, ("mm", 1e3), {"test": 2.64}),
-    "wiener_hammerstein": (["train"], 50, ("mV", 1e3), {"test": 0.241}),
+SHORT = ("cascaded_tanks", "drives", "winding", "industrial_dryer")
+GOALS = {"silverbox": 0.23e-3, "wiener_hammerstein": 0.27e-3}
+LIMITS = 2.0 ** np.arange(9)
+
+
+def checkout(commit):
+    """The folder that holds that commit's package."""
+    folder = RESULTS / commit
+    if not folder.exists():
+        folder.mkdir(parents=True)
+        archive = subprocess.run(["git", "archive", commit, "src"], capture_output=True, check=True)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return folder / "src"
+
+
+def python(source, *arguments, **variables):
+    variables |= {"PYTHONPATH": str(source), "TAUTNET_DATA": str(data_folder())}
+    command = [sys.executable, "-m", *map(str, arguments)]
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, check=True)
+    return done.stdout
+
+
+def fit(source, *arguments):
+    return json.loads(python(source, "benchmarks.one_fit", *arguments))
+
+
+def kept_fit(source, name, seed):
+    path = source.parent / f"{name}-{seed}.json"
+    if not path.exists():
+        path.write_text(json.dumps(fit(source, name, seed)))
+    return json.loads(path.read_text())
+
+
+def listed(values):
+    return ", ".join(f"{value:.3g}" for value in values)
+
+
+def beside(names, seeds, old, new):
+    """The release is timed on its first seed, and today's code on all."""
+    ratios = []
+
+    def row(name):
+        theirs = [fit(old, name, 0), *(kept_fit(old, name, seed) for seed in range(1, seeds))]
+        ours = [fit(new, name, seed) for seed in range(seeds)]
+        then, now = ([geometric_mean(one["errors"]) for one in own] for own in (theirs, ours))
+        before, after = theirs[0]["seconds"], np.median([one["seconds"] for one in ours])
+        ratios.append(np.median(now) / np.median(then))
+        return [name, before, after, before / after, np.median(then), np.median(now), listed(now)]
+
+    header = ["Record", "CPU s then", "Now", "Times less", "Error then", "Now", "Each seed"]
+    print_table(header, map(row, names))
+    print(f"\nErrors now over then, as a geometric mean: {geometric_mean(ratios):.3g}")
+
+
+def goals(_seeds, old, new):
+    """Both get the same favour: the limit is doubled until the test error meets the goal."""
+
+    def seconds(source, name):
+        runs = (fit(source, name, 0, limit) for limit in LIMITS)
+        return next((run["seconds"] for run in runs if run["errors"][0] <= GOALS[name]), np.inf)
+
+    pairs = ((name, seconds(old, name), seconds(new, name)) for name in GOALS)
+    rows = ([name, GOALS[name], then, now, then / now] for name, then, now in pairs)
+    print_table(["Record", "Goal", "CPU s then", "Now", "Times sooner"], rows)
+
+
+def alone(names, seeds, _old, new, limit=()):
+    def rows():
+        for name in names:
+            fits = [fit(new, name, seed, *limit) for seed in range(seeds)]
+            spent = [np.median([one[key] for one in fits]) for key in ("seconds", "megabytes")]
+            tests = ("100 mV", "200 mV", "300 mV") if name == "mirror" else SPLITS[name].tests
+            for k, test in enumerate(tests):
+                own, linear = ([one[key][k] for one in fits] for key in ("errors", "linear"))
+                yield [name, test, np.median(own), listed(own), np.median(linear), *spent]
+
+    print_table(["Record", "Test", "Median", "Each seed", "Linear", "CPU s", "Peak MB"], rows())
+
+
+def first_run(_seeds, *sources):
+    def seconds(source):
+        with tempfile.TemporaryDirectory() as folder:
+            for _ in range(2):
+                began = time.perf_counter()
+                python(source, "tautnet", "demo", "--out", folder, NUMBA_CACHE_DIR=folder)
+                yield time.perf_counter() - began
+
+    rows = ([when, *seconds(source)] for when, source in zip(("then", "now"), sources, strict=True))
+    print_table(["tautnet demo", "Seconds, compiling", "Seconds, the next run"], rows)
+
+
+def gram(*_):
+    def rate(work, products):
+        times = []
+        for _ in range(20):
+            began = time.process_time()
+            work()
+            times.append(time.process_time() - began)
+        return 2e-9 * products / min(times)
+
+    large = np.asfortranarray(np.random.default_rng(0).normal(size=(1000, 1000)))
+    with serial_blas():
+        peak = rate(partial(blas.dsyrk, 1.0, large), 1000**3 / 2)
+
+    def row(columns):
+        rows, width = 8 * columns, algebra.padded(columns)
+        given = aligned(rows, width), np.array([0, rows]), aligned(columns, width)
+        given[0][:] = 1.0
+        own = rate(
+            partial(algebra.add_gram, *given, aligned(1, 2, width)), LANES * rows * columns**2 / 2
+        )
+        return [columns, own, peak, own / peak]
+
+    print_table(["Unknowns", "Gram, GFLOP/s", "dsyrk", "Share"], map(row, (40, 100, 250)))
+
+
+PARTS = {
+    "short": partial(beside, SHORT),
+    "long": lambda _seeds, *sources: beside(("bouc_wen", "disk"), 1, *sources),
+    "goals": goals,
+    "rigs": lambda seeds, *sources: alone((*GOALS, "process_noise"), min(seeds, 3), *sources),
+    "emps": partial(alone, ["emps"]),
+    "mirror": lambda _seeds, *sources: alone(["mirror"], 1, *sources, limit=[900]),
+    "first-run": first_run,
+    "gram": gram,
+    "circle": lambda _seeds, _old, new: print(python(new, "benchmarks.circle_speed").decode()),
 }
-
-
-def error(model, record, warmup):
-    """The free run's RMS error per output. A run that diverges counts as infinite."""
-    try:
-        return model.score(record, warmup).rmse
-    except tautnet.TrainingError:
-        return np.full(len(record.outputs), np.inf)
-
-
-def timed_fits(train, seeds, **options):
-    for seed in range(seeds):
-        began = time.perf_counter()
-        model = tautnet.fit(train, seed=seed, **options).model
-        yield model, time.perf_counter() - began
-
-
-def rows_of(label, unit, errors, linear, published, fits):
-    each, seconds = (", ".join(f"{v:.3g}" for v in row) for row in (errors, [s for _, s in fits]))
-    return [
-        label,
-        unit,
-        float(np.median(errors)),
-        each,
-        float(np.median(linear)),
-        published,
-        seconds,
-    ]
-
-
-def public_record(name, seeds, **options):
-    parts, warmup, (unit, factor), tests = RECORDS[name]
-
-    def read(part):
-        return tautnet.read_record(data_folder() / "sysid" / f"{name}_{part}.csv", ["u"], ["y"])
-
-    fits = list(timed_fits([read(part) for part in parts], seeds, **options))
-    for part, published in tests.items():
-        test = read(part)
-        errors = [factor * error(model, test, warmup)[0] for model, _ in fits]
-        linear = [factor * error(model.baseline, test, warmup)[0] for model, _ in fits]
-        yield rows_of(f"{name} {part}", unit, errors, linear, published, fits)
-
-
-def steam_generator(**options):
-    """It has no official split: the first half trains and the second tests."""
-    path = data_folder() / "sysid" / "daisy_steam_generator.csv"
-    inputs = ["u_fuel", "u_air", "u_level_ref", "u_disturbance"]
-    outputs = ["y_drum_pressure", "y_excess_oxygen", "y_water_level", "y_steam_flow"]
-    record = tautnet.read_record(path, inputs, outputs)
-    half = len(record) // 2
-    [(model, _)] = fits = list(timed_fits(record[:half], 1, **options))
-    errors = (error(one, record[half:], 50) for one in (model, model.baseline))
-    for name, own, linear in zip(outputs, *errors, strict=True):
-        yield rows_of(f"steam {name}", "", [own], [linear], "", fits)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--time-limit", type=float, default=120.0)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--only", nargs="+", choices=[*RECORDS, "steam"])
-    parser.add_argument("--states", type=int)
-    parser.add_argument("--hidden", type=int)
-    parser.add_argument("--formulation", default="auto")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--against", default="19e3807")
+    parser.add_argument("--seeds", type=int, default=5)
     given = parser.parse_args()
-    options = {
-        "network": tautnet.StateSpace(given.states, given.hidden),
-        "time_limit": given.time_limit,
-        "formulation": given.formulation,
-    }
-    warnings.simplefilter("ignore", tautnet.TautnetWarning)
-
-    def rows():
-        for name in given.only or [*RECORDS, "steam"]:
-            if name == "steam":
-                yield from steam_generator(**options)
-            else:
-                yield from public_record(name, given.seeds, **options)
-
-    header = [
-        "Test record",
-        "Unit",
-        "Median RMSE",
-        "Each seed",
-        "Linear",
-        "Survey's best",
-        "Seconds",
-    ]
-    print_table(header, rows())
+    for part in given.only:
+        PARTS[part](given.seeds, checkout(given.against), ROOT / "src")
+        print()
 
 
 if __name__ == "__main__":

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from tautnet.export.casadi_function import to_casadi
     from tautnet.export.control_system import to_control
     from tautnet.export.equation_text import to_equations
+    from tautnet.export.fmu import to_fmu
+    from tautnet.export.mat_file import to_mat
     from tautnet.export.onnx_file import to_onnx
     from tautnet.export.operating_point import Linearization, equilibrium, initial_state, linearize
     from tautnet.identify.fitting import fit
@@ -41,6 +43,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "to_mat": "export.mat_file",
+    "to_fmu": "export.fmu",
     "EquationFit": "identify.physical.result",
     "Equations": "equations.specification",
     "Simulation": "models.recurrent",
@@ -109,6 +113,8 @@ __all__ = [
     "to_casadi",
     "to_control",
     "to_equations",
+    "to_fmu",
+    "to_mat",
     "to_onnx",
     "track",
     "write_report",

@@ -56,6 +56,10 @@ def conclude(search: Search, finisher: Finisher, signals: Signals, most: int | N
     held_out = (one.expected()[FREE] for one in (validation, linear.verdict.validation))
     scaled = (training_error(networks, data), training_error(baseline, data), *held_out)
     _warn_of_weaknesses(model, final[0], scaled[0])
+    if final[0].design.structure.integrators and not search.space.integrators:
+        warn(
+            "the model integrates, as no model that settles does as well: constant inputs make it drift"
+        )
     status = _status(search, finisher, final[0])
     return RecordFit(model, status, history, *(error * signals.outputs.scale for error in scaled))
 
@@ -137,7 +141,5 @@ def _warn_of_weaknesses(model: RecurrentModel, best: Finished, left: Array) -> N
                 warn(
                     f"the model explains little of {name!r}: its error is {part:.0%} of the spread"
                 )
-    if design.structure.integrators:
-        warn("the model integrates, so under constant inputs it drifts and does not settle")
     if model.scheme != "euler" and not model.continuous:
         warn(f"the model holds only near its training step of {model.step:.6g}")

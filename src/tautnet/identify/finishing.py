@@ -212,13 +212,17 @@ def _carried_over(old: Finished, layout: Layout) -> tuple[Design, Draft]:
     """A draft at another layout's sampling rate, with a start for each of its runs."""
     stride, draft = round(old.layout.timing.step / layout.timing.step), old.trained.draft
     design = replace(old.design, delays=tuple(stride * delay for delay in old.design.delays))
-    if not old.layout.shared:
-        draft = draft.lanes(np.flatnonzero(old.sound) if old.sound.any() else np.arange(LANES))
-    weights = draft.weights.copy()
-    weights[design.network.size :] /= stride
     spans = len(layout.laid(design.delays).tracks.spans)
     if not layout.shared:
-        return design, replace(draft, weights=weights, starts=draft.starts[:spans], damping=None)
+        starts = np.empty((spans, *draft.starts.shape[1:]))
+        for lane, runs in enumerate(old.layout.lanes):
+            for k, run in sorted(enumerate(runs), key=lambda slot: -slot[1].t[0]):
+                if run.origin >= 0:  # a record's earliest part comes last, and stands
+                    starts[run.origin, :, lane] = draft.starts[k, :, lane]
+        chosen = np.flatnonzero(old.sound) if old.sound.any() else np.arange(LANES)
+        return design, replace(draft, starts=starts).lanes(chosen)
+    weights = draft.weights.copy()
+    weights[design.network.size :] /= stride
     starts = aligned(spans, design.network.states)
     draft = replace(draft, weights=weights, starts=starts, damping=None)
     return design, placed(cohort_of(layout, design, draft), draft, _PLACING_ITERATIONS)

@@ -14,7 +14,7 @@ _MOST_DELAY = 250
 _LEAST_DELAY = 2
 # A delay is worth trying if it lowers the one-step error by this factor.
 _WORTHWHILE = 0.98
-# And if twice the log-likelihood gains this much, which the best of many delays seldom does by luck.
+# And if twice the log-likelihood gains this much, as the best of many delays seldom does by luck.
 _EVIDENCE = 20.0
 # Each input costs a regression on all the others.
 _MOST_INPUTS = 24

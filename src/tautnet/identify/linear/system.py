@@ -1,14 +1,20 @@
 """A linear model in innovation form, and changes of its states and poles."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg
 
 from tautnet.arrays import Array
 
 # Whitening leaves alone what has less than this part of the largest state's variance.
 _FAINTEST = 1e-8
+_ROUNDING = 1e-14
+
+Poles = NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -70,12 +76,29 @@ class LinearSystem:
 
     def slowed(self, growth: float, euler: bool) -> "LinearSystem":
         """With every mode that grows faster moved to this growth. The others stay."""
+
+        def slower(poles: Poles) -> Poles:
+            if not euler:
+                return poles - np.maximum(poles.real - growth, 0)
+            return (1 + poles) / np.maximum(np.abs(1 + poles) * np.exp(-growth), 1) - 1
+
+        return self._with_poles(slower)
+
+    def integrating(self, count: int) -> "LinearSystem":
+        """With so many of its slowest poles moved to zero."""
+        return self._with_poles(lambda poles: poles * (np.abs(poles).argsort().argsort() >= count))
+
+    def _with_poles(self, move: Callable[[Poles], Poles]) -> "LinearSystem":
         poles, modes = np.linalg.eig(self.A)
-        if euler:
-            moved = (1 + poles) / np.maximum(np.abs(1 + poles) * np.exp(-growth), 1) - 1
-        else:
-            moved = poles - np.maximum(poles.real - growth, 0)
-        change = ((modes * (moved - poles)) @ np.linalg.pinv(modes)).real
-        # A predictor runs by A - K C, so its gain takes up as much of the change as it can.
-        gain = self.K + change @ np.linalg.pinv(self.C) if self.K.any() else self.K
-        return replace(self, A=self.A + change, K=gain)
+        changes = move(poles) - poles
+        if not self.K.any():
+            return replace(self, A=self.A + ((modes * changes) @ np.linalg.pinv(modes)).real)
+        # The predictor's own matrix, A - K C, must stay. Adding ``mode q' C`` to A moves that
+        # mode's pole and no other (Brauer), and K can take it up.
+        added = np.zeros(self.K.shape, dtype=complex)
+        for k in np.flatnonzero(np.abs(changes) > _ROUNDING):
+            now, modes = np.linalg.eig(self.A + added @ self.C)
+            mode = modes[:, [np.abs(now - poles[k]).argmin()]]
+            added += changes[k] * mode @ np.linalg.pinv(self.C @ mode)
+        a, b = self.A + added.real @ self.C, self.B + added.real @ self.D
+        return LinearSystem(a, b, self.C, self.D, self.K + added.real)

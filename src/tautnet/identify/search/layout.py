@@ -62,7 +62,8 @@ class Layout:
 
     @cached_property
     def data(self) -> Dataset:
-        return Dataset(tuple(self.runs()), self.timing)
+        """The runs whole, with their end held out."""
+        return Dataset(tuple(self.runs(FOLDS - 1)), self.timing)
 
     def segment(
         self, run: Run, delays: Sequence[int], whole: bool = False
@@ -119,6 +120,7 @@ def search_layout(data: Dataset, validation: Sequence[Run], most: int, coarsen: 
     elif sum(map(len, apart)) > _SHORT:
         apart = _stretches(apart, _SHORT, _MOST_STRETCHES)
     if apart:
+        apart = [replace(run, origin=-1) for run in apart]
         runs += _labelled(apart, [max(default_warmup(len(run)), 1) for run in apart])
     elif not _short(data):
         runs = _labelled(runs, [len(run) - len(run) // FOLDS for run in runs])
@@ -146,7 +148,13 @@ def _labelled(runs: Sequence[Run], kept: Sequence[int]) -> list[Run]:
 
 def _fold(runs: Sequence[Run], fold: int) -> tuple[Run, ...]:
     own = (np.where(run.blocks // (BLOCKS // FOLDS) == fold, run.blocks, KEPT) for run in runs)
-    return tuple(replace(run, blocks=blocks) for run, blocks in zip(runs, own, strict=True))
+    parts = []
+    for run, blocks in zip(runs, own, strict=True):
+        # What follows starts afresh, or it would tell the free run where the held-out part ends.
+        end = len(run) - int(np.argmax(blocks[::-1] != KEPT))
+        labelled = replace(run, blocks=blocks)
+        parts += [part for part in (labelled[:end], labelled[end:]) if len(part)]
+    return tuple(sorted(parts, key=lambda part: -np.sum(part.blocks == KEPT)))
 
 
 def _stretches(runs: Sequence[Run], samples: int, most: int | None = None) -> list[Run]:

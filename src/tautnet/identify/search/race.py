@@ -18,7 +18,7 @@ from tautnet.identify.search.history import continued
 from tautnet.identify.search.layout import Layout
 from tautnet.identify.search.policy import Policy
 from tautnet.identify.search.ranking import Candidate, Ranking
-from tautnet.identify.search.space import Space, shifted
+from tautnet.identify.search.space import Space, can_grow, shifted
 from tautnet.identify.search.starts import whitened
 from tautnet.identify.search.training import Effort, iteration_cost
 from tautnet.identify.search.trial import Trial, Verdict
@@ -32,6 +32,8 @@ _LINEAR_SHARE, _FIRST_SHARE = 0.3, 0.55
 # What judging a trial and setting it up cost, in iterations.
 _OVERHEAD = 2
 _PREDICTOR_PRICE = 0.05
+# A model that cannot simulate must forecast this much better than any that can.
+_UNSTABLE_GAIN = 0.15
 
 
 @dataclass(frozen=True)
@@ -170,7 +172,7 @@ class Search:
         forecasts = self._ranking(free=False)
         best_forecaster = forecasts.best(settling)[0]
         moved = [one for one in settling if one.verdict.stabilized]
-        suspects = [one for one in moved if not one.design.lags][:2]
+        suspects = [one for one in moved if can_grow(one.design)][:3]
         suspects += [one for one in moved if one.design.corrected][:2]
         proposals = [
             _Proposal(design, None if design.lags else one)
@@ -187,14 +189,14 @@ class Search:
             best_forecaster = forecasts.best([best_forecaster, *integrating])[0]
         unstable = forecasts.best(one for one in bolder if one.design.unstable)
         if unstable and forecasts.beats(
-            unstable[0].verdict.validation, best_forecaster.verdict.validation
+            unstable[0].verdict.validation, best_forecaster.verdict.validation, _UNSTABLE_GAIN
         ):
             self.linear, self.ranking = unstable, forecasts
 
     def _first_networks(self) -> Iterator[_Proposal]:
         # Networks train best on free runs, so a predictor must do clearly better to be a parent.
         ranked_linear = sorted(
-            (one for one in self.linear if not one.design.lags),
+            (one for one in self.linear if can_grow(one.design)),
             key=lambda one: self.ranking.score(one) + _PREDICTOR_PRICE * one.design.corrected,
         )
         by_order: dict[object, Candidate] = {}

@@ -68,11 +68,11 @@ class Ranking:
             first.setdefault(candidate.lineage, candidate)
         return list(first.values())
 
-    def beats(self, bolder: Validation, plainer: Validation) -> bool:
+    def beats(self, bolder: Validation, plainer: Validation, least: float = _LEAST_GAIN) -> bool:
         """Whether one model's held-out errors are smaller than another's by more than luck."""
         gains = plainer.scores(self.shares, BLOCKS) - bolder.scores(self.shares, BLOCKS)
         luck = self.policy.significance * gains.std() / np.sqrt(max(len(gains) - 1, 1))
-        return bool(gains.mean() > max(luck, _LEAST_GAIN))
+        return bool(gains.mean() > max(luck, least))
 
     def team(self, candidates: Iterable[Candidate], most: int) -> list[Candidate]:
         """The best, with those nearly as good if averaging them pays.

@@ -15,6 +15,8 @@ from tautnet.networks.state_space import StateSpaceNetwork
 _ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 22, 28, 36, 48)
 _LAGS = (1, 2, 3, 4, 6, 8, 10)
 _MOST_ARX_STATES = 32
+# Up to this order, an ARX model is as good a parent as one whose every weight was trained.
+_MOST_GROWN_ARX = 4
 # From this order on, a dense state matrix would hold most of the weights.
 _MODAL = 12
 _DECAYS = (1e-2, 1e3)
@@ -72,14 +74,16 @@ class Space:
 
     def bolder(self, design: Design) -> Iterator[Design]:
         """A linear design with an integrator, and without any limit on its poles."""
-        if not (design.lags or design.structure.modal) and self.data.inputs:
-            yield replace(design, structure=design.structure._replace(integrators=1))
+        if can_grow(design) and not design.structure.modal and self.data.inputs:
+            yield replace(design, lags=0, structure=design.structure._replace(integrators=1))
         if design.corrected:
             yield replace(design, unstable=True)
 
     def first(self, linear: Design) -> list[Design]:
         """The smallest nonlinear designs that grow from a linear model."""
-        designs = [replace(linear, network=one) for one in self.family.first(linear.network)]
+        designs = [
+            replace(linear, network=one, lags=0) for one in self.family.first(linear.network)
+        ]
         designs = list(dict.fromkeys(designs))
         if designs and self.data.inputs and not self.family.sized:
             # Inputs often act linearly, as a force does.
@@ -107,6 +111,11 @@ class Space:
         yield from sizes[3:]
         if self.delays is None:
             yield from shifted(design)
+
+
+def can_grow(design: Design) -> bool:
+    """Whether a linear design may be the parent of others."""
+    return not design.lags or design.network.states <= _MOST_GROWN_ARX
 
 
 def shifted(design: Design) -> Iterator[Design]:

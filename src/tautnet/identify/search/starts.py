@@ -112,6 +112,7 @@ def whitened(layout: Layout, design: Design, draft: Draft) -> Draft:
         x = np.vstack([states[measured[:, lane], :, lane] for lane in lanes])
         mean = x.mean(axis=0)
         x = x - mean
+        system = system.integrating(structure.integrators)
         basis = system.whitening(x.T @ x / len(x), structure.integrators, structure.modal)
         inverse = np.linalg.inv(basis)
         systems.append(system.moved(basis, mean))

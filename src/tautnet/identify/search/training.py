@@ -73,7 +73,7 @@ def _costs(layout: Layout, design: Design) -> tuple[float, float]:
 def iteration_cost(layout: Layout, design: Design) -> float:
     """Budgets count these estimated seconds, so results do not depend on a clock."""
     newton, gradient = _costs(layout, design)
-    return min(newton, _PREFERENCE * _GRADIENTS * gradient)
+    return 3 * gradient if design.lags else min(newton, _PREFERENCE * _GRADIENTS * gradient)
 
 
 def cohort_of(layout: Layout, design: Design, draft: Draft, whole: bool = False) -> Cohort:
@@ -113,7 +113,7 @@ def train(
     cohort, began = cohort_of(layout, design, draft), time.perf_counter()
     prior, span = prior or prior_of(design), _correlation_span(cohort, design, draft)
     prior = replace(prior, decay=prior.decay * span, start_precision=prior.start_precision * span)
-    prior = replace(prior, penalty=effort.constraint.penalty(layout, design, draft))
+    prior = effort.constraint.prior(layout, design, draft, prior)
     trained = design.trained if trained is None else trained
     history: list[Row] = []
     reason = Reason.ITERATION_LIMIT
@@ -139,7 +139,8 @@ def train(
     if iterations and time.time() >= effort.deadline:
         iterations, reason = 0, Reason.TIME_LIMIT
     if solver == "auto":
-        solver = "lm" if iteration_cost(layout, design) == _costs(layout, design)[0] else "hartley"
+        newton, gradient = _costs(layout, design)
+        solver = "lm" if newton < _PREFERENCE * _GRADIENTS * gradient else "hartley"
     likelihood = Likelihood(cohort, draft.weights, draft.starts, trained, prior)
     if solver == "lm" or not iterations:
         found = levenberg_marquardt(likelihood, iterations, TOLERANCE, draft.damping, record)
@@ -155,6 +156,7 @@ def train(
     draft = Draft(
         found.weights, found.starts, draft.time_scale, _visited(cohort, states), found.damping
     )
+    draft = effort.constraint.enforced(layout, design, draft)
     return Trained(draft, found.noise, Reason.CONVERGED if found.settled.all() else reason, history)
 
 

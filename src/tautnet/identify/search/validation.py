@@ -59,7 +59,7 @@ class Validation:
         return np.asarray(np.sqrt(squares / counts))
 
     def expected(self) -> Array:
-        """(3, outputs) for the next record. It lies ahead, so a last part that went worse counts."""
+        """(3, outputs) for the next record: over all parts, or in the last if that went worse."""
         return np.asarray(np.fmax(self.rms(1)[:, 0], self.rms(FOLDS)[:, -1]))
 
     def held_out(self, kind: int) -> Array:

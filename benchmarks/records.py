@@ -1,0 +1,80 @@
+"""The public records, with their splits and the samples of their warm-ups."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+import tautnet
+from benchmarks.common import data_folder
+
+
+class Split(NamedTuple):
+    """Files under a common stem. Without names, the inputs are u* and the outputs y*."""
+
+    stem: str
+    train: tuple = ("train",)
+    tests: tuple = ("test",)
+    warmup: int = 50
+    inputs: tuple = ()
+    outputs: tuple = ()
+
+    def read(self, part):
+        path = data_folder() / f"{self.stem}{part}.csv"
+        with path.open() as file:
+            names = file.readline().strip().split(",")
+        u, y = ([name for name in names if name[0] == letter] for letter in "uy")
+        return tautnet.read_record(path, self.inputs or u, self.outputs or y)
+
+    def training(self):
+        return [self.read(part) for part in self.train]
+
+
+def _mirror(part, count):
+    return tuple(f"{part}_{mv}mV_{k + 1}" for mv in (100, 200, 300) for k in range(count))
+
+
+_SILVERBOX = ("test_multisine", "test_arrow_full", "test_arrow_no_extrapolation")
+SPLITS = {
+    "silverbox": Split("sysid/silverbox_", tests=_SILVERBOX),
+    "cascaded_tanks": Split("sysid/cascaded_tanks_"),
+    "drives": Split("sysid/ced_", ("train_low", "train_high"), ("test_low", "test_high"), 10),
+    "emps": Split("sysid/emps_", warmup=20),
+    "wiener_hammerstein": Split("sysid/wiener_hammerstein_"),
+    "bouc_wen": Split("sysid/boucwen_", tests=("test_multisine",)),
+    "disk": Split("sysid/disk_"),
+    "process_noise": Split(
+        "sysid/whpn_", tuple(f"train_{k}" for k in (1, 2, 3, 4)), ("test_multisine", "test_sweep")
+    ),
+    "mirror": Split("mirror/", _mirror("train", 6), _mirror("test", 3)),
+}
+PLANTS = {
+    name: Split(f"plants/{name}_", warmup=30, inputs=inputs, outputs=outputs)
+    for name, inputs, outputs in (
+        ("ball_beam", (), ()),
+        ("building", ("T_ext", "P_hea", "I_sol"), ("T_int",)),
+        ("evaporator", (), ()),
+        ("fulda", ("rain", "tmean"), ("Q",)),
+        ("industrial_dryer", (), ()),
+        ("power_plant", (), ()),
+        ("winding", (), ()),
+    )
+}
+SPLITS |= PLANTS
+
+
+def error(model, record, warmup):
+    """The free run's RMS error per output. A run that diverges counts as infinite."""
+    try:
+        return model.score(record, warmup).rmse
+    except tautnet.TrainingError:
+        return np.full(len(record.outputs), np.inf)
+
+
+def periodic_error(model, record):
+    """The mirror's protocol: run in on the period's last 1,000 inputs, and drop 100 rows."""
+    run = model.simulate(tautnet.Record(u=np.vstack([record.u[-1000:], record.u]), dt=model.step))
+    return np.sqrt(np.mean((run[1000:] - record.y)[100:] ** 2, axis=0))
+
+
+def geometric_mean(values, axis=None):
+    return np.exp(np.log(values).mean(axis=axis))
