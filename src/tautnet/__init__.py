@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tautnet.export.onnx_file import to_onnx
     from tautnet.export.operating_point import Linearization, equilibrium, initial_state, linearize
     from tautnet.identify.fitting import fit
+    from tautnet.identify.knowledge.statements import Knowledge
     from tautnet.identify.physical.result import EquationFit
     from tautnet.identify.result import RecordFit
     from tautnet.models.fit import Fit
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Knowledge": "identify.knowledge.statements",
     "to_mat": "export.mat_file",
     "to_fmu": "export.fmu",
     "EquationFit": "identify.physical.result",
@@ -86,6 +88,7 @@ __all__ = [
     "Fit",
     "Forecast",
     "InputError",
+    "Knowledge",
     "Linearization",
     "MLPClassifier",
     "MLPRegressor",

@@ -58,7 +58,7 @@ def conclude(search: Search, finisher: Finisher, signals: Signals, most: int | N
     _warn_of_weaknesses(model, final[0], scaled[0])
     if final[0].design.structure.integrators and not search.space.integrators:
         warn(
-            "the model integrates, as no model that settles does as well: constant inputs make it drift"
+            "no model that settles does as well, so this one integrates: held inputs make it drift"
         )
     status = _status(search, finisher, final[0])
     return RecordFit(model, status, history, *(error * signals.outputs.scale for error in scaled))

@@ -73,13 +73,13 @@ class _GaussNewton:
 
     def _sample(self, wanted: float) -> Array:
         """(rows,) each row's factor in the Gram matrix. The golden ratio beats with no period."""
-        tracks, spans = self._of.tracks, self._of.spans
-        rows = np.diff(spans).sum() * (LANES if tracks.shared else 1)
-        share = min(wanted / rows, 1.0)
-        sampling = np.zeros(len(tracks.steps))
-        for first, last in spans:
-            sampling[first:last] = (np.arange(first, last) * 0.6180339887 % 1 < share) / share**0.5
-            sampling[first : min(first + _FIRST_ROWS, last)] = 1.0
+        tracks = self._of.tracks
+        targeted, sampling = tracks.emphasis.any(axis=(1, 2)), np.zeros(len(tracks.steps))
+        share = min(wanted / max(targeted.sum() * (LANES if tracks.shared else 1), 1), 1.0)
+        rows = np.flatnonzero(targeted)
+        sampling[rows] = (np.arange(len(rows)) * 0.6180339887 % 1 < share) / share**0.5
+        for first, last in np.searchsorted(rows, self._of.spans):
+            sampling[rows[first:last][:_FIRST_ROWS]] = 1.0
         return sampling
 
     def linearize(self, x: Array, run: Prediction, deviations: Array) -> None:
