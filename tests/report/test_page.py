@@ -75,6 +75,14 @@ def test_forecasts_are_scored_by_horizon_even_where_the_free_run_diverges(report
     assert {"Forecast", "Error by horizon"} < set(page.text)
 
 
+def test_what_is_wrong_with_the_record_is_shown_as_text(report):
+    model = random_model("euler", inputs=("<b>a</b>", "b"))
+    u = np.random.default_rng(0).normal(size=(300, 2))
+    assert "Findings" not in report(model, tautnet.Record(u=u, dt=STEP)).text
+    tied = report(model, tautnet.Record(u=u[:, [0, 0]], dt=STEP))
+    assert any("is tied to" in text and "<b>a</b>" in text for text in tied.text)
+
+
 def test_a_diverging_run_is_reported_and_not_refused(report):
     model = random_model("linear")
     record, member = measured(model, 2000), model._members[0]

@@ -154,8 +154,6 @@ class RecurrentModel:
         step = f"{self.step:.6g} {self._signals.time_unit}".strip()
         return f"{networks}; {time}, {self.scheme} at a step of {step}"
 
-    _describe = describe
-
     def graph(self, record: Record | None = None, warmup: int = 0) -> Step:
         """One sample as arithmetic, which exports translate. It starts where ``simulate`` does."""
         require_count("warmup", warmup, 0)

@@ -26,7 +26,9 @@ _WARMUP_ITERATIONS = 25
 # No output counts as more exact than this, and no state as surer, relative to its own spread.
 _LEAST_NOISE = 1e-6
 _LEAST_SPREAD = 0.05
-# The spread of a clock, which nothing may move.
+# A stated start is rejected by three standard errors, beyond what freeing it gains by chance.
+_REJECTED = 9.0
+# The spread of a state that nothing may move.
 _FIXED = 1e-15
 
 
@@ -117,6 +119,7 @@ class TrainedNetwork:
 
         The prior is a bump around each state seen in training. It decides what a few samples
         cannot show, such as a slow hidden state, and keeps to states that the network knows.
+        A first value that a user's equations state is kept, unless the targets reject it.
         """
         spread = self.spread
         weighted = replace(
@@ -125,7 +128,7 @@ class TrainedNetwork:
         fixed = np.zeros(self.network.size, dtype=bool)
         problem = Problem(self.network, SCHEMES[timing.scheme], (weighted,), free=fixed)
 
-        def refined(state: Array) -> Outcome:
+        def refined(state: Array, spread: Array = spread) -> Outcome:
             near = replace(problem, start_prior=(state, (_BUMP * spread) ** -2.0))
             nested = Nested(near, Point(self.weights, state[None]))
             return nested.minimize(state, max_iter=_WARMUP_ITERATIONS, ftol=1e-6)
@@ -133,7 +136,22 @@ class TrainedNetwork:
         known = np.vstack([self.initial_state, self.visited])
         run = pack(problem, weighted, self.weights, np.empty((len(segment), len(spread))))
         guesses = known[np.argsort(misfits(run, known), kind="stable")[:_GUESSES]]
-        return min(map(refined, guesses), key=lambda outcome: outcome.cost).x
+        best = min(map(refined, guesses), key=lambda outcome: outcome.cost)
+        stated = np.asarray(getattr(self.network, "stated", False))
+        if stated.any():
+            kept = refined(self.initial_state, np.where(stated, _FIXED, spread))
+            memory = np.clip(self._memory(), 1, max(np.count_nonzero(segment.emphasis), 1))
+            if kept.cost - best.cost < memory * (_REJECTED + 2 * stated.sum()):
+                return kept.x
+        return best.x
+
+    def _memory(self) -> float:
+        """How many samples of the coloured error tell as much as one of white noise."""
+        if self.noise_model is None:
+            return 1.0
+        left = 1 - self.noise_model.autoregression.sum(axis=0).diagonal()
+        white = np.maximum(self.noise * np.abs(left), _LEAST_NOISE) ** 2
+        return float(np.mean(self.noise_model.covariance.diagonal() / white))
 
 
 def trimmed(members: int) -> int:

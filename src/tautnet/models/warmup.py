@@ -35,20 +35,20 @@ def arrive_with_filter(
     samples = Samples.at(timing, t, u)
     wider = replace(noise, initial_covariance=noise.initial_covariance + np.diag(spread**2))
 
-    def filtered(guess: Array, count: int) -> tuple[float, Array]:
-        one = Filter(replace(member, initial_state=guess, noise_model=wider), timing)
+    def filtered(guess: Array, model: NoiseModel, count: int) -> tuple[float, Array]:
+        one = Filter(replace(member, initial_state=guess, noise_model=model), timing)
         misfit = one.run(samples.part(slice(count)), y[:count]).negative_log_likelihood
         return np.nan_to_num(misfit, nan=np.inf), one.state
 
     segment = member.segment(timing, t, u, y)[0]
     segment.emphasis[: member.delays.max(initial=0) * timing.substeps] = 0.0
     fitted = member.estimate_start(timing, segment)
-    guesses = (filtered(guess, len(y)) for guess in (fitted, member.initial_state))
+    guesses = filtered(fitted, wider, len(y)), filtered(member.initial_state, noise, len(y))
     z = min(guesses, key=lambda pair: pair[0])[1]
     # The last sample's disturbance has yet to reach the state.
     goal = z[:n] + noise.gain @ z[n : n + member.network.outputs]
     # A start that was fitted to later outputs alone may be far from the first ones.
-    anchor = filtered(member.initial_state, 1)[1][:n] if len(late) else fitted
+    anchor = filtered(fitted, wider, 1)[1][:n] if len(late) else fitted
     undelayed = timing.segment(t, u, y, member.time_scale)[0]
 
     def moved(move: Array) -> tuple[Array, Array]:

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from tautnet.arrays import Array
 from tautnet.data.record import Record
 from tautnet.errors import warn
+from tautnet.identify.diagnosis import findings
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.report import drawing
 from tautnet.report.drawing import MEASURED, MODEL
@@ -73,6 +74,10 @@ class RecurrentStudy:
     def figures(self) -> list[Figures]:
         tables = [self.run.figures()] if self.run and self.run.measured else []
         tables += [self.ahead.figures()] if self.ahead else []
+        if self.run and self.point and (found := findings([self.run.record])):
+            rows = [[one.kind, f"{one.message[0].upper()}{one.message[1:]}."] for one in found]
+            caption = "What would mislead a fit of this record, or flatter a score on it."
+            tables.append(Figures("Findings", caption, ["Kind", "What was seen"], rows))
         tables += [Figures(*table) for table in self._own[0]]
         return [*tables, *self.point.figures()] if self.point else tables
 
