@@ -18,13 +18,17 @@ from tautnet.trajectory.grid import Timing
 if TYPE_CHECKING:
     from tautnet.models.trained import TrainedNetwork
 
-# The prices of moving the start, beside 1 for missing the end. At the price p, a mode that the
-# warm-up shrinks to less than p is left alone, and the start moves at most 1 / 2p times the miss.
-_PRICES = (0.1, 0.01, 0.001)
-# A lower price is paid while the miss exceeds the training error, and the start stays within this
-# many of its spreads.
+# The start moves in rounds, each at a price beside 1 for missing the end. At the price p, a mode
+# that the warm-up shrinks to less than p is left alone, and the start moves at most 1 / 2p times
+# the miss. The second round makes up what the first held back in the slow modes.
+_PRICES = (0.2, 0.2, 0.02, 0.002)
+# A lower price is paid while the miss exceeds the training error, and the start moves by no more
+# than this many of its spreads.
 _FURTHEST = 2.0
 _ITERATIONS = 10
+# A fitted start is unsure by this part of each state's spread, beyond the stored covariance. A
+# whole spread lets states part that move together, and gave a building 1.7 times the error.
+_DOUBT = 0.1
 
 
 def arrive_with_filter(
@@ -33,7 +37,8 @@ def arrive_with_filter(
     """The member with the start, and the earlier inputs, whose free run ends nearest the filter."""
     n, spread, late = member.network.states, member.spread, np.flatnonzero(member.delays)
     samples = Samples.at(timing, t, u)
-    wider = replace(noise, initial_covariance=noise.initial_covariance + np.diag(spread**2))
+    doubt = noise.initial_covariance + np.diag((_DOUBT * spread) ** 2)
+    wider = replace(noise, initial_covariance=doubt)
 
     def filtered(guess: Array, model: NoiseModel, count: int) -> tuple[float, Array]:
         one = Filter(replace(member, initial_state=guess, noise_model=model), timing)
@@ -47,8 +52,8 @@ def arrive_with_filter(
     z = min(guesses, key=lambda pair: pair[0])[1]
     # The last sample's disturbance has yet to reach the state.
     goal = z[:n] + noise.gain @ z[n : n + member.network.outputs]
-    # A start that was fitted to later outputs alone may be far from the first ones.
-    anchor = filtered(fitted, wider, 1)[1][:n] if len(late) else fitted
+    # A start that was fitted to a disturbed or delayed response may be far from the first outputs.
+    anchor = filtered(fitted, wider, 1)[1][:n]
     undelayed = timing.segment(t, u, y, member.time_scale)[0]
 
     def moved(move: Array) -> tuple[Array, Array]:
@@ -56,22 +61,25 @@ def arrive_with_filter(
         earlier[late] += move[n:]
         return anchor + spread * move[:n], earlier
 
-    def residuals(move: Array, price: float) -> Array:
-        start, earlier = moved(move)
+    def residuals(change: Array, move: Array, price: float) -> Array:
+        start, earlier = moved(move + change)
         acting = undelayed.delayed(member.delays * timing.substeps, earlier)
         miss = (member.free_run(timing, acting, start)[0][-1] - goal) / spread
-        return np.append(np.where(member.clock, 0.0, miss), price * move)
+        return np.append(np.where(member.clock, 0.0, miss), price * change)
 
     move = np.zeros(n + len(late))
     with np.errstate(over="ignore", invalid="ignore"):
-        if not np.isfinite(np.linalg.norm(residuals(move, 0.0))):
+        if not np.isfinite(np.linalg.norm(residuals(move, move, 0.0))):
             return replace(member, initial_state=fitted)
         for price in _PRICES:
-            found = least_squares(residuals, move, args=price, max_iter=_ITERATIONS, ftol=1e-4)
-            if price < _PRICES[0] and np.abs(found.x).max() > _FURTHEST:
+            cheap, miss = price < _PRICES[0], residuals(0 * move, move, 0.0)
+            if cheap and np.abs(miss).max() < member.noise.min():
                 break
-            move = found.x
-            if np.abs(found.fun[:n]).max() < member.noise.min():
+            change = least_squares(
+                residuals, 0 * move, args=(move, price), max_iter=_ITERATIONS, ftol=1e-4
+            ).x
+            if cheap and np.abs(change).max() > _FURTHEST:
                 break
+            move = move + change
     start, earlier = moved(move)
     return replace(member, initial_state=start, earlier_input=earlier)
