@@ -65,18 +65,16 @@ def conclude(search: Search, finisher: Finisher, signals: Signals, most: int | N
 
 
 def _team(search: Search, most: int) -> list[Candidate]:
-    """Networks must beat the linear model. Their leader is judged, as a team is picked on the very
-    errors that would judge it."""
-    ranking, candidates = search.ranking, search.linear
-    if search.nonlinear:
-        bolder, plainer = (
-            ranking.best(own)[0].verdict for own in (search.nonlinear, search.linear)
-        )
-        wins = bolder.sound.any() and ranking.beats(bolder.validation, plainer.validation)
-        if wins or not search.space.family.allows_linear:
-            candidates = search.nonlinear
-    each = 1 if candidates is search.linear else search.layout.networks
-    return ranking.team(candidates, min(-(-most // min(each, FOLDS)), search.plan.policy.team))
+    """Networks must beat the linear models by more than luck."""
+    ranking, size = search.ranking, search.plan.policy.team
+    linear = ranking.team(search.linear, min(most, size))
+    if not search.nonlinear:
+        return linear
+    networks = ranking.team(
+        search.nonlinear, min(-(-most // min(search.layout.networks, FOLDS)), size)
+    )
+    wins = networks[0].verdict.sound.any() and ranking.beats(together(networks), together(linear))
+    return networks if wins or not search.space.family.allows_linear else linear
 
 
 def _networks(final: Sequence[Finished], most: int) -> Networks:

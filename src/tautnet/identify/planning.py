@@ -49,9 +49,7 @@ def planned(
     """Share the work, and any time limit, between the search and the last stage."""
     check_size(family, data)
     delays, forecasting = request.fixed_delays(data), request.focus == "forecast"
-    layout = search_layout(
-        data, validation, policy.screened, not (forecasting or any(delays or ()))
-    )
+    layout = search_layout(data, validation, policy, not (forecasting or any(delays or ())))
     corrected = True if lagging else None
     if request.by_interior_point:
         corrected, lagging = False, ()

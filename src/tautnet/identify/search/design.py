@@ -24,6 +24,7 @@ class Design:
             those of a one-step forecast and not of a free run.
         lags: If not zero, the design is an ARX model of this order.
         unstable: Whether a linear model may keep modes that do not decay within a record.
+        settling: If it may not, the e-folds by which they must.
     """
 
     network: Network
@@ -33,6 +34,7 @@ class Design:
     structure: Structure = Structure()  # noqa: RUF009
     lags: int = 0
     unstable: bool = False
+    settling: float = 1.0
 
     @property
     def settles(self) -> bool:

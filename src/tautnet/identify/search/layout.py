@@ -7,7 +7,7 @@ stretch gives up its end. Either way, a held-out part is run forward from what c
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from tautnet.arrays import Array, Indices
 from tautnet.compiled.lanes import LANES, in_lanes
 from tautnet.identify.dataset import KEPT, Dataset, Run
+from tautnet.identify.search.policy import Policy
 from tautnet.models.scores import default_warmup
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.lockstep.cohort import Tracks
@@ -46,11 +47,12 @@ class Layout:
     lanes: tuple[tuple[Run, ...], ...]
     timing: Timing
     shared: bool
+    data: Dataset  # the runs that the lanes were cut from
     _laid: dict[tuple[object, ...], Laid] = field(default_factory=dict, init=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle would lose the tracks' alignment."""
-        return Layout, (self.lanes, self.timing, self.shared)
+        return Layout, (self.lanes, self.timing, self.shared, self.data)
 
     @property
     def networks(self) -> int:
@@ -59,11 +61,6 @@ class Layout:
     def runs(self, network: int = 0) -> Sequence[Run]:
         """All that one network sees."""
         return [run for own in self.lanes for run in own] if self.shared else self.lanes[network]
-
-    @cached_property
-    def data(self) -> Dataset:
-        """The runs whole, with their end held out."""
-        return Dataset(tuple(self.runs(FOLDS - 1)), self.timing)
 
     def segment(
         self, run: Run, delays: Sequence[int], whole: bool = False
@@ -106,19 +103,22 @@ class Layout:
 def whole_layout(data: Dataset) -> Layout:
     """All the samples, with none held out."""
     if _short(data):
-        return Layout((data.runs,) * LANES, data.timing, shared=False)
-    return Layout(_dealt(_stretches(data.runs, data.samples)), data.timing, shared=True)
+        return Layout((data.runs,) * LANES, data.timing, False, data)
+    return Layout(_dealt(_stretches(data.runs, data.samples)), data.timing, True, data)
 
 
-def search_layout(data: Dataset, validation: Sequence[Run], most: int, coarsen: bool) -> Layout:
-    """A cheap version of the data, of about ``most`` samples, with parts held out."""
+def search_layout(
+    data: Dataset, validation: Sequence[Run], policy: Policy, coarsen: bool
+) -> Layout:
+    """A cheap version of the data, with parts held out."""
     stride = _stride(data) if coarsen else 1
     timing = replace(data.timing, step=data.timing.step * stride)
     runs, apart = ([_coarsened(run, stride) for run in own] for own in (data.runs, validation))
     if not _short(data):
-        runs, apart = (_stretches(own, most, _MOST_STRETCHES) for own in (runs, apart))
+        runs, apart = (_stretches(own, policy.screened, _MOST_STRETCHES) for own in (runs, apart))
     elif sum(map(len, apart)) > _SHORT:
         apart = _stretches(apart, _SHORT, _MOST_STRETCHES)
+    whole = Dataset(tuple(runs), timing)
     if apart:
         apart = [replace(run, origin=-1) for run in apart]
         runs += _labelled(apart, [max(default_warmup(len(run)), 1) for run in apart])
@@ -127,9 +127,10 @@ def search_layout(data: Dataset, validation: Sequence[Run], most: int, coarsen: 
     else:
         # Each run's first samples place its initial state, so every fold keeps them.
         runs = _labelled(runs, [max(default_warmup(len(run)) // 2, 1) for run in runs])
-        return Layout(tuple(_fold(runs, lane % FOLDS) for lane in range(LANES)), timing, False)
+        folds = tuple(_fold(runs, lane % FOLDS, policy.parts) for lane in range(LANES))
+        return Layout(folds, timing, False, whole)
     shared = not _short(data)
-    return Layout(_dealt(runs) if shared else (tuple(runs),) * LANES, timing, shared)
+    return Layout(_dealt(runs) if shared else (tuple(runs),) * LANES, timing, shared, whole)
 
 
 def _short(data: Dataset) -> bool:
@@ -146,15 +147,16 @@ def _labelled(runs: Sequence[Run], kept: Sequence[int]) -> list[Run]:
     ]
 
 
-def _fold(runs: Sequence[Run], fold: int) -> tuple[Run, ...]:
-    own = (np.where(run.blocks // (BLOCKS // FOLDS) == fold, run.blocks, KEPT) for run in runs)
-    parts = []
-    for run, blocks in zip(runs, own, strict=True):
-        # What follows starts afresh, or it would tell the free run where the held-out part ends.
-        end = len(run) - int(np.argmax(blocks[::-1] != KEPT))
-        labelled = replace(run, blocks=blocks)
-        parts += [part for part in (labelled[:end], labelled[end:]) if len(part)]
-    return tuple(sorted(parts, key=lambda part: -np.sum(part.blocks == KEPT)))
+def _fold(runs: Sequence[Run], fold: int, parts: int) -> tuple[Run, ...]:
+    """The runs with every ``FOLDS``-th of so many parts held out."""
+    pieces = []
+    for run in runs:
+        held = (run.blocks != KEPT) & (run.blocks * parts // BLOCKS % FOLDS == fold)
+        labelled = replace(run, blocks=np.where(held, run.blocks, KEPT))
+        # What follows starts afresh, or it would tell the free run where a held-out part ends.
+        edges = [0, *(np.flatnonzero(held[:-1] & ~held[1:]) + 1), len(run)]
+        pieces += [labelled[first:last] for first, last in pairwise(edges)]
+    return tuple(sorted(pieces, key=lambda piece: -np.sum(piece.blocks == KEPT)))
 
 
 def _stretches(runs: Sequence[Run], samples: int, most: int | None = None) -> list[Run]:

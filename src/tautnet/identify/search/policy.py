@@ -10,6 +10,7 @@ class Policy:
     Attributes:
         budget: Estimated seconds of search on up to 2,000 samples. Beyond, it grows with them.
         screened: The samples of a long record on which candidates compete.
+        parts: Those of a short record, which take turns to be held out.
         heat: Iterations in each heat of the race.
         leaders: How many variations of each of the best candidates a round tries.
         patience: Rounds in a row without ``progress`` that end the search.
@@ -20,8 +21,9 @@ class Policy:
         significance: The standard errors by which a bolder model must beat a plainer one.
     """
 
-    budget: float = 1.5
+    budget: float = 1.3
     screened: int = 10000
+    parts: int = 8
     heat: int = 10
     leaders: tuple[int, ...] = (4, 2, 1)
     patience: int = 2

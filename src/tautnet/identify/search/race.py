@@ -31,7 +31,7 @@ from tautnet.trajectory.lockstep.objective import EXACT
 _LINEAR_SHARE, _FIRST_SHARE = 0.3, 0.55
 # What judging a trial and setting it up cost, in iterations.
 _OVERHEAD = 2
-_PREDICTOR_PRICE = 0.05
+_PARENT_PRICE = 0.05
 # A model that cannot simulate must forecast this much better than any that can.
 _UNSTABLE_GAIN = 0.15
 
@@ -75,7 +75,7 @@ class Search:
         self.linear: list[Candidate] = []
         self.nonlinear: list[Candidate] = []
         self.cut_short = False
-        self.ranking = self._ranking(free=not (plan.forecasting or space.lagging))
+        self.ranking = self._ranking(free=not plan.forecasting)
         self._run, self._say = run, say
         self._tried: set[_Proposal] = set()
         self._spent, self._trials = 0.0, 0
@@ -90,6 +90,7 @@ class Search:
         """Search until nothing improves, or the budget or the time is spent."""
         self._linear_models()
         self._weigh_the_evidence()
+        self._damp_slow_modes()
         if self._exact(self.linear) and self.space.family.allows_linear:
             return
         if self._in_time() or not self.space.family.allows_linear:
@@ -193,14 +194,26 @@ class Search:
         ):
             self.linear, self.ranking = unstable, forecasts
 
-    def _first_networks(self) -> Iterator[_Proposal]:
-        # Networks train best on free runs, so a predictor must do clearly better to be a parent.
-        ranked_linear = sorted(
-            (one for one in self.linear if can_grow(one.design)),
-            key=lambda one: self.ranking.score(one) + _PREDICTOR_PRICE * one.design.corrected,
+    def _damp_slow_modes(self) -> None:
+        """Where the record leaves a slow mode open, a faster decay keeps a run from drifting."""
+        leaders = [one for one in self.ranking.best(self.linear)[:3] if one.verdict.stabilized]
+        self._evaluate(
+            _Proposal(replace(one.design, settling=settling), None if one.design.lags else one)
+            for one in leaders
+            for settling in (4.0, 16.0)
         )
+
+    def _first_networks(self) -> Iterator[_Proposal]:
+        def promise(one: Candidate) -> float:
+            """Networks train best on free runs, and one state is seldom enough for them."""
+            doubts = one.design.corrected + (one.design.network.states == 1)
+            return self.ranking.score(one) + _PARENT_PRICE * doubts
+
+        ranked_linear = sorted((one for one in self.linear if can_grow(one.design)), key=promise)
         by_order: dict[object, Candidate] = {}
         for one in ranked_linear:
+            if one.design.corrected != ranked_linear[0].design.corrected:
+                continue
             by_order.setdefault((one.design.network, any(one.design.delays)), one)
         parents = list(by_order.values())
         families = [[_Proposal(d, one) for d in self.space.first(one.design)] for one in parents]

@@ -46,7 +46,7 @@ class Ranking:
     _scores: dict[Candidate, float] = field(default_factory=dict, init=False)
 
     def score(self, candidate: Candidate) -> float:
-        """The log of the folds' mean error, and the prices."""
+        """A mean of logarithms keeps one unlucky part from deciding."""
         if candidate not in self._scores:
             self._scores[candidate] = self._score(candidate.design, candidate.verdict)
         return self._scores[candidate]
@@ -54,12 +54,14 @@ class Ranking:
     def _score(self, design: Design, verdict: Verdict) -> float:
         return float(
             self._error(verdict.validation)
-            + self.policy.size_price * np.log(design.parameters)
+            + self.policy.size_price
+            * (2 if design.network.linear else 1)
+            * np.log(design.parameters)
             + _RUNAWAY_PRICE * np.mean(~verdict.sound) ** 2
         )
 
     def _error(self, validation: Validation) -> float:
-        return float(np.log(np.exp(validation.scores(self.shares)).mean()))
+        return float(validation.scores(self.shares, self.policy.parts).mean())
 
     def best(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         """The best of each lineage, best first. Relatives would mostly repeat its errors."""

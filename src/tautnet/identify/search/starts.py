@@ -22,8 +22,6 @@ _STRIDES = (1, 4, 16, 64)
 # gain a little by chance, and networks grown from them learn nothing.
 _CLEARLY_BETTER = 1.22
 _HORIZON = 10
-# A mode that decays by fewer e-folds than this over a whole run has not been seen to decay.
-_SEEN_DECAY = 1.0
 
 
 def linear_start(layout: Layout, design: Design) -> Draft:
@@ -65,8 +63,8 @@ def systems_of(layout: Layout, design: Design, draft: Draft) -> list[LinearSyste
 def stabilized(layout: Layout, design: Design, draft: Draft) -> Draft | None:
     """The draft with every mode seen to decay within a run, or None if it is so already."""
     systems, euler = systems_of(layout, design, draft), layout.timing.scheme == "euler"
-    longest = max(run.t[-1] - run.t[0] for run in layout.runs()) * (LANES if layout.shared else 1)
-    most = -_SEEN_DECAY * layout.timing.step / longest
+    longest = max(run.t[-1] - run.t[0] for run in layout.data.runs)
+    most = -design.settling * layout.timing.step / longest
     if not np.isfinite(draft.weights).all() or all(one.growth(euler) <= most for one in systems):
         return None
     slowed = [system.slowed(most, euler) for system in systems]

@@ -66,8 +66,10 @@ def _costs(layout: Layout, design: Design) -> tuple[float, float]:
     q = len(design.trained) + n
     run = rows * len(tracks.table) * (40 + 1.1 * network.size)
     sweep = run * (1 + n / 3) + 0.3 * rows * (n + p) * (n + 3) * q
-    gram = 0.14 * min(rows * p, 8 * q) * q * q + 0.2 * q**3
-    return 1e-9 * (5e5 + 3 * run + sweep + gram), 1e-9 * (1e5 + 4 * run)
+    gram = 0.17 * min(rows * p, (24 if design.corrected else 8) * q) * q * (q + 20) + 0.2 * q**3
+    return 1e-9 * (7e5 + (4 if design.corrected else 3) * run + sweep + gram), 1e-9 * (
+        1e5 + 4 * run
+    )
 
 
 def iteration_cost(layout: Layout, design: Design) -> float:

@@ -72,7 +72,7 @@ class Validation:
         """(3, outputs) on the rows that are not held out."""
         return np.asarray(np.sqrt(self._sums[0][:, -1] / self._sums[1][:, -1]))
 
-    def scores(self, shares: Array, parts: int = FOLDS) -> Array:
+    def scores(self, shares: Array, parts: int) -> Array:
         """Each part's log error. Outputs count alike, and the kinds of error by their shares."""
         logs = np.log(np.maximum(self.rms(parts), EXACT))
         seen = ~np.isnan(logs)
