@@ -230,14 +230,15 @@ def test_ctrl_c_in_the_compiled_loop_returns_a_whole_iterate(monkeypatch):
     circle, kernel, calls = Circle("S", 0.1), loop._compiled, []
 
     def pressed(*arguments):
-        calls.append(kernel(*arguments))
+        calls.append(arguments[-1])
+        ending = kernel(*arguments)
         if len(calls) == 2:
             raise KeyboardInterrupt
-        return calls[-1]
+        return ending
 
     monkeypatch.setattr(loop, "_compiled", pressed)
     solution = solve(circle.problem(), circle.guess(0))
-    assert (solution.status.reason, len(solution.history)) == (Reason.INTERRUPTED, 1)
+    assert (solution.status.reason, len(solution.history)) == (Reason.INTERRUPTED, len(calls[0]))
     assert solution.objective == pytest.approx(replay(circle.problem(), solution.point).objective)
 
 

@@ -93,12 +93,12 @@ class Problem:
     weight_bounds: Bounds = UNBOUNDED
     state_bounds: Bounds = UNBOUNDED
 
-    @property
+    @cached_property
     def trained(self) -> NDArray[np.bool_]:
         """(size,) which weights are trained."""
         return np.ones(self.network.size, dtype=bool) if self.free is None else self.free
 
-    @property
+    @cached_property
     def bounds_states(self) -> bool:
         """Whether any state has a finite limit."""
         return any(np.isfinite(limit).any() for limit in self.state_bounds)

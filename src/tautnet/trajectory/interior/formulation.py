@@ -77,8 +77,8 @@ class Formulation(ABC):
         """Those of the defect that leaves each state, and of each state's bounds."""
         return np.zeros(at.states.shape), np.zeros(at.states.shape)
 
-    def boxed(self) -> Any:
-        """The formulation for the compiled loop, if it has such a form."""
+    def boxed(self) -> tuple[Any, int] | None:
+        """Any form for the compiled loop, and its iterations between looks at the clock."""
         return None
 
     def hessian(self, at: Primal, gauss_newton: Array, variance: float) -> Array:

@@ -27,8 +27,6 @@ _WARM_VARIANCE = 1e-6  # as a share of a cold start's
 _CORRECTIONS = 3
 # Dampings, as shares of the largest curvature, that leave only the constraints' directions free.
 _ACROSS = (1e-8, 1e-6, 1e-4, 1e-2)
-# The kernel returns for the deadline and Ctrl-C after its first iteration, then about this often.
-_SECONDS = 0.01
 
 STEERED = Status(Reason.STALLED, "Stalled: the defects steer a network that cannot run freely.")
 _RECORD = np.dtype([(field.name, field.type) for field in fields(LoopState)])
@@ -86,17 +84,15 @@ class InteriorPoint:
 
     def run(self, callback: Callback | None = None) -> Status:
         """Iterate until the loop ends, or the callback returns a status."""
-        status, count = self.limit(), 1
+        status = self.limit()
         if not status and not math.isfinite(self._first):
             return not_finite("the cost at the starting point")
-        box = None if self.exact else self.form.boxed()
+        box, at_once = (None if self.exact else self.form.boxed()) or (None, 1)
         while status is None:
+            count = 1 if callback else min(at_once, self._settings.max_iter - len(self.history))
             log, began = np.empty((count, 4)), time.perf_counter()
             ending = self._iterate(box, log)
             status = self.note(log, began, callback) or self._ending(ending) or self.limit()
-            if not callback and box is not None:
-                affordable = int(count * _SECONDS / (time.perf_counter() - began + 1e-6)) + 1
-                count = min(affordable, self._settings.max_iter - len(self.history))
         if self.state.bounds_states and status.reason in (Reason.CONVERGED, Reason.STALLED):
             self._polish()
         return status
@@ -104,7 +100,7 @@ class InteriorPoint:
     def _iterate(self, box: Any, log: Array) -> int:
         barrier = self.form.barrier
         if box is None:
-            now = self.at.x, self.duals, self.at.states
+            now: iteration.Kept = self.at.x, self.duals, self.at.states
             return iterate(self.form, self, barrier, self.state, self.at, now, self.best, log)
         # Ctrl-C strikes as the kernel returns, so it must not touch what is in use.
         now, best = self._copy(), tuple(map(np.copy, self.best))

@@ -32,8 +32,8 @@ _COLD_SHARE, _WARM_SHARE = 1e-1, 1e-4
 _LEAST_DAMPING = 1e-4
 # Steps in a row that bounds may cut short: each goes most of the way to one more bound.
 _BLOCKED_STEPS = 12
-# Grid points times weights, up to which the loop is compiled. Beyond, Python's share is slight,
-# and Ctrl-C would wait for the kernel.
+# Grid points times weights times iterations in one call of the compiled loop: some 10 ms, for which
+# the deadline and Ctrl-C wait. Where one iteration is more, Python's share is slight, and it runs.
 _SHORT = 250_000
 
 
@@ -54,35 +54,33 @@ class Simultaneous(Formulation):
         self._penalties = StatePenalties(problem, self.spans)
         x = self.barrier.inside(guess.weights[self._free], warm)
         states = self._penalties.admit(plain(np.concatenate(guess.states))[0], warm)
-        misfit, *_ = self._sweeper.measure(self._weights(x), states)
-        first = self._penalties.begin(states, misfit * (_WARM_SHARE if warm else _COLD_SHARE))
-        self.start = self.evaluate(x, states, first)
+        self.start = self.evaluate(x, states, StateIterate(states, states[:0], states[:0]))
+        if self._penalties.active:
+            misfit = self._sweeper.measure(self._weights(x), states)[0]
+            first = self._penalties.begin(states, misfit * (_WARM_SHARE if warm else _COLD_SHARE))
+            self.start = self.start._replace(more=first)
         if self._decays and not warm:
             self._decay_share = self._eased_share(self.start)
 
-    def boxed(self) -> Any:
+    def boxed(self) -> tuple[Any, int] | None:
         problem, states = self._problem, self.start.states
+        at_once = _SHORT // (len(states) * len(self._given))
         more = self._decays or self._penalties.active or np.count_nonzero(problem.start_prior[1])
-        if (
-            more
-            or problem.free_start
-            or len(self.spans) > 1
-            or len(states) * len(self._given) > _SHORT
-        ):
+        if more or problem.free_start or len(self.spans) > 1 or not at_once:
             return None
         own, explicit = (self._given.copy(), states.copy()), self._explicit
         runs = *self._sweeper.packed(0, *own), pack(explicit, explicit.segments[0], *own)
         l1 = np.full(len(self._given), problem.l1, dtype=np.float64)
-        return short_run(runs, self._free, self._sweeper.trained[1:], l1)
+        return short_run(runs, self._free, self._sweeper.trained[1:], l1), at_once
 
-    def evaluate(self, x: Array, states: Array, more: StateIterate | None) -> Primal:
+    def evaluate(self, x: Array, states: Array, more: StateIterate) -> Primal:
         weights = self._weights(x)
         objective, roughness, squares, violation = self._sweeper.measure(weights, states)
         if self._problem.free_start:
             mean, precision = self._problem.start_prior
             objective += float(np.sum(precision * (states[self._firsts] - mean) ** 2))
         defects = roughness, math.sqrt(squares / states.size), violation
-        inner = self._penalties.hold(states, (more or self.start.more).duals)
+        inner = self._penalties.hold(states, more.duals)
         return Primal(x, states, objective + self._decayed(x), *defects, inner)
 
     def point(self, x: Array, states: Array) -> Point:

@@ -39,7 +39,9 @@ class Batch(NamedTuple):
     slopes: Pointer  # (stages, capacity, n): K_i
     slopes_by_point: Pointer  # (stages, capacity, n, n): the rate's own Jacobians at X_i
     slopes_by_weights: Pointer  # (stages, capacity, n, the rate's size)
-    adjoints: Pointer  # (stages + 1, n): one entry of ``reached`` by each K_i, and by one X_i
+    adjoints: (
+        Pointer  # (stages, n, n): one step's ``reached`` by each K_i but the last, and by an X_i
+    )
     scratch: Pointer
 
 
@@ -59,7 +61,7 @@ def new_batch(run: PackedRun) -> Batch:
     by_point = slopes + stages * count * n
     direct = by_point + stages * count * n * n
     adjoints = direct + stages * count * n * size
-    scratch = adjoints + (stages + 1) * n
+    scratch = adjoints + stages * n * n
     memory = np.empty(scratch + count * max(run.rate[SCRATCH], run.output[SCRATCH]))
     m = entries_of(memory)
     return Batch(
@@ -113,48 +115,37 @@ def reach(run: PackedRun, first: int, count: int, batch: Batch, entry: np.int64)
 def chain(run: PackedRun, first: int, count: int, batch: Batch) -> None:
     """After ``reach`` with ``JACOBIANS``, differentiate each step backwards through its stages."""
     short_loops()
-    n, stages, size, width = run.states.shape[1], len(run.table), run.rate[SIZE], run.rate_width
-    table, adjoints, last = entries_of(run.table), batch.adjoints, stages - 1
-    through = at(adjoints, stages * n)
+    n, last, size, width = run.states.shape[1], len(run.table) - 1, run.rate[SIZE], run.rate_width
+    square, through = n * n, at(batch.adjoints, last * n * n)
     for k in range(min(count, len(run.steps) - first)):
-        step = run.steps[first + k]
-        for i in range(n):
-            own = k * n + i
-            by_start, by_end = at(batch.by_start, own * n), at(batch.by_end, own * n)
-            by_weights = at(batch.by_weights, own * width)
-            # No stage reads the last one, so only its own row counts.
-            share, own = (
-                step * table[stages * (stages + 2) + QUADRATURE],
-                own + last * batch.capacity * n,
+        step, by_weights = entries_of(run.steps)[first + k], at(batch.by_weights, k * n * width)
+        by_start, by_end = at(batch.by_start, k * square), at(batch.by_end, k * square)
+        for s in range(last, -1, -1):
+            row, stage = at(entries_of(run.table), s * (last + 3)), s * batch.capacity + k
+            share, blend = step * row[last + 3 + QUADRATURE], row[last + 3 + BLEND]
+            by_point, direct = (
+                at(batch.slopes_by_point, stage * square),
+                at(batch.slopes_by_weights, stage * n * size),
             )
-            set_row(by_weights, width, share, at(batch.slopes_by_weights, own * size))
-            set_row(through if last else by_start, n, share, at(batch.slopes_by_point, own * n))
-            for j in range(n if last else 0):
-                by_start[j] = by_end[j] = 0.0
-                for s in range(last):
-                    adjoints[s * n + j] = (
-                        step * table[(s + 1) * (stages + 2) + QUADRATURE] * (i == j)
-                    )
-            for s in range(last if last else -1, -1, -1):
-                if s < last:
-                    adjoint, stage = at(adjoints, s * n), (s * batch.capacity + k) * n
-                    set_sum(through, n, adjoint, at(batch.slopes_by_point, stage * n), n, n)
-                    add_sum(
-                        by_weights,
-                        width,
-                        adjoint,
-                        at(batch.slopes_by_weights, stage * size),
-                        n,
-                        size,
-                    )
-                blend = table[(s + 1) * (stages + 2) + BLEND]
-                add_row(by_start, n, 1.0 - blend, through)
-                add_row(by_end, n, blend, through)
+            if s == last:  # no stage reads this one, so its adjoint is a multiple of the identity
+                set_row(through, square, share, by_point)
+                for i in range(n if width else 0):
+                    set_row(at(by_weights, i * width), width, share, at(direct, i * size))
+                set_row(by_start, square, 1.0 - blend, through)
+                set_row(by_end, square * run.implicit, blend, through)
                 for earlier in range(s):
-                    add_row(
-                        at(adjoints, earlier * n),
-                        n,
-                        step * table[s * (stages + 2) + earlier],
-                        through,
+                    set_row(
+                        at(batch.adjoints, earlier * square), square, step * row[earlier], through
                     )
-            by_start[i] += 1.0
+                continue
+            for i in range(n):
+                adjoint = at(batch.adjoints, s * square + i * n)
+                adjoint[i] += share
+                set_sum(at(through, i * n), n, adjoint, by_point, n, n)
+                add_sum(at(by_weights, i * width), width, adjoint, direct, n, size)
+            add_row(by_start, square, 1.0 - blend, through)
+            add_row(by_end, square * run.implicit, blend, through)
+            for earlier in range(s):
+                add_row(at(batch.adjoints, earlier * square), square, step * row[earlier], through)
+        for i in range(n):
+            by_start[i * n + i] += 1.0
