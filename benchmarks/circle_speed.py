@@ -11,6 +11,7 @@ import numpy as np
 
 from benchmarks.circle import GOOD, Circle
 from benchmarks.common import print_table
+from tautnet.threads import serial_blas
 from tautnet.trajectory.solve import Guess, Settings, solve
 
 CASES = (("S", 0.1), ("L", 0.1), ("L", 0.01))
@@ -82,9 +83,10 @@ def main():
         "ms",
         "Ratio",
     ]
-    ipopt_starts = {0.1: 7, 0.01: 1} if quick else {0.1: 30, 0.01: 11}
-    print_table(header, (race(w, step, 30, ipopt_starts[step]) for w, step in CASES))
-    converge(5 if quick else 30)
+    ipopt_starts = {0.1: 7, 0.01: 1} if quick else {0.1: 30, 0.01: 5}
+    with serial_blas():  # once for all starts, as in track
+        print_table(header, (race(w, step, 30, ipopt_starts[step]) for w, step in CASES))
+        converge(5 if quick else 30)
 
 
 if __name__ == "__main__":

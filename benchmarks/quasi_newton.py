@@ -1,6 +1,6 @@
 """Table 1 of Di Fiore, Fanelli and Zellini, beside the paper's figures and SciPy's L-BFGS-B.
 
-python -m benchmarks.quasi_newton [--quick] [--variants]
+python -m benchmarks.quasi_newton [--quick] [--variants] [--spread]
 """
 
 import argparse
@@ -95,11 +95,32 @@ def measure(solve, loss, starts):
     return [f"{len(successes)} of {starts}", *counts, f"{seconds:.2f}"]
 
 
+def spread(loss, starts):
+    """LN's evaluations from starts that no choice has seen. A failure counts as infinitely many."""
+    counts = []
+    for seed in range(2000, 2000 + starts):
+        x0 = np.random.default_rng(seed).uniform(-0.5, 0.5, loss.network.size)
+        result = ours("ln", loss.value_and_gradient, x0)
+        counts.append(result.nfev if result.fun < TARGET else np.inf)
+    medians = np.median(np.random.default_rng(0).choice(counts, (10_000, 20)), axis=1)
+    rows = (
+        [name, *(f"{count:,.0f}" for count in np.quantile(of, (0.05, 0.5, 0.95), method="lower"))]
+        for name, of in ((f"One of {starts} starts", counts), ("The median of 20 of them", medians))
+    )
+    print_table(["Evaluations", "5%", "Median", "95%"], rows)
+    print(f"\n{np.isfinite(counts).sum()} of {starts} reached the target.")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="2 starts in place of 20")
     parser.add_argument("--variants", action="store_true", help="other first alphas and searches")
+    parser.add_argument("--spread", action="store_true", help="LN on Ionosphere, from 160 starts")
     arguments = parser.parse_args()
+    if arguments.spread:
+        with threadpool_limits(1):
+            spread(dict(tasks())["Ionosphere"], 4 if arguments.quick else 160)
+        return
     header = ["Method", "Reached", "Iterations", "Evaluations", "Seconds", "Paper's iterations"]
     for column, (task, loss) in enumerate(list(tasks())):
         print(f"\n{task}, {loss.network}\n")

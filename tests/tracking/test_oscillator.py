@@ -102,6 +102,22 @@ def test_a_given_size_is_kept(neurons):
     assert fit.rmse.max() < 0.015
 
 
+def test_a_time_limit_that_has_passed_allows_one_iteration_unless_that_is_long():
+    with pytest.warns(TautnetWarning, match="loosely"):
+        fit = tautnet.oscillator(np.sin(PHASES), 1.0, neurons=30, time_limit=1e-9)
+    assert (fit.status.reason, len(fit.history), len(fit.model.weights)) == ("time_limit", 1, 30)
+    with pytest.raises(TrainingError, match="too short for one iteration on 900 outputs"):
+        tautnet.oscillator(np.sin(PHASES[:, None] + np.arange(900)), 1.0, time_limit=1e-9)
+
+
+def test_the_error_on_a_long_record_is_that_of_a_free_run_over_all_of_it():
+    record = Record(t=np.arange(40_000) * 0.013, y=np.sin(2 * np.pi * np.arange(40_000) * 0.013))
+    with pytest.warns(TautnetWarning, match="laid over one another"):
+        fit = tautnet.oscillator(record, 1.0)
+    errors = fit.model.simulate(Record(t=record.t)) - record.y
+    assert fit.rmse == pytest.approx(np.sqrt(np.mean(errors**2)), rel=0.01)
+
+
 def test_a_loose_fit_comes_with_a_warning():
     three_signals = np.column_stack([np.sin(PHASES), np.cos(PHASES), np.sin(PHASES) ** 3])
     with pytest.warns(TautnetWarning, match="loosely"):  # two states span only two of them

@@ -45,6 +45,7 @@ _FAIR_ERROR, _FAIR_NOISE = 3.0, 1.25
 # Seconds for a multiply-add until an iteration has been timed, and what an iteration costs
 # besides, in multiply-adds. Together they tell whether the next one would end in time.
 _FIRST_PACE, _OVERHEAD = 1e-10, 2e7
+_GRACE = 1.0  # seconds that the very first iteration may take, whatever the deadline
 
 
 @dataclass(frozen=True)
@@ -176,7 +177,8 @@ class Growth:
         n, size = network.states, network.size
         sweep = len(segment) * 5 * n**2 * size + np.count_nonzero(segment.emphasis) * size**2 / 2
         work = _OVERHEAD + sweep + size**3 / 3
-        if self._out_of_time(2 * work):  # the first iteration sweeps twice
+        # A stage's first iteration sweeps twice. Without the very first there is no model at all.
+        if self._out_of_time(2 * work) and (self.history or 2 * work * self._pace > _GRACE):
             return orbit
         latest = time.monotonic()
 

@@ -22,6 +22,7 @@ _NUDGE = 1e-7
 _PUSHES = (0.1, -0.1, 0.2, -0.2)
 _PUSHED_PHASES = 8
 _RECOVERY_LAPS = 20
+_SETTLED = 1e-2  # a run that a lap moves by this part of the shortest step has found its attractor
 
 
 @dataclass(frozen=True)
@@ -119,16 +120,19 @@ def recovers(orbit: Orbit, steps: int, rng: np.random.Generator) -> bool:
     The state is scaled, moved in a random direction by a part of its length, and has each entry
     moved by a part of that neuron's swing.
     """
-    outputs = orbit.network.outputs
-    cycle, _ = orbit.run(even_laps(steps, outputs))
+    lap = even_laps(steps, orbit.network.outputs)
+    cycle = orbit.states(lap, orbit.start)
     chords = np.linalg.norm(np.diff(cycle, axis=0), axis=1)
-    laps = even_laps(steps, outputs, _RECOVERY_LAPS)
     for state in cycle[np.arange(_PUSHED_PHASES) * steps // _PUSHED_PHASES]:
         aim = rng.normal(size=len(state))
         across = aim * np.linalg.norm(state) / np.linalg.norm(aim)
         swing = np.sign(aim) * np.ptp(cycle, axis=0) / 2
         for push in np.multiply.outer(_PUSHES, [state, across, swing]).reshape(-1, len(state)):
-            end = orbit.states(laps, state + push)[-1]
+            end = state + push
+            for _ in range(_RECOVERY_LAPS):
+                begin, end = end, orbit.states(lap, end)[-1]
+                if np.linalg.norm(end - begin) < _SETTLED * chords.min():
+                    break
             if not (np.linalg.norm(cycle[:-1] - end, axis=1) < chords).any():
                 return False
     return True

@@ -5,7 +5,9 @@ import time
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.interpolate import CubicSpline
 
+from tautnet.arrays import Array
 from tautnet.data.record import Record
 from tautnet.errors import InputError, TrainingError, require_count, require_positive, warn
 from tautnet.models.fit import Fit, history_columns
@@ -29,8 +31,9 @@ _MOST_NEURONS = 64  # the Gauss-Newton matrix grows as the fourth power: 150 MB 
 # another step, or in another solver, the hundredth lap is then still in phase.
 _AGREEMENT = 1e-5
 _MOST_HALVINGS = 9
-# A lap closed on so many steps is closed on any finer grid too.
-_FINEST = 8192
+# A lap closed on a grid this much finer than it needs is closed on any finer one too.
+_FINER = 8
+_FINEST = 8192  # samples of a lap, between which a spline is as good as a run
 # A network that leaves more of the variance than this has not learned the rhythm.
 _UNEXPLAINED = 0.5
 
@@ -94,9 +97,17 @@ def oscillator(
         _period=float(period),
         _floquet_multipliers=floquet_multipliers(orbit, lap),
     )
-    errors = (model.simulate(Record(t=t)) - record.y) / cycle.channels.scale
+    errors = (_at_samples(model, t, period, timing) - record.y) / cycle.channels.scale
     rmse = rms(errors) * cycle.channels.scale
     return Fit(model, _status(found, search), search.history, rmse)
+
+
+def _at_samples(model: RecurrentModel, t: Array, period: float, timing: Timing) -> Array:
+    """A free run's outputs. As it repeats, one fine lap of it serves a record of any length."""
+    if max(len(t), t[-1] / timing.step * timing.substeps) <= 4 * _FINEST:
+        return model.simulate(Record(t=t))
+    fine = np.linspace(0.0, period, _FINEST + 1)
+    return np.asarray(CubicSpline(fine, model.simulate(Record(t=fine)))(t % period))
 
 
 def _check(
@@ -125,6 +136,10 @@ def _check(
 def _accept(found: Attractor | None, search: Growth) -> Attractor:
     channels = search.cycle.channels
     remedy = "Check the period, or allow more " + ("time" if search.late else "neurons or restarts")
+    if search.late and not search.history:
+        raise TrainingError(
+            f"the time limit is too short for one iteration on {len(channels.names):,} outputs"
+        )
     if found is None:
         raise TrainingError(f"no network with an attracting cycle was found. {remedy}")
     left = np.mean(found.errors[channels.high > channels.low] ** 2)
@@ -140,9 +155,10 @@ def _on_its_own_grid(found: Attractor, step: float, period: float) -> tuple[Orbi
     """Choose the model's substeps, and close the lap exactly as the model will run it."""
     network = found.orbit.network
 
-    def closed(substeps: int) -> tuple[Orbit | None, int, Segment]:
-        lap = even_laps(min(round(substeps * period / step), _FINEST), network.outputs)
-        return close(found.orbit, lap), substeps, lap
+    def closed(steps: int) -> tuple[Orbit | None, int, Segment]:
+        own = round(math.ceil(steps * step / period) * period / step)
+        lap = even_laps(min(own, _FINER * steps), network.outputs)
+        return close(found.orbit, lap), steps, lap
 
     def agrees(on: tuple[Orbit | None, int, Segment]) -> bool:
         orbit, _, lap = on
@@ -150,13 +166,13 @@ def _on_its_own_grid(found: Attractor, step: float, period: float) -> tuple[Orbi
             return False
         return bool(departure(network, orbit.weights, RK4, lap, orbit.start).max() <= _AGREEMENT)
 
-    first = closed(math.ceil(found.steps / 2 * step / period))
-    (orbit, substeps, lap), agreed = refine(
+    first = closed(found.steps // 2)
+    (orbit, steps, lap), agreed = refine(
         first, agrees, lambda on: closed(2 * on[1]), _MOST_HALVINGS
     )
     if orbit is None or not agreed:
         raise TrainingError("the cycle found is too stiff to simulate. Try another seed")
-    return orbit, Timing("rk4", step, substeps, continuous=True), lap
+    return orbit, Timing("rk4", step, math.ceil(steps * step / period), continuous=True), lap
 
 
 def _status(found: Attractor, search: Growth) -> Status:

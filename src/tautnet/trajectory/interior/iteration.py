@@ -99,57 +99,17 @@ def iterate(
 
     ``now`` holds the point's duals. A kernel leaves its last point there.
     """
-    duals = now[1]
-    ending, first = GOES_ON, s.iterations
+    ending, first, duals = GOES_ON, s.iterations, now[1]
     while ending == GOES_ON and s.iterations < first + len(log):
-        if loop is not None:
-            form.damp(s.damping)
-        matrix, gradient, settling = form.model(at, s.variance)
-        before, exact = merit(form, loop, s, at) + barrier_cost(barrier, s, at.x, duals), matrix
-        if loop is not None and loop.exact and s.progress < _NEAR * abs(before):
-            exact = form.hessian(at, matrix, s.variance)
-        ending, tightened, boldest, damping = STALLED, False, True, s.damping
-        for retry in range(MAX_RETRIES):
-            step, pushed = np.empty(len(at.x)), duals.copy()
-            cost, predicted = descend(barrier, s.mu, at.x, pushed, exact, gradient, damping, step)
+        tightened = False
+        ending, at, duals, progress = _step(form, loop, barrier, s, at, duals)
+        if not math.isnan(progress):
+            s.found_for, s.replayed = s.mu, math.nan
             if loop is not None:
-                form.damp(damping)
-                if math.isnan(predicted) and exact is not matrix:
-                    pushed = duals.copy()
-                    cost, predicted = descend(
-                        barrier, s.mu, at.x, pushed, matrix, gradient, damping, step
-                    )
-            predicted += settling
-            if 0.0 <= predicted < math.inf:
-                goal = before - _GOOD_GAIN * predicted
-                tried = respond(form, loop, s, at, moved(at.x, 1.0, step), goal - cost)
-                after = merit(form, loop, s, tried) + cost
-                if loop is not None and s.bounds_states:
-                    tried, pushed, after = loop.rescue(tried, pushed, after, damping, goal)
-                if -math.inf < after < before and predicted > 0.0:
-                    s.progress, s.found_for, s.replayed = before - after, s.mu, math.nan
-                    s.damping = next_damping(damping, s.progress / predicted)
-                    # Steps that are small only because the damping is high grow as it falls.
-                    earlier, s.decrease = s.decrease, max(predicted, s.progress)
-                    ending = (
-                        CONVERGED if s.decrease <= min(earlier, s.tol * abs(after)) else GOES_ON
-                    )
-                    at, duals = tried, pushed
-                    if loop is not None:
-                        loop.move_to(at, duals)
-                    tightened = tighten(form, loop, barrier, s, at, max(s.progress, settling))
-                    ending = (
-                        observe(form, loop, barrier, s, at, duals, best, log[s.iterations - first])
-                        or ending
-                    )
-                    break
-                tiny = dot(step, step) <= ROUNDING**2 * (ROUNDING**2 + dot(at.x, at.x))
-                if boldest and (tiny or predicted <= max(s.tol, ROUNDING) * abs(before)):
-                    ending, s.decrease = CONVERGED, predicted
-                boldest = False
-                if predicted <= ROUNDING * abs(before):
-                    break
-            damping = max(damping, MIN_DAMPING) * 2.0 ** (retry + 1)
+                loop.move_to(at, duals)
+            tightened = tighten(form, loop, barrier, s, at, progress)
+            row = log[s.iterations - first]
+            ending = observe(form, loop, barrier, s, at, duals, best, row) or ending
         if GOES_ON < ending < REACHED and (tightened or tighten(form, loop, barrier, s, at, 0.0)):
             # A high damping would make the next short step look like the end.
             ending, s.damping, s.decrease = GOES_ON, min(s.damping, FIRST_DAMPING), 0.0
@@ -159,13 +119,61 @@ def iterate(
 
 
 @shared
+def _step(
+    form: Any, loop: Any, barrier: Barrier, s: LoopState, at: Primal, duals: Array
+) -> tuple[int, Primal, Array, float]:
+    """Raise the damping until a step lowers the merit.
+
+    Returns the ending, the point with its duals, and what the step or the states alone gain. If no
+    step is found, that is the point given and NaN.
+    """
+    if loop is not None:
+        form.damp(s.damping)
+    matrix, gradient, settling = form.model(at, s.variance)
+    before, exact = merit(form, loop, s, at) + barrier_cost(barrier, s, at.x, duals), matrix
+    if loop is not None and loop.exact and s.progress < _NEAR * abs(before):
+        exact = form.hessian(at, matrix, s.variance)
+    ending, boldest, damping, x = STALLED, True, s.damping, at.x
+    for retry in range(MAX_RETRIES):
+        step, pushed = np.empty(len(x)), duals.copy()
+        cost, predicted = descend(barrier, s.mu, x, pushed, exact, gradient, damping, step)
+        if loop is not None:
+            form.damp(damping)
+            if math.isnan(predicted) and exact is not matrix:
+                pushed = duals.copy()
+                cost, predicted = descend(barrier, s.mu, x, pushed, matrix, gradient, damping, step)
+        predicted += settling
+        if 0.0 <= predicted < math.inf:
+            goal = before - _GOOD_GAIN * predicted
+            tried = respond(form, loop, s, at, moved(x, 1.0, step), goal - cost)
+            after = merit(form, loop, s, tried) + cost
+            if loop is not None and s.bounds_states:
+                tried, pushed, after = loop.rescue(tried, pushed, after, damping, goal)
+            if -math.inf < after < before and predicted > 0.0:
+                s.progress = before - after
+                s.damping = next_damping(damping, s.progress / predicted)
+                # Steps that are small only because the damping is high grow as it falls.
+                enough, s.decrease = min(s.decrease, s.tol * abs(after)), max(predicted, s.progress)
+                ending = CONVERGED if s.decrease <= enough else GOES_ON
+                return ending, tried, pushed, max(s.progress, settling)
+            tiny = dot(step, step) <= ROUNDING**2 * (ROUNDING**2 + dot(x, x))
+            if boldest and (tiny or predicted <= max(s.tol, ROUNDING) * abs(before)):
+                ending, s.decrease = CONVERGED, predicted
+            boldest = False
+            if predicted <= ROUNDING * abs(before):
+                break
+        damping = max(damping, MIN_DAMPING) * 2.0 ** (retry + 1)
+    return ending, at, duals, math.nan
+
+
+@shared
 def respond(form: Any, loop: Any, s: LoopState, at: Primal, x: Array, goal: float) -> Primal:
     """Go to x, and let the states respond until the merit is below ``goal``.
 
     That corrects the step, which allowed for their response, to second order.
     """
     if loop is not None and s.variance == math.inf:
-        return loop.form.evaluate(x, at.states, at.more)  # type: ignore[no-any-return]
+        return form.evaluate(x, at.states, at.more)  # type: ignore[no-any-return]
     limit, least = merit(form, loop, s, at), math.inf
     for _ in range(_PASSES):
         moves, more = form.settle(x, at, s.variance)
