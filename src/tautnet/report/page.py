@@ -97,7 +97,7 @@ def write_report(
             for message, category in once.items()
             if category is TautnetWarning
         ),
-        sections="\n".join([*tables[:1], *charts, *tables[1:]]),
+        sections="\n".join([*tables, *charts]),
         version=__version__,
     )
     with atomic_output(path) as scratch:

@@ -28,7 +28,7 @@ class Policy:
     leaders: tuple[int, ...] = (4, 2, 1)
     patience: int = 2
     progress: float = 0.02
-    forecast_share: float = 0.4
+    forecast_share: float = 0.3
     size_price: float = 0.02
     decay: float = 1.0
     decay_factor: float = 8.0

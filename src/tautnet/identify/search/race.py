@@ -6,7 +6,7 @@ Its course depends on the seed and the data alone, unless the clock ends it.
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ from tautnet.trajectory.lockstep.objective import EXACT
 _LINEAR_SHARE, _FIRST_SHARE = 0.3, 0.55
 # What judging a trial and setting it up cost, in iterations.
 _OVERHEAD = 2
-_PARENT_PRICE = 0.05
+_PARENTS, _PARENT_PRICE = 4, 0.05
 # A model that cannot simulate must forecast this much better than any that can.
 _UNSTABLE_GAIN = 0.15
 
@@ -210,12 +210,12 @@ class Search:
             return self.ranking.score(one) + _PARENT_PRICE * doubts
 
         ranked_linear = sorted((one for one in self.linear if can_grow(one.design)), key=promise)
-        by_order: dict[object, Candidate] = {}
-        for one in ranked_linear:
-            if one.design.corrected != ranked_linear[0].design.corrected:
-                continue
-            by_order.setdefault((one.design.network, any(one.design.delays)), one)
-        parents = list(by_order.values())
+        free = [one for one in ranked_linear if not one.design.corrected]
+        parents = free[:_PARENTS]
+        if ranked_linear[0].design.corrected:
+            predictors = [one for one in ranked_linear if one.design.corrected]
+            mixed = zip_longest(free[: _PARENTS // 2], predictors[: _PARENTS - len(free[:2])])
+            parents = [one for pair in mixed for one in pair if one]
         families = [[_Proposal(d, one) for d in self.space.first(one.design)] for one in parents]
         # Every order gets a chance before any gets all of its own.
         ranked = sorted(
