@@ -1,6 +1,6 @@
 """The exported C in float32 against float64, beside the model's own error on a test record.
 
-python -m benchmarks.single_precision [--time-limit 30]
+python -m benchmarks.single_precision [--time-limit 120]
 """
 
 import argparse
@@ -47,7 +47,7 @@ def rows(time_limit):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--time-limit", type=float, default=30.0)
+    parser.add_argument("--time-limit", type=float, default=120.0)
     header = ["Record", "Run", "Test error, V", "float32 less float64, V", "Ratio"]
     print_table(header, rows(parser.parse_args().time_limit))
 

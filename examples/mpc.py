@@ -79,12 +79,12 @@ def main():
     force = bias = 0.0
     for goal, load in ((0.6, 0.0), (0.6, -0.5), (-0.4, -0.5)):
         positions = []
-        for _ in range(100):
+        for _ in range(160):
             force = float(plan(z, bias, force, goal)[0])
             positions.append(plant.sample(force, load))
             z, predicted = observe(z, force, positions[-1])
             bias += AVERAGING * (positions[-1] - predicted - bias)
-        offset = np.mean(positions[-30:]) - goal
+        offset = np.mean(positions[-80:]) - goal
         print(f"set point {goal:+.1f}, load {load:+.1f}: mean offset {offset:+.4f} (noise {NOISE})")
         assert abs(offset) < NOISE
 

@@ -13,7 +13,6 @@ from fmpy.fmi1 import FMICallException
 from fmpy.validation import validate_fmu
 
 import tautnet
-from tautnet.export.fmu import to_fmu
 from tests.export.test_observer import from_equations
 from tests.exported import STRICT, pulses, random_table_model, table_rows
 from tests.random_models import STEP, random_model
@@ -57,7 +56,7 @@ def plant(tmp_path_factory):
     units = {NAMES["inputs"][1]: '°"<µ&', NAMES["outputs"][0]: "m"}
     model = replace(model, _signals=replace(model.signals, units=units))
     path = tmp_path_factory.mktemp("fmu") / "2 tanks.fmu"
-    to_fmu(model, path)
+    tautnet.to_fmu(model, path)
     return path, pulses(model, 40).u, lambda u: model.simulate(tautnet.Record(u=u, dt=STEP))
 
 
@@ -76,7 +75,7 @@ def test_an_fmu_is_valid_and_repeats_the_free_run(run, kind, tmp_path):
 
 def test_a_table_model_is_a_block_without_states(tmp_path):
     model = random_table_model()
-    to_fmu(model, tmp_path / "map.fmu")
+    tautnet.to_fmu(model, tmp_path / "map.fmu")
     assert validate_fmu(str(tmp_path / "map.fmu")) == []
     u, frame = table_rows(model)
     with started(tmp_path / "map.fmu") as fmu:
@@ -157,7 +156,7 @@ def test_the_wrapper_agrees_with_the_standards_own_headers(plant, tmp_path):
 def test_without_a_compiler_it_holds_the_sources(compiler, cause, tmp_path, monkeypatch):
     monkeypatch.setenv("CC", compiler)
     with pytest.warns(tautnet.TautnetWarning, match=f"{cause}.*fmpy compile"):
-        to_fmu(random_model("euler"), tmp_path / "plant.fmu")
+        tautnet.to_fmu(random_model("euler"), tmp_path / "plant.fmu")
     assert validate_fmu(str(tmp_path / "plant.fmu")) == []
     with zipfile.ZipFile(tmp_path / "plant.fmu") as archive:
         assert {name.split("/")[0] for name in archive.namelist()[1:]} == {"sources"}

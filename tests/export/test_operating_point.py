@@ -93,6 +93,13 @@ def test_an_ensemble_of_equal_integrators_has_its_members_gain():
         np.testing.assert_allclose(a, b, rtol=1e-5)
 
 
+def test_an_unstable_member_that_the_ensemble_leaves_out_gets_no_gain():
+    members = [one_state_model(leak, 0.0)._members[0] for leak in (-1.0, 1.0, 2.0, 3.0)]
+    model = with_noise(replace(one_state_model(1.0, 0.0), _members=tuple(members)), lags=0)
+    gain = tautnet.linearize(model, x=[9.0, 1.0, 0.0, -1.0], observer=True).K
+    assert gain[:, 0].astype(bool).tolist() == [False, True, True, False]
+
+
 def test_a_linearization_goes_to_python_control_and_to_matlab(run, tmp_path):
     model = with_noise(random_model("ensemble", outputs=("θ.1", "y2")))
     linear = tautnet.linearize(model, observer=True)

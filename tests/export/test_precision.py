@@ -8,10 +8,21 @@ import pytest
 
 import tautnet
 from tautnet.export.precision import operations
-from tests.export.test_observer import observed, with_gaps
+from tautnet.models.noise import NoiseModel
+from tautnet.networks.state_space import StateSpaceNetwork
+from tautnet.trajectory.grid import Timing
+from tests.export.test_observer import observed
 from tests.export.test_operating_point import one_state_model
-from tests.exported import call_c, compile_c, macro, observe_c, random_table_model, table_rows
-from tests.random_models import STEP, random_model, with_noise
+from tests.exported import (
+    call_c,
+    compile_c,
+    macro,
+    observe_c,
+    pulses,
+    random_table_model,
+    table_rows,
+)
+from tests.random_models import STEP, model_of, random_member, random_model
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -58,11 +69,17 @@ def test_a_small_signal_on_a_large_offset_is_warned_of(tmp_path):
         tautnet.to_c(model, tmp_path / "m.c", dtype="float32")
 
 
-def test_the_observer_works_in_single_precision(tmp_path):
-    model = with_noise(with_error(random_model("delayed"), 0.01))
-    u, y = with_gaps(model)
+def test_the_observer_keeps_track_while_its_covariance_falls_by_many_digits(tmp_path):
+    """A filter whose covariance turned indefinite would start again, with a large error."""
+    member = random_member(StateSpaceNetwork(4, 1, 1))
+    smooth = -np.poly([0.7] * 4)[1:, None, None]
+    noise = NoiseModel(np.zeros((4, 1)), smooth, np.array([[1e-9]]), np.zeros((4, 4)), np.eye(4))
+    member = replace(member, noise_model=noise)
+    model = with_error(model_of([member], Timing("euler", STEP), ["u"], ["y"]), 0.01)
+    record = pulses(model, 80)
+    u, y = record.u[9:], model.simulate(record)[9:]
     errors = observe_c(model, u, y, tmp_path, "float32") - observed(model, u, y)
-    assert np.abs(errors / model.signals.outputs.scale).max() < 1e-3
+    assert np.abs(errors[15:] / model.signals.outputs.scale).max() < 1e-3
 
 
 def test_a_classifier_works_in_single_precision(tmp_path):

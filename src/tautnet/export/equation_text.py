@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from itertools import chain, count, islice
 from typing import Any
 
 import numpy as np
@@ -87,36 +88,31 @@ def _written(function: Function, patterns: Sequence[str]) -> list[str]:
     """An equation for each entry of the named vectors, and then of the results."""
     lines: list[str] = []
 
-    def define(pattern: str, terms: Terms) -> Terms:
-        names = [Term(pattern.format(k + 1)) for k in range(len(terms))]
-        lines.append("")
-        lines.extend(_equation(name, term) for name, term in zip(names, terms, strict=True))
-        return names
+    def define(names: Sequence[str], terms: Terms) -> Terms:
+        lines.extend(["", *map(_equation, names, terms)])
+        return list(map(Term, names))
 
     def keep(node: Node, terms: Terms) -> Terms:
         if not node.name and all(re.fullmatch(r"-?[\w.]+", term.text) for term in terms):
             return terms
         stem = re.sub(r"\W", "_", node.name or "w")
-        while not taken.isdisjoint(names := {f"{stem}{k + 1}" for k in range(node.size)}):
-            stem = f"{stem.split('__')[0]}__{len(lines)}_"
-        taken.update(names)
-        return define(stem + "{}", terms)
+        free = (name for k in count(1) if (name := f"{stem}{k}") not in taken)
+        taken.update(names := list(islice(free, node.size)))
+        return define(names, terms)
 
-    arguments = [
-        [Term(f"{one.name}{k + 1}") for k in range(one.size)] for one in function.arguments
-    ]
-    taken = {term.text for terms in arguments for term in terms}
-    for pattern, result in zip(patterns, function.results, strict=True):
-        taken.update(pattern.format(k + 1) for k in range(result.size))
-    results = interpret(function, arguments, _RULES, keep)
-    for pattern, terms in zip(patterns, results, strict=True):
-        define(pattern, terms)
+    given = [[f"{one.name}{k + 1}" for k in range(one.size)] for one in function.arguments]
+    pairs = zip(patterns, function.results, strict=True)
+    wanted = [[pattern.format(k + 1) for k in range(one.size)] for pattern, one in pairs]
+    taken = set(chain(*given, *wanted))
+    results = interpret(function, [list(map(Term, names)) for names in given], _RULES, keep)
+    for names, terms in zip(wanted, results, strict=True):
+        define(names, terms)
     return lines
 
 
-def _equation(name: Term, term: Term) -> str:
+def _equation(name: str, term: Term) -> str:
     """Lines break only before a plus or a minus."""
-    joined = f"{name.text} = {term.text}".replace(" ", "~").replace("~+~", " +~")
+    joined = f"{name} = {term.text}".replace(" ", "~").replace("~+~", " +~")
     words = joined.replace("~-~", " -~")
     lines = textwrap.fill(
         words, _WIDTH, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False

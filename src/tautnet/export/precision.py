@@ -19,9 +19,9 @@ from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.step import Step
 from tautnet.models.table import TableModel
 
-# The runs hold each input for these many samples. They take a few seconds at most.
+# The runs hold each input for these many samples.
 _HOLDS = np.repeat([1, 4, 16, 64], 2)
-_SAMPLES, _OBSERVED, _ROWS = 256, 48, 1000
+_SAMPLES, _OBSERVED, _ROWS = 256, 128, 1000
 # Rounding matters once it passes a tenth of the model's own error. A model without any, such as a
 # classifier, is granted this part of its output's spread.
 _SHARE, _LEAST_ERROR = 0.1, 1e-4
@@ -103,8 +103,8 @@ def _check(description: Description, errors: Array, own: Array, cause: str) -> b
         return True
     warn(
         "single precision is not enough for this model: "
-        f"{cause.format(repr(description.outputs[worst].name))} {errors[worst]:.2g}, beside the "
-        f"model's own error of {own[worst]:.2g}. Export it in float64"
+        f"{cause.format(repr(description.outputs[worst].name))} {errors[worst]:.2g}, which is "
+        "more than a tenth of the model's own error. Export it in float64"
     )
     return False
 
@@ -165,4 +165,4 @@ def _observer_error(model: RecurrentModel, rounded: Description, u: Array, y: Ar
     noise = exact.signals.outputs.scale * exact.members[0].noise
     y = y + noise * np.random.default_rng(1).normal(size=y.shape)
     runs = _run(exact, "float64", u, y)[1], _run(rounded.step, "float32", u, y)[1]
-    return _typical(exact, *(one[len(u) // 4 :] for one in runs))
+    return _typical(exact, *(one[len(u) // 2 :] for one in runs))

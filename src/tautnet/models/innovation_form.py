@@ -49,7 +49,12 @@ def innovation_form(step: Step, linear: Linearization) -> Linearization:
     v, scale = step.signals.inputs.to_network(linear.u), step.signals.outputs.scale
     points = zip(filters, step.network_states, strict=True)
     spread = block_diag(*(_covariance(one, linear.x[at], v) for one, at in points))
-    gain = _steady_gain(a, c / scale[:, None], g, h / scale[:, None], spread) / scale
+    # The members that an ensemble leaves out here show in no output, and may be unstable.
+    seen, gain = c.any(axis=0), np.zeros(c.T.shape)
+    while (more := seen | a[seen].any(axis=0)).sum() > seen.sum():
+        seen = more
+    shown = a[np.ix_(seen, seen)], c[:, seen] / scale[:, None], g[seen], h / scale[:, None]
+    gain[seen] = _steady_gain(*shown, spread) / scale
     return replace(linear, A=a, B=b, C=c, D=d, x=x[kept], K=gain)
 
 

@@ -40,8 +40,10 @@ from tautnet.models.step import (
 from tautnet.models.trained import TrainedNetwork
 from tautnet.trajectory.grid import Timing
 
-# As in ``kalman``. The part must exceed rounding, so single precision needs a larger one.
-_SOFTENING, _LEAST_VARIANCE = {"float64": 1e-12, "float32": 1e-5}, 1e-30
+_SOFTENING, _LEAST_VARIANCE = 1e-12, 1e-30  # as in ``kalman``
+# Each measurement leaves this part of P's diagonal in it, to outweigh what rounding takes away.
+# On Silverbox, 1e-7 still let P turn indefinite, and 1e-5 began to blur the settled filter.
+_INFLATION = {"float64": 0.0, "float32": 1e-6}
 NO_OBSERVER = "this model has no noise model, so its exports have no observer. A new fit has one"
 
 
@@ -64,15 +66,13 @@ def observer_step(step: Step, dtype: str = "float64") -> Step:
 
     def dynamics(k: int, prefix: str) -> Dynamics:
         own = FilterGraph(step.members[k], step.timing, prefix)
-        return own.dynamics(measured, _SOFTENING[dtype])
+        return own.dynamics(measured, _INFLATION[dtype])
 
     return assembled(step.members, step.timing, step.signals, dynamics, [y], _mended)
 
 
 def _mended(outputs: list[Node]) -> list[Node]:
     """A member that is not finite takes the mean of those that are."""
-    if len(outputs) == 1:
-        return outputs
     pairs = [(less(one, np.inf) * less(-np.inf, one), one) for one in outputs]
     total = reduce(add, (where(finite, one, 0.0) for finite, one in pairs))
     mean = total / reduce(add, (finite for finite, _ in pairs))
@@ -112,15 +112,18 @@ def _called(name: str, summary: str, body: Callable[..., Node], *operands: Node)
 
 
 @cache
-def _update(size: int, softening: float) -> Function:
+def _update(size: int, inflation: float) -> Function:
     state, sensor = argument("state", size + size**2), argument("sensor", size)
     before, given = argument("before", size), argument("given", 3)
     z, covariance = state[:size], state[size:]
     measured, error, noise = given[:1], given[1:2], given[2:]
     moved = matmul(covariance, sensor, size)
-    variance = (matmul(sensor, moved, size) + noise) * (1 + softening) + _LEAST_VARIANCE
+    variance = (matmul(sensor, moved, size) + noise) * (1 + _SOFTENING) + _LEAST_VARIANCE
     mean = z + moved * ((error - matmul(sensor, z - before, size)) / variance)
-    after = where(measured, join(mean, covariance - matmul(moved, moved, 1) / variance), state)
+    left = covariance - matmul(moved, moved, 1) / variance
+    if inflation:
+        left += inflation * _identity(size) * covariance
+    after = where(measured, join(mean, left), state)
     summary = "Use one output, given whether it is measured, its error, and its added variance"
     return function("measure", (state, sensor, before, given), after, summary)
 
@@ -141,7 +144,7 @@ class FilterGraph:
     def _maps(self) -> tuple[Function, Function]:
         return member_maps(self.member, self.prefix)
 
-    def dynamics(self, y: Node, softening: float) -> Dynamics:
+    def dynamics(self, y: Node, inflation: float) -> Dynamics:
         """The filter, as it takes in the scaled measurements y."""
         initial = np.concatenate([self.known.state, self.known.covariance.ravel(), [0.0]])
 
@@ -151,7 +154,7 @@ class FilterGraph:
 
         def read(state: Node, v: Node) -> tuple[Node, Node]:
             name, summary = f"{self.prefix}correct", "The filter once it has y, and its prediction"
-            both = _called(name, summary, lambda *a: self._correct(*a, softening), state, v, y)
+            both = _called(name, summary, lambda *a: self._correct(*a, inflation), state, v, y)
             return both[: state.size], both[state.size :]
 
         return Dynamics(initial, "filter: its mean, its covariance, and a count", advance, read)
@@ -233,7 +236,7 @@ class FilterGraph:
         symmetric = 0.5 * (covariance + transposed(covariance, size))
         return join(disturbed(x, state[n:size]), symmetric, state[-1:] + early)
 
-    def _correct(self, state: Node, v: Node, y: Node, softening: float) -> Node:
+    def _correct(self, state: Node, v: Node, y: Node, inflation: float) -> Node:
         known, n, p = self.known, self.member.network.states, y.size
         size = len(known.state)
         arguments = argument("z", size), argument("v", v.size)
@@ -258,5 +261,5 @@ class FilterGraph:
         for j in range(p):
             sensor = sensed[p + j * size : p + (j + 1) * size]
             given = join(measured[[j]], errors[[j]], noise[[j]])
-            filtered = _update(size, softening)(filtered, sensor, before, given)
+            filtered = _update(size, inflation)(filtered, sensor, before, given)
         return join(filtered, state[-1:], predicted)
