@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tautnet import InputError
-from tautnet.equations.specification import Equations
+from tautnet import Equations, InputError
 from tautnet.networks.physical import EquationNetwork
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "equations"

@@ -6,10 +6,11 @@ numbers that no solver moves: how signals, states and the functions' arguments a
 
 import json
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
 from tautnet.equations.expressions import NUMBER, Expression, Lowering, larger, smaller
@@ -141,6 +142,13 @@ class EquationNetwork(Network):
         """The state that counts the time."""
         return self.states - 1 if self.equations.timed else None
 
+    @property
+    def stated(self) -> NDArray[np.bool_]:
+        """(states,) whether the file gives the state's first value as an exact number."""
+        pairs = zip(self.per_state("initial"), self.per_state("initial_sd"), strict=True)
+        uses = self.equations.uses
+        return np.array([bool(x and not uses(x) and sd in (None, _ZERO)) for x, sd in pairs])
+
     @cached_property
     def limits(self) -> Array:
         """(2, states) the states' lower and upper bounds, in the user's units."""
@@ -207,16 +215,25 @@ class EquationNetwork(Network):
 
     def conditions(self, parameters: Array) -> Conditions:
         """The conditions (count, entries) of some sets of parameters (count, parameters)."""
-        values = evaluate(_conditions(self), parameters)[0]
-        values = np.broadcast_to(values, (len(parameters), 3 * self.states + self.outputs))
-        n = self.states
+        values, n = np.empty((len(parameters), 3 * self.states + self.outputs)), self.states
+        for k, column in enumerate(evaluate(self._conditions, parameters)):
+            values[:, k : k + 1] = column
         return Conditions(*(values[:, k * n : (k + 1) * n if k < 3 else None] for k in range(4)))
 
-    def of_parameters(self, parameters: Node, expressions: list[Expression | None]) -> Node:
+    @cached_property
+    def _conditions(self) -> Function:
+        parameters = argument("parameters", len(self.equations.parameters))
+        wanted = [one for key in ("initial", "initial_sd", "noise") for one in self.per_state(key)]
+        wanted += [output.noise for output in self.equations.outputs.values()]
+        return Function("conditions", (parameters,), self.of_parameters(parameters, wanted))
+
+    def of_parameters(
+        self, parameters: Node, expressions: list[Expression | None]
+    ) -> tuple[Node, ...]:
         """Expressions that depend on parameters only. None counts as zero."""
         names = _entries(self.equations.parameters, parameters)
         lower = Lowering(names, self.equations.definitions, {})
-        return join(*(lower(one or _ZERO) for one in expressions))
+        return tuple(lower(one or _ZERO) for one in expressions)
 
     def per_state(self, key: str) -> list[Expression | None]:
         """Each state's expression of this name. The clock has none."""
@@ -242,6 +259,12 @@ class EquationNetwork(Network):
         """A run's states (samples, states) by name, in the user's units."""
         states = np.clip(x * weights[self.layout.units], *self.limits)
         return dict(zip(self.equations.states, states.T, strict=False))
+
+    def state_labels(self, weights: Array) -> list[str]:
+        """What each of the network's states holds."""
+        names = [*self.equations.states, *[TIME] * self.equations.timed]
+        pairs = zip(names, weights[self.layout.units].tolist(), strict=True)
+        return [name + f" / {unit!r}" * (unit != 1) for name, unit in pairs]
 
     def report(self, weights: Array) -> tuple[list[Any], list[Any]]:
         """Tables (title, caption, header, rows), and curves (title, x label, y label, x, y)."""
@@ -312,11 +335,3 @@ def _counts(equations: Specification) -> tuple[int, int, int]:
 
 def _entries(names: Any, vector: Node) -> dict[str, Node]:
     return {name: vector[[k]] for k, name in enumerate(names)}
-
-
-@lru_cache(maxsize=16)
-def _conditions(network: EquationNetwork) -> Function:
-    parameters = argument("parameters", len(network.equations.parameters))
-    wanted = [one for key in ("initial", "initial_sd", "noise") for one in network.per_state(key)]
-    wanted += [output.noise for output in network.equations.outputs.values()]
-    return Function("conditions", (parameters,), (network.of_parameters(parameters, wanted),))

@@ -1,3 +1,5 @@
+import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +10,7 @@ from scipy.optimize import curve_fit
 from scipy.signal import lfilter
 
 import tautnet
-from tautnet import InputError, Record, TautnetWarning, TrainingError
-from tautnet.equations.specification import Equations
-from tautnet.identify.physical.fitting import fit_equations as fit
+from tautnet import Equations, InputError, Record, TautnetWarning, TrainingError, fit
 from tautnet.models.filtering import Filter, Samples
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "equations"
@@ -251,13 +251,13 @@ def test_a_network_learns_the_missing_term_and_the_report_draws_it():
 
 def test_an_update_follows_the_new_record_and_keeps_what_it_does_not_show():
     old = fit(lag_record(), Equations(lag(state={})))
-    new = fit(lag_record(1, gain=2.6), None, start=old.model)
+    new = fit(lag_record(1, gain=2.6), start=old.model)
     assert values(new) == pytest.approx([2.6, 5], rel=0.02)
     decay = lag_response(np.zeros(40), 0, 7, start=3) + 0.01 * np.random.default_rng(0).normal(
         size=40
     )
     with pytest.warns(TautnetWarning, match="does not determine gain. They stay"):
-        new = fit(Record(u=np.zeros(40), y=decay, dt=1), None, start=old.model)
+        new = fit(Record(u=np.zeros(40), y=decay, dt=1), start=old.model)
     assert values(new) == [pytest.approx(values(old)[0]), pytest.approx(7, rel=0.02)]
 
 
@@ -285,6 +285,7 @@ def test_equations_that_always_diverge_give_no_model():
         fit(lag_record(), Equations(lag("1 + x**2", k=1)))
 
 
+@pytest.mark.filterwarnings("ignore:the equations leave")
 def test_the_limits_and_ctrl_c_leave_the_best_so_far():
     record, equations = lag_record(), Equations(lag())
     assert fit(record, equations, max_iter=1, restarts=1).status.reason == "iteration_limit"
@@ -297,3 +298,56 @@ def test_the_limits_and_ctrl_c_leave_the_best_so_far():
     result = fit(record, equations, progress=interrupt)
     assert result.status.reason == "interrupted"
     assert values(result) == pytest.approx([2, 5], rel=0.02)
+
+
+def test_an_update_drops_a_first_state_that_the_new_record_rejects():
+    old = fit(lag_record(), Equations(lag())).model
+    new = fit(lag_record(1, gain=2.6, start=4.0), start=old)
+    assert values(new) == pytest.approx([2.6, 5], rel=0.02)
+    assert fit(lag_record(1, gain=2.6), start=old).model.simulate(lag_record())[
+        0, 0
+    ] == pytest.approx(0, abs=1e-12)
+
+
+def test_a_state_of_any_size_is_saved_forecast_and_linearised():
+    content = lag("(1e7 * gain * u - x) / tau", {"start": 1e7}, {"value": "1e-7 * x"})
+    model = pickle.loads(pickle.dumps(fit(lag_record(start=1.0), Equations(content)).model))
+    test = lag_record(1, start=-3.0)
+    score = model.score(test, horizon=1)
+    assert np.r_[score.rmse, score.k_step_rmse] == pytest.approx(0.02, rel=0.25)
+    assert tautnet.linearize(model, [1.0]).poles == pytest.approx([np.exp(-0.2)], rel=0.01)
+
+
+def test_the_command_needs_no_columns_and_its_model_no_file(run, tmp_path):
+    record, (table, toml, model) = (
+        lag_record(),
+        (tmp_path / n for n in ("a.csv", "a.toml", "a.npz")),
+    )
+    np.savetxt(
+        table, np.c_[record.t, record.u, record.y], delimiter=",", header="t,u,y", comments=""
+    )
+    toml.write_text(
+        """inputs = ["u"]
+        parameters = { a = { start = 1 }, b = { start = 1 }, tau = { start = 9, unit = "<s>" } }
+        states.level = { rate = "(a * b * u - level) / tau", initial = 0 }
+        outputs.y.value = "level"
+        """
+    )
+    printed = run("fit", table, "--equations", toml, "-o", model).out
+    assert [line.split()[0] for line in printed.splitlines() if "undetermined" in line] == [
+        "a",
+        "b",
+    ]
+    found = json.loads(run("fit", table, "--equations", toml, "-o", model, "--json").out)
+    assert found["undetermined"] == ["a", "b"]
+    assert found["parameters"]["a"]["standard_error"] is None
+    assert found["parameters"]["tau"]["value"] == pytest.approx(5, rel=0.02)
+    variance = found["outputs"][0]["rmse"] ** 2
+    assert found["negative_log_likelihood"] == pytest.approx(
+        75 * np.log(2 * np.pi * np.e * variance)
+    )
+    toml.write_text("[outputs.y]\nvalu = 1")
+    refused = run("fit", table, "--equations", toml, "-o", model)
+    assert (refused.status, refused.err.count("Did you mean 'value'?")) == (2, 1)
+    assert run("simulate", model, table, "--states", "-o", tmp_path / "out.csv").status == 0
+    assert "level" in (tmp_path / "out.csv").read_text().splitlines()[0]

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -30,6 +29,7 @@ from tautnet.trajectory.solve import solve
 
 # The precisions that hold a given first state, in lock-step and in the simultaneous formulation.
 _HELD, _NEARLY_HELD = 1e30, 1e6
+_TOLERANCE = 1e-4
 
 
 class Candidate(NamedTuple):
@@ -107,10 +107,8 @@ def lock_step(
     points: Array,
     watch: Watch,
     iterations: int,
-    tolerance: float,
-    enough: Callable[[Array], bool] = lambda _settled_costs: False,
 ) -> list[Candidate]:
-    """Minimise the free run's error from up to ``LANES`` points at once."""
+    """Minimise the free run's error from up to ``LANES`` points, until the best has settled."""
     network = RelativeNetwork.of(evidence.network.equations)
     x = unknowns.coordinates(points[np.minimum(np.arange(LANES), len(points) - 1)])
     size, shifts, gains = evidence.network.size, evidence.shifts, network.states * network.outputs
@@ -147,12 +145,12 @@ def lock_step(
     def see(now: Progress) -> bool:
         latest[:], own = [now], costs(now)
         stop = watch.note(float(np.mean(now.noise[:, own.argmin()] ** 2)))
-        return bool(stop or (now.settled[own.argmin()] and enough(own[now.settled[: len(own)]])))
+        return bool(stop or now.settled[own.argmin()])
 
     iterations = watch.max_iter or iterations
     try:
         likelihood = Likelihood(cohort, weights, starts, trained, prior)
-        last = levenberg_marquardt(likelihood, iterations, tolerance, watch=see)
+        last = levenberg_marquardt(likelihood, iterations, _TOLERANCE, watch=see)
     except KeyboardInterrupt:
         if not latest:
             raise
@@ -163,7 +161,7 @@ def lock_step(
     estimated = unknowns.free[evidence.deviations]
     reached[:, evidence.deviations[estimated]] = last.noise[estimated].T
     settled = Status(
-        Reason.CONVERGED, f"Converged: steps gain less than {tolerance:g} of the error."
+        Reason.CONVERGED, f"Converged: steps gain less than {_TOLERANCE:g} of the error."
     )
     return [
         Candidate(cost, point, settled if done else status.iteration_limit(iterations))

@@ -28,8 +28,6 @@ from tautnet.threads import count_jobs, serial_blas
 from tautnet.trajectory.grid import Timing
 
 _UNKNOWNS = limits.Limit(3000, "unknowns")
-# A shorter grid saves no time that a user would notice.
-_LEAST_STEPS = 128
 # Leaving more than this part of an output's spread unexplained deserves a warning.
 _POOR = 0.7
 
@@ -145,9 +143,7 @@ def _timing(
     if start and interpolation == "hold":
         interpolation = start._timing.interpolation
     if not equations.discrete:
-        timing = timing_of(records, "rk4", interpolation)
-        steps = sum(record.t[-1] - record.t[0] for record in records) / timing.step
-        return replace(timing, continuous=True, substeps=math.ceil(_LEAST_STEPS / steps))
+        return replace(timing_of(records, "rk4", interpolation), continuous=True)
     timing = timing_of(records, "euler", "hold")
     if not timing.even:
         raise InputError("states with a next need evenly sampled records. Give each a rate instead")

@@ -118,7 +118,12 @@ def scattered(
     """(count, entries) points whose parameters and first states are the guess's, times factors."""
     points, varied = np.tile(guess, (count, 1)), np.zeros(len(guess), dtype=bool)
     varied[evidence.network.layout.parameters] = varied[evidence.shifts] = True
-    varied[evidence.shifts[:, list(measured_states(evidence))]] = False
+    states = list(evidence.network.equations.states.values())
+    for k in measured_states(evidence):
+        varied[evidence.shifts[:, k]] = False
+        # A measurement is usually the better guess, but noise may even give it the wrong sign.
+        if states[k].start is not None and not states[k].initial:
+            points[::2, evidence.shifts[:, k]] = states[k].start
     varied &= unknowns.free
     low, high = np.sort(guess[varied] * np.resize(_FACTORS, count)[:, None] ** [[[-1]], [[1]]], 0)
     low, high = (np.clip(end, *unknowns.bounds[:, varied]) for end in (low, high))

@@ -7,13 +7,13 @@ deviation, where the file gives no ``noise``; then how far each stretch starts f
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from tautnet.arrays import Array, Indices
-from tautnet.compiled.lanes import LANES, aligned, in_lanes
+from tautnet.compiled.lanes import LANES, aligned
 from tautnet.data.record import Record
 from tautnet.models.signals import Channels
 from tautnet.networks.physical import EquationNetwork
@@ -44,7 +44,7 @@ class Innovations(NamedTuple):
     def cost(self) -> Array:
         """(points,) twice the negative log-likelihood, plus a constant that keeps it positive."""
         terms = self.errors**2 / self.variances + np.log(self.variances / LEAST_VARIANCE)
-        return np.asarray(np.nan_to_num(terms.sum(axis=1), nan=np.inf, posinf=np.inf))
+        return np.asarray(np.fmin(terms.sum(axis=1), np.inf))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +61,12 @@ class Evidence:
     def time_scale(self) -> float:
         return self.timing.step if self.network.equations.discrete else 1.0
 
-    @property
+    @cached_property
     def deviations(self) -> Indices:
         """The positions of the outputs' own deviations in a point."""
         return self.network.size + np.arange(self.network.outputs)
 
-    @property
+    @cached_property
     def shifts(self) -> Indices:
         """(stretches, states) likewise."""
         count, n = len(self.stretches), self.network.states
@@ -134,13 +134,15 @@ class Evidence:
         starts = (points[:, self.shifts] + given.initial[:, None]).reshape(len(points), -1)
         noise = self._noise(points, given.measurement_noise)
         everything = weights, starts, given.initial_sd**2, given.process_noise**2, noise
-        cohort, results = self._machinery
+        table, edges = np.hstack(everything), [0, *accumulate(one.shape[1] for one in everything)]
+        cohort, batch, results = self._machinery
         _, states, gaps, spreads = results
+        w, *others = (batch[first:last] for first, last in pairwise(edges))
         if not self.filtered:
             variances[:] = noise[:, self.output_of]
         for first in range(0, len(points), LANES):
             lanes = np.minimum(np.arange(first, first + LANES), len(points) - 1)
-            w, *others = (in_lanes(one[lanes].T) for one in everything[: 5 if self.filtered else 2])
+            batch[:] = table[lanes].T
             if self.filtered:
                 gates, spans = self.tracks.gates, self.tracks.spans
                 filtering.innovations(cohort.program, w, gates, spans, *others, *results)
@@ -154,7 +156,7 @@ class Evidence:
     def states(self, point: Array) -> list[Array]:
         """Each stretch's states (grid points, states)."""
         self.innovations(point[None])
-        states = self._machinery[1][1]
+        states = self._machinery[2][1]
         return [states[first:last, :, 0].copy() for first, last in self.tracks.spans]
 
     def rms(self, errors: Array) -> Array:
@@ -163,8 +165,10 @@ class Evidence:
         return np.asarray(np.sqrt(squares / counts))
 
     @cached_property
-    def _machinery(self) -> tuple[Cohort, list[Array]]:
-        """The cohort; and the filter's room, the states, the errors and their variances."""
+    def _machinery(self) -> tuple[Cohort, Array, list[Array]]:
+        """The cohort; what it is given; and the filter's room, states, errors and variances."""
         n, p, rows = self.network.states, self.network.outputs, len(self.tracks.steps)
         shapes = [(filtering.room_size(n, p),), (rows, n), (rows, p), (rows, p)]
-        return Cohort(self.network, self.tracks, np.ones(LANES)), [aligned(*one) for one in shapes]
+        batch = aligned(self.network.size + n * p + self.shifts.size + 2 * n + p)
+        cohort = Cohort(self.network, self.tracks, np.ones(LANES))
+        return cohort, batch, [aligned(*one) for one in shapes]

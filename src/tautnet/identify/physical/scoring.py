@@ -45,12 +45,13 @@ class Slopes:
         )
         moves = np.zeros((entries.shape[1], len(x)))
         moves[np.arange(len(moves)), entries] = free[entries]
-        # A parameter at a bound moves inwards only. A first state may stray, as its lane clips it.
+        # A parameter at a bound moves inwards only. A first state may stray, as its run clips it.
         lower, upper = np.where(unknowns.curved, unknowns.limits, [[-np.inf], [np.inf]])
         if central:
             ahead, behind = (np.clip(x + h * moves, lower, upper) for h in (_CENTRAL, -_CENTRAL))
         else:
-            ahead, behind = x + np.where(x + _FORWARD > upper, -_FORWARD, _FORWARD) * moves, x[None]
+            blocked = moves @ (x + _FORWARD > unknowns.limits[1])
+            ahead, behind = x + np.where(blocked, -_FORWARD, _FORWARD)[:, None] * moves, x[None]
         widths = ((ahead - behind) * moves).sum(axis=1) / moves.sum(axis=1)
         asked = np.vstack([ahead, behind, *[x] * central])
         points = np.where(unknowns.curved, unknowns.points(asked), asked * unknowns.knees)
@@ -59,7 +60,7 @@ class Slopes:
 
         def slopes(values: Array) -> Array:
             found = (values[:count] - values[count : count + len(behind)]) / widths[:, None]
-            return np.asarray(np.nan_to_num(found, copy=False, posinf=0.0, neginf=0.0))
+            return np.where(np.isfinite(found), found, 0.0)
 
         places = np.where(free, np.cumsum(free) - 1, -1)[entries]
         pair = slopes(errors) / deviations, slopes(np.log(variances))
@@ -99,11 +100,12 @@ class _BoxedModel:
     curvature: Array
     gradient: Array
     room: Array
+    scale: float  # of the damping
     cost: float | None = None
 
     def step(self, damping: float) -> tuple[Array, float] | None:
         g = self.gradient
-        factor = shifted_cholesky(self.curvature, damping + np.abs(g) / _LONGEST)
+        factor = shifted_cholesky(self.curvature, damping * self.scale + np.abs(g) / _LONGEST)
         if factor is None:
             return None
         step = np.clip(lapack.dpotrs(factor, -g, lower=True)[0], *self.room)
@@ -144,4 +146,4 @@ class Posterior:
         curvature = 2 * slopes.gram(slopes.of_errors) + factor * slopes.gram(slopes.of_variances)
         curvature += np.diag(2 * precision)
         moving = np.abs(np.where(gradient > 0, *room)) > 1e-12
-        return _BoxedModel(curvature * moving * moving[:, None], gradient * moving, room)
+        return _BoxedModel(curvature * moving * moving[:, None], gradient * moving, room, excess)

@@ -19,15 +19,17 @@ from tautnet.identify.physical.unknowns import Unknowns
 # than a part of a typical output's spread unexplained.
 _STARTS, _AGREEING, _POOR = 32, 2, 0.25
 _TELLING = 50  # values that show whether an output's residuals are white
-_FUNCTION_STARTS, _OPENINGS = 8, 3
+_PLAIN_STARTS, _FUNCTION_STARTS, _OPENINGS = 3, 8, 3
 # Iterations from a start, and from the best of them.
 _FIRST, _LAST = 60, 200
 # Halving the step may change the errors by this part of their size: in the search, and at its end.
 _ROUGH, _FINE = 0.1, 0.003
 _NEGLIGIBLE = 1e-7  # of an output's spread
+_LEAST_STEPS = 64  # of the last grid: a shorter one saves no time that a user would notice
 _MOST_STEPS, _MOST_PER_SAMPLE = 2**17, 8
 # An update's prior: the standard deviation of a coordinate about its old value.
 _DRIFT = 0.5
+_REJECTED = 3.0**2  # three standard errors
 
 
 def _by_cost(candidates: Sequence[Candidate]) -> list[Candidate]:
@@ -61,12 +63,12 @@ class Search:
         if not len(learnt):
             return self._finish(self._many(self.unknowns, guess, likely, self.restarts, _STARTS))
         self.evidence = replace(self.evidence, filtered=False)
-        plain = self._many(self.unknowns.holding(learnt), guess, likely, None, LANES)
+        plain = self._many(self.unknowns.holding(learnt), guess, likely, None, _PLAIN_STARTS)
         # Without its functions a model may be nearly right, or bend its parameters to mimic them.
         count, origins = self.restarts or _FUNCTION_STARTS, (plain.point, guess)
         each = [guesses.with_functions(self.evidence, one, count, self.rng) for one in origins]
         self.say("Training the learnt functions")
-        found = self._free_runs(self.unknowns, np.stack(each, 1).reshape(2 * count, -1)[:count])
+        found = self._descend(self.unknowns, np.stack(each, 1).reshape(2 * count, -1)[:count])
         self._keep(self._tempered(found or [plain]))
         self.evidence = replace(self.evidence, filtered=filtered)
         return self._finish(self._best())
@@ -79,6 +81,17 @@ class Search:
         precision = np.where(drifting, _DRIFT**-2, 0.0)
         self.unknowns = replace(unknowns, precision=precision, centre=unknowns.coordinates(old))
         self._keep(self._tempered(self._descend(self.unknowns, old[None])))
+        # The file's ``initial`` was written for other records, so these may reject it.
+        shifts, free = self.evidence.shifts, self.unknowns.free.copy()
+        free[shifts[:, : len(self.evidence.network.equations.states)]] = True
+        if count := int(np.sum(free & ~self.unknowns.free)):
+            held, freed = self._best(), replace(self.unknowns, free=free)
+            found = self._descend(freed, held.point[None])
+            if found and held.cost - found[0].cost > self._memory(found[0]) * (
+                _REJECTED + 2 * count
+            ):
+                self.unknowns, self.memory = replace(freed, precision=precision), 1.0
+                self._keep(self._tempered(self._descend(self.unknowns, found[0].point[None])))
         return self._finish(self._best())
 
     def _keep(self, found: Sequence[Candidate]) -> None:
@@ -108,13 +121,12 @@ class Search:
         found: list[Candidate] = []
         if self.formulation == "simultaneous":
             found = self._opened(unknowns, points[: asked or _OPENINGS])
-        width = 1 if self.evidence.filtered else LANES
-        for first in range(0, 0 if found else count, width):
-            self.say(f"Fitting from start {first + 1} of up to {count}")
-            batch = points[first : first + width]
-            found = _by_cost(found + self._descend(unknowns, batch, not asked))
-            while found and not self.watch.stop and self._refined(found[0].point, _ROUGH):
-                found = self._descend(unknowns, np.array([one.point for one in found[:width]]))
+        for number, point in enumerate([] if found else points, start=1):
+            self.say(f"Fitting from start {number} of up to {count}")
+            found = _by_cost(found + self._descend(unknowns, point[None]))
+            if found and found[0] is not self.best:
+                while found and not self.watch.stop and self._refined(found[0].point, _ROUGH):
+                    found = self._descend(unknowns, found[0].point[None])
             self._keep(found)
             costs = np.array([one.cost for one in found])
             if self.watch.stop or (not asked and self._agreed(costs) and not self._poor(found[0])):
@@ -149,45 +161,49 @@ class Search:
         return len(errors) < _TELLING * len(colours) or any(len(c.coefficients) for c in colours)
 
     def _descend(
-        self, unknowns: Unknowns, points: Array, until_agreed: bool = False
+        self, unknowns: Unknowns, points: Array, iterations: int = _FIRST
     ) -> list[Candidate]:
-        if not self.evidence.filtered:
-            return self._free_runs(unknowns, points, until_agreed=until_agreed)
-        found = [descents.scoring(self.evidence, unknowns, x, self.watch, _FIRST) for x in points]
+        """Scoring suits a few unknowns and the filter. Lock-step suits a network's many weights."""
+        evidence, found = self.evidence, list[Candidate]()
+        lanes = not evidence.filtered and unknowns.free[evidence.network.layout.learnt].any()
+        for first in range(0, len(points), LANES if lanes else 1):
+            if found and self.watch.stop:
+                break
+            if lanes:
+                batch = points[first : first + LANES]
+                found += descents.lock_step(evidence, unknowns, batch, self.watch, iterations)
+            else:
+                found += [
+                    descents.scoring(evidence, unknowns, points[first], self.watch, iterations)
+                ]
         return _by_cost(found)
 
-    def _free_runs(
-        self, unknowns: Unknowns, points: Array, last: bool = False, until_agreed: bool = False
-    ) -> list[Candidate]:
-        effort = (_LAST, 1e-4) if last else (_FIRST, 1e-4)
-        enough = self._agreed if until_agreed else lambda _: last
-        found: list[Candidate] = []
-        for first in range(0, len(points), LANES):
-            if not (found and self.watch.stop):
-                batch = points[first : first + LANES]
-                found += descents.lock_step(
-                    self.evidence, unknowns, batch, self.watch, *effort, enough
-                )
-        return _by_cost(found)
+    def _memory(self, candidate: Candidate) -> float:
+        """How many of its residuals count as one. At least ten independent ones remain."""
+        errors, variances = self.evidence.innovations(candidate.point[None])
+        colours = autoregressions(self.evidence, errors[0] / np.sqrt(variances[0]))
+        memory = np.exp(np.mean([np.log(one.memory) for one in colours]))
+        return float(np.clip(memory, 1.0, max(errors.size / 10, 1.0)))
 
     def _tempered(self, found: list[Candidate]) -> list[Candidate]:
         """Coloured residuals say less than their number suggests, so the prior counts for more."""
         self._keep(found)
         if not found or self.watch.stop:
             return found
-        errors, variances = self.evidence.innovations(found[0].point[None])
-        colours = autoregressions(self.evidence, errors[0] / np.sqrt(variances[0]))
-        memory = np.exp(np.mean([np.log(one.memory) for one in colours]))
-        self.memory = float(np.clip(memory, 1.0, max(errors.size / 10, 1.0)))
+        self.memory = self._memory(found[0])
         self.unknowns = replace(self.unknowns, precision=self.memory * self.unknowns.precision)
         points = np.array([one.point for one in found[:LANES]])
-        if self.evidence.filtered:
-            return self._descend(self.unknowns, points)
-        return self._free_runs(self.unknowns, points, last=True)
+        return self._descend(self.unknowns, points, _LAST)
 
     def _finish(self, best: Candidate) -> Candidate:
         """Refine the grid and the optimum in turn."""
         self.say("Refining the best fit")
+        # A start that was stiffer than the optimum must not leave its steps in the model.
+        timing, discrete = self.evidence.timing, self.evidence.network.equations.discrete
+        if timing.substeps > 1:
+            self.evidence = replace(self.evidence, timing=replace(timing, substeps=1))
+        while len(self.evidence.tracks.steps) < _LEAST_STEPS and not discrete:
+            self.evidence = self.evidence.finer
         self._refined(best.point, _FINE)
         while True:
             self._keep(_by_cost([self._polished(self._best())]))
@@ -206,7 +222,7 @@ class Search:
         if evidence.filtered or not len(evidence.network.layout.learnt):
             return descents.scoring(evidence, unknowns, best.point, self.watch, _LAST, near=True)
         # For so many weights differences are slow, and lock-step leaves only the noise to be found.
-        best = (self._free_runs(unknowns, best.point[None], last=True) or [best])[0]
+        best = (self._descend(unknowns, best.point[None], _LAST) or [best])[0]
         noise = unknowns.holding(~unknowns.noisy)
         found = descents.scoring(evidence, noise, best.point, self.watch, _FIRST, near=True)
         return found._replace(status=best.status)

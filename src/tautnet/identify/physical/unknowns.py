@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
-from tautnet.equations.graph import Node, entrywise, weights
+from tautnet.equations.graph import Node, entrywise, join, weights
 from tautnet.identify.physical.likelihood import Evidence
 from tautnet.networks.physical import EquationNetwork
 
@@ -113,10 +113,9 @@ class RelativeNetwork(EquationNetwork):
         parameters = (grown - entrywise("divide", 1.0, grown)) * (0.5 * knees)
         if not coordinates.size:
             parameters = coordinates
-        initial = self.per_state("initial")
-        return parameters, states + self.of_parameters(parameters, initial) if any(
-            initial
-        ) else states
+        if any(initial := self.per_state("initial")):
+            states += join(*self.of_parameters(parameters, initial))
+        return parameters, states
 
     def weights_at(self, evidence: Evidence, unknowns: Unknowns, coordinates: Array) -> Array:
         """(points, size) from the points' coordinates."""
