@@ -15,7 +15,7 @@ import numpy as np
 import tautnet
 from benchmarks import plants
 from benchmarks.common import print_table
-from benchmarks.identification import error
+from benchmarks.records import error
 
 LENGTHS = (300, 500, 1000, 2000)
 NOISES = (0.003, 0.03, 0.2)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from tautnet.cli.console import progress
+from tautnet.cli.knowledge import NOTHING, Known
 from tautnet.cli.options import AS_FOUND, Reading, split_names
 from tautnet.cli.summary import summarize
 from tautnet.errors import InputError
@@ -46,6 +47,7 @@ def fit(
     jobs: int | None = None,
     cluster: str | None = None,
     json: bool = False,
+    known: Known = NOTHING,
     reading: Reading = AS_FOUND,
 ) -> None:
     """Train a recurrent network that simulates a logged record.
@@ -93,6 +95,7 @@ def fit(
 
     began = time.perf_counter()
     check_output(out, [*files, *(validation or ()), *filter(None, [equations, start])])
+    knowledge = known.parsed()
     old = tautnet.load(start) if start else None
     if start and not isinstance(old, tautnet.RecurrentModel):
         raise InputError(f"{start} is a model of a table, and --from needs a recurrent one")
@@ -104,14 +107,14 @@ def fit(
         )
     if not (named or outputs):
         raise InputError("give the columns to simulate with --outputs")
-    columns = (
+    causes, effects = (
         (named.inputs, named.outputs) if named else (split_names(inputs), split_names(outputs))
     )
 
     def read(path: Path) -> list["Record"]:
         remembered = old.signals.reading if old else {}
         return read_as_trained(
-            lambda flags: read_records(path, *columns, flags), reading, remembered
+            lambda flags: read_records(path, causes, effects, flags), reading, remembered
         )
 
     records, apart = (
@@ -123,6 +126,7 @@ def fit(
             records,
             network,
             start=old,
+            knowledge=knowledge,
             validation=apart or None,
             focus=focus,
             horizon=horizon,

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from tautnet.identify.conclusion import conclude
 from tautnet.identify.dataset import Dataset
 from tautnet.identify.diagnosis import findings, sensor_findings, without_spikes
 from tautnet.identify.finishing import Finisher
+from tautnet.identify.knowledge.fitting import bounded, check_network, search_with, update_with
+from tautnet.identify.knowledge.statements import Knowledge
 from tautnet.identify.planning import planned
 from tautnet.identify.request import Request, refuse
 from tautnet.identify.result import RecordFit
@@ -31,6 +34,7 @@ from tautnet.networks.catalog import family_of
 from tautnet.networks.ctrnn import CTRNN
 from tautnet.networks.physical import EquationNetwork
 from tautnet.networks.state_space import StateSpace
+from tautnet.optimize.status import Reason
 from tautnet.threads import count_jobs, serial_blas
 
 
@@ -39,6 +43,7 @@ def fit(
     network: StateSpace | CTRNN | Equations | None = None,
     *,
     start: RecurrentModel | None = None,
+    knowledge: Knowledge | None = None,
     validation: Record | Sequence[Record] | None = None,
     focus: str = "simulation",
     horizon: int | None = None,
@@ -68,6 +73,7 @@ def fit(
         records: One record or several. They share the weights; each has its own initial state.
         network: The kind of network, with any sizes that are known, or the plant's equations.
         start: An old model to go on from. It stays near that where the records say little.
+        knowledge: What is known of the plant. An update keeps the old model's by default.
         validation: Records to choose by, in place of held-out parts of ``records``.
         focus: Whether the "simulation" or the "forecast" decides the choice.
         horizon: The samples ahead that the focus "forecast" cares about; 1 by default.
@@ -107,9 +113,11 @@ def fit(
     cores, say = count_jobs(jobs), progress or (lambda _text: None)
     if start is not None and not isinstance(start, RecurrentModel):
         raise InputError(f"start must be a recurrent model, not {type(start).__name__}")
-    records = without_spikes(dataset.listed(records))
+    if knowledge is not None and not isinstance(knowledge, Knowledge):
+        raise InputError(f"knowledge must be a tautnet.Knowledge, not {type(knowledge).__name__}")
+    given = without_spikes(dataset.listed(records))
     if start or isinstance(network, Equations):
-        for finding in sensor_findings(records):
+        for finding in sensor_findings(given):
             warn(finding.message)
     searching = {"validation": validation, "scheme": scheme, "delays": delays, "decay": decay,
                  "l1": l1 or None, "ensemble": ensemble, "cluster": cluster}  # fmt: skip
@@ -119,21 +127,30 @@ def fit(
         from tautnet.identify.physical.fitting import fit_equations
 
         refuse("equations", **searching, solver=None if solver == "auto" else solver)
+        if not isinstance(network, Equations | None):
+            raise InputError("network cannot be given for an update")
         train: Callable[[Any], RecordFit] = partial(
             fit_equations, equations=network, start=start, formulation=formulation,
             interpolation=interpolation, restarts=restarts, max_iter=max_iter,
             time_limit=time_limit and time_limit / (2 if start else 1), seed=seed, jobs=jobs,
             progress=progress,
         )  # fmt: skip
-        return checked_update(train, records, start) if start else train(records)
+        if not start:
+            return bounded(knowledge, lambda: train(given))
+        knowledge = knowledge or Knowledge._of_json(start.knowledge)[0]
+        return bounded(knowledge, lambda: checked_update(train, given, start))
     if start:
         refuse("an update", **searching, network=network, restarts=restarts)
-        train = partial(
-            update_networks, old=start, request=request, constraint=Constraint(), say=say
-        )
-        return checked_update(train, records, start)
-    family = family_of(StateSpace() if network is None else network)
-    records = dataset.as_records(records)
+
+        def update(constraint: Constraint) -> RecordFit:
+            train = partial(
+                update_networks, old=start, request=request, constraint=constraint, say=say
+            )
+            return checked_update(train, given, start)
+
+        return update_with(knowledge, update, given, start)
+    network = StateSpace() if network is None else network
+    family, records = family_of(network), dataset.as_records(given)
     apart = []
     if validation is not None:
         checked = without_spikes(dataset.listed(validation), "validation record")
@@ -146,15 +163,17 @@ def fit(
         dataset.scaled_runs(records, signals), dataset.timing_of(records, scheme, interpolation)
     )
     kept = Checkpoint(Path(checkpoint)) if isinstance(checkpoint, str | os.PathLike) else checkpoint
-    with serial_blas(), np.errstate(all="ignore"), runner(cores, cluster) as run:
-        held = dataset.scaled_runs(apart, signals)
+    held = dataset.scaled_runs(apart, signals)
+
+    def searched(constraint: Constraint, final: Constraint, share: float) -> RecordFit:
+        nonlocal began
+        own = replace(request, time_limit=time_limit and share * time_limit)
+        rules = replace(policy.POLICY, budget=constraint.budget_share * policy.POLICY.budget)
         layout, space, plan, effort, budget = planned(
-            request, family, data, held, lagging, Constraint(), policy.POLICY, began, kept
+            own, family, data, held, lagging, constraint, rules, began, kept
         )
-        search, finisher = (
-            Search(layout, space, plan, run, say),
-            Finisher(data, effort, budget, say),
-        )
+        search = Search(layout, space, plan, run, say)
+        finisher = Finisher(data, replace(effort, constraint=final), budget, say)
         try:
             search.run()
             result = conclude(search, finisher, signals, ensemble)
@@ -163,7 +182,17 @@ def fit(
                 raise
             finisher.interrupted = True
             result = conclude(search, finisher, signals, ensemble)
+        began = time.time()
+        return result
+
+    with serial_blas(), np.errstate(all="ignore"), runner(cores, cluster) as run:
+        if knowledge and knowledge != Knowledge():
+            check_network(knowledge, network, data.outputs)
+            beginnings = {record.t[0] for record in given}
+            result = search_with(knowledge, searched, records, beginnings, signals)
+        else:
+            result = searched(Constraint(), Constraint(), 1.0)
     # A caller that brings its own checkpoint forgets it once the model is safe.
-    if kept and kept is not checkpoint and not finisher.interrupted:
+    if kept and kept is not checkpoint and result.status.reason is not Reason.INTERRUPTED:
         kept.forget()
     return result

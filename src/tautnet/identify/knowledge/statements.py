@@ -70,18 +70,22 @@ class Knowledge:
             raise InputError("a gain or a range is given twice, under two spellings of a name")
         return replace(self, gains=gains, bounds=bounds)
 
-    def _json(self) -> dict[str, Any]:
+    def _json(self, duration: float) -> dict[str, Any]:
         every = {name: bool(getattr(self, name)) for name in _SWITCHES} | {
             "gains": [[*pair, sign] for pair, sign in self.gains.items()],
             "bounds": {name: list(ends) for name, ends in self.bounds.items()},
+            "duration": duration,
         }
         return {key: value for key, value in every.items() if value}
 
     @classmethod
-    def _of_json(cls, saved: Mapping[str, Any]) -> "Knowledge":
+    def _of_json(cls, saved: Mapping[str, Any]) -> tuple["Knowledge", float]:
+        """With the duration of the longest record, to which "settles" refers."""
         try:
+            saved = dict(saved)
+            duration = float(saved.pop("duration", 0.0))
             gains = {(cause, effect): sign for cause, effect, sign in saved.get("gains", ())}
-            return cls(**{**saved, "gains": gains})
+            return cls(**saved | {"gains": gains}), duration
         except (TypeError, ValueError) as error:
             raise InputError(f"the model's knowledge is damaged: {error}") from None
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from tautnet.identify.search.design import Design, Draft
 from tautnet.identify.search.layout import Layout
-from tautnet.trajectory.lockstep.objective import Penalty, Prior
+from tautnet.trajectory.lockstep.objective import Prior
 
 
 class Constraint:
@@ -14,17 +14,15 @@ class Constraint:
     Attributes:
         integrators: How many pure integrators every design has. None leaves it to the evidence,
             and allows unstable models on evidence too.
+        budget_share: The part of the usual search that is made, where each trial is dearer.
     """
 
     integrators: int | None = None
+    budget_share: float = 1.0
 
     def repaired(self, layout: Layout, design: Design, draft: Draft) -> Draft:
         """A draft from which training can begin."""
         return draft
-
-    def penalty(self, layout: Layout, design: Design, draft: Draft) -> Penalty | None:
-        """What training adds to the cost."""
-        return None
 
     def prior(self, layout: Layout, design: Design, draft: Draft, prior: Prior) -> Prior:
         """The prior of a training that begins at the draft, with any penalty."""
