@@ -25,10 +25,8 @@ plugins:
         python:
           paths: [src]
           options:
-            docstring_style: auto
+            docstring_style: google
             docstring_section_style: list
-            docstring_options:
-              style_order: [numpy, google]
             filters: ["!^_"]
             heading_level: 3
             merge_init_into_class: false

@@ -41,8 +41,9 @@ def plot(
             holds the target too, or a pair ``(X, y)``. Some kinds need none.
         kind: For recurrent models ``simulation``, ``detail``, ``residuals``, ``autocorrelation``,
             ``cross-correlation``, ``poles``, ``gain``, ``phase``, ``orbit`` or ``floquet``; for
-            tables ``parity``, ``residuals`` or ``confusion``; for both ``history``. By default
-            the first that applies.
+            tables ``parity``, ``residuals`` or ``confusion``; for both ``history``. A model with a
+            noise model has ``forecast`` and ``horizon``, and one from equations ``networks``. By
+            default the first that applies.
         warmup: As in ``RecurrentModel.score``, but 0 by default for an oscillator.
         axes: Where to draw: one for each panel, which for most kinds is one for each output. By
             default a new pyplot figure.

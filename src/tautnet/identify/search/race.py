@@ -34,6 +34,7 @@ _OVERHEAD = 2
 _PARENTS, _PARENT_PRICE = 4, 0.05
 # A model that cannot simulate must forecast this much better than any that can.
 _UNSTABLE_GAIN = 0.15
+_FAR_BEHIND = 0.15
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,9 @@ class Search:
             before = self._score(self.nonlinear)
             if not self._evaluate(self._affordable(self._next_networks(), 1.0)):
                 return
-            stale = stale + 1 if self._score(self.nonlinear) > before - policy.progress else 0
+            # Networks that trail the linear model must be closing the gap.
+            wanted = max(policy.progress, (before - self._score(self.linear)) / 3)
+            stale = stale + 1 if self._score(self.nonlinear) > before - wanted else 0
 
     def _score(self, candidates: Iterable[Candidate]) -> float:
         return min(map(self.ranking.score, candidates), default=np.inf)
@@ -132,11 +135,18 @@ class Search:
             live = [
                 (_Proposal(ladder[rung]), scores)
                 for ladder, scores in zip(ladders, climbed, strict=True)
-                if rung < len(ladder) and len(scores) == rung and self._worth_a_rung(scores)
+                if rung < len(ladder)
+                and len(scores) == rung
+                and self._worth_a_rung(ladder[rung], scores)
             ]
             found = self._evaluate([proposal for proposal, _ in live])
             for (_, scores), candidate in zip(live, found, strict=False):
                 scores.append(self.ranking.score(candidate))
+        # A predictor's start reaches orders that a free run's does not.
+        orders = {one.design.network for one in self.linear if not one.design.corrected}
+        best = self.ranking.best(one for one in self.linear if can_grow(one.design))[0]
+        if self.space.corrected is None and best.design.network not in orders:
+            self._evaluate([_Proposal(replace(best.design, corrected=False, lags=0), best)])
         if len(set(choices)) > 1:
             self._keep_dead_times_that_pay()
         leader = None
@@ -154,16 +164,20 @@ class Search:
             smaller = best.design.parameters < plain.design.parameters / 2
             self.linear = self.linear if smaller else prompt
 
-    def _worth_a_rung(self, scores: list[float]) -> bool:
+    def _worth_a_rung(self, design: Design, scores: list[float]) -> bool:
         """A linear fit says little of a nonlinear plant's order, so the low ones are all tried."""
         if len(scores) < 4:
             return not scores or min(scores) > np.log(10 * EXACT)
+        leader = self.ranking.best(self.linear)[0]
+        behind = min(scores) > self.ranking.score(leader) + _FAR_BEHIND
+        if behind and design.corrected and not design.lags:
+            return design.network.states <= leader.design.network.states
         # Higher orders must have gained, and keep up with the other kinds.
         gain = self.plan.policy.progress * (
             5 if self._spent > _LINEAR_SHARE * self.plan.budget else 1
         )
         ahead = min(scores[-2:]) < min(scores[:-2]) - gain
-        return ahead and min(scores) < self._score(self.linear) + 0.1
+        return ahead and not behind
 
     def _weigh_the_evidence(self) -> None:
         """Keep models that integrate or are unstable only if they beat all that settle."""
@@ -180,7 +194,7 @@ class Search:
             for one in dict.fromkeys(suspects)
             for design in self.space.bolder(one.design)
         ]
-        bolder = self._evaluate(proposals)
+        bolder = [one for one in self._evaluate(proposals) if one.verdict.sound.any()]
         self.linear = settling
         integrating = self.ranking.best(one for one in bolder if not one.design.unstable)
         if integrating and self.ranking.beats(
@@ -285,7 +299,8 @@ class Search:
         self._trials += 1
         rng = np.random.default_rng((plan.seed, self._trials))
         if parent and design.network.linear:
-            draft = whitened(self.layout, design, parent.verdict.trained.draft)
+            start = parent.verdict.trained.draft
+            draft = whitened(self.layout, design, start)
         while parent and not draft:
             start = parent.verdict.trained.draft
             draft = grown(self.space.family, self.layout, parent.design, start, design, rng)

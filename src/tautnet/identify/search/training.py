@@ -111,7 +111,6 @@ def train(
     watch: Callable[[Row], bool] | None = None,
 ) -> Trained:
     """Train the design's weights, or only some. ``watch`` interrupts by returning True."""
-    draft = effort.constraint.repaired(layout, design, draft)
     cohort, began = cohort_of(layout, design, draft), time.perf_counter()
     prior, span = prior or prior_of(design), _correlation_span(cohort, design, draft)
     prior = replace(prior, decay=prior.decay * span, start_precision=prior.start_precision * span)
@@ -154,11 +153,16 @@ def train(
         draft = replace(draft, weights=found.weights, starts=found.starts)
         likelihood = Likelihood(cohort, found.weights, found.starts, trained, prior)
         found = simultaneous.sparsify(layout, design, draft, likelihood, effort.l1, record)
+    reached = replace(draft, weights=found.weights, starts=found.starts, damping=found.damping)
+    if (kept := effort.constraint.enforced(layout, design, reached)) is not reached:
+        now = levenberg_marquardt(
+            Likelihood(cohort, kept.weights, kept.starts, trained, prior), 0, 0
+        )
+        found = replace(found, weights=now.weights, starts=now.starts, noise=now.noise)
     states = cohort.run(found.weights, in_lanes(found.starts), design.corrected).states
     draft = Draft(
         found.weights, found.starts, draft.time_scale, _visited(cohort, states), found.damping
     )
-    draft = effort.constraint.enforced(layout, design, draft)
     return Trained(draft, found.noise, Reason.CONVERGED if found.settled.all() else reason, history)
 
 
