@@ -351,3 +351,12 @@ def test_the_command_needs_no_columns_and_its_model_no_file(run, tmp_path):
     assert (refused.status, refused.err.count("Did you mean 'value'?")) == (2, 1)
     assert run("simulate", model, table, "--states", "-o", tmp_path / "out.csv").status == 0
     assert "level" in (tmp_path / "out.csv").read_text().splitlines()[0]
+
+
+def test_a_slow_drift_under_white_noise_counts_in_the_error_bars():
+    rng = np.random.default_rng(0)
+    drift = lfilter([0.5 * np.sqrt(1 - 0.98**2)], [1, -0.98], rng.normal(size=6000))
+    content = {"parameters": {"level": {"start": 1}}, "outputs": {"y": {"value": "level"}}}
+    with pytest.warns(TautnetWarning, match="unexplained"):
+        result = fit(Record(y=drift + rng.normal(size=6000), dt=1), Equations(content), restarts=1)
+    assert errors(result) == pytest.approx([np.sqrt((1 + 0.25 * 1.98 / 0.02) / 6000)], rel=0.25)

@@ -15,6 +15,9 @@ from tautnet.models.noise import NoiseModel
 from tautnet.models.trained import TrainedNetwork
 from tautnet.networks.physical import EquationNetwork
 
+# Each is a state of the observer, for each output.
+_OBSERVER_LAGS = 8
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -95,7 +98,7 @@ def _noise_model(
     given = network.conditions(point[None, network.layout.parameters])
     variances, lags = evidence.noise(point[None])[0], np.empty((0, p, p))
     if not evidence.filtered:
-        colours = autoregressions(evidence, errors)
+        colours = autoregressions(evidence, errors, _OBSERVER_LAGS)
         lags = np.zeros((max(len(one.coefficients) for one in colours), p, p))
         for k, colour in enumerate(colours):
             if len(colour.coefficients):

@@ -15,7 +15,7 @@ from tautnet.identify.physical.likelihood import Evidence
 from tautnet.identify.physical.scoring import Slopes
 from tautnet.identify.physical.unknowns import Unknowns
 
-_MOST_LAGS, _VALUES_PER_LAG = 8, 12
+_MOST_LAGS, _VALUES_PER_LAG = 100, 20
 # A direction is flat below this part of the information of the unknowns that it combines, which
 # is about what rounding leaves. A parameter with more than this share in one is undetermined.
 _FLAT, _SHARE = 1e-11, 1e-5
@@ -31,11 +31,14 @@ class Autoregression:
     share: float
 
     @classmethod
-    def of(cls, values: Array) -> "Autoregression":
-        """By Burg's method, which keeps it stable, with the order of least BIC."""
+    def of(cls, values: Array, most_lags: int) -> "Autoregression":
+        """By Burg's method, which keeps it stable. BIC says whether it has lags, and AIC how many.
+
+        A slow drift under white noise takes many small coefficients, which BIC would drop.
+        """
         count, forward, backward = len(values), values[1:], values[:-1]
         found = [cls(np.empty(0), 1.0)]
-        for _ in range(min(_MOST_LAGS, count // _VALUES_PER_LAG)):
+        for _ in range(min(most_lags, count // _VALUES_PER_LAG)):
             power = forward @ forward + backward @ backward
             reflection = float(2 * forward @ backward / (power * (1 + 1e-9) + 1e-300))
             before = found[-1].coefficients
@@ -43,9 +46,9 @@ class Autoregression:
             found.append(cls(coefficients, found[-1].share * (1 - reflection**2)))
             forward, backward = forward - reflection * backward, backward - reflection * forward
             forward, backward = forward[1:], backward[:-1]
-        return min(
-            found, key=lambda one: count * np.log(one.share) + len(one.coefficients) * np.log(count)
-        )
+        fits, lags = count * np.log([one.share for one in found]), np.arange(len(found))
+        coloured = np.argmin(fits + lags * np.log(count)) > 0
+        return found[np.argmin(fits + 2 * lags) if coloured else 0]
 
     @property
     def memory(self) -> float:
@@ -63,10 +66,12 @@ class Autoregression:
         return np.asarray(self.share * filtered.T @ filtered)
 
 
-def autoregressions(evidence: Evidence, residuals: Array) -> list[Autoregression]:
+def autoregressions(
+    evidence: Evidence, residuals: Array, most_lags: int = _MOST_LAGS
+) -> list[Autoregression]:
     """One for each output."""
     outputs = range(evidence.network.outputs)
-    return [Autoregression.of(residuals[evidence.output_of == k]) for k in outputs]
+    return [Autoregression.of(residuals[evidence.output_of == k], most_lags) for k in outputs]
 
 
 def covariance(evidence: Evidence, unknowns: Unknowns, point: Array, memory: float) -> Array:
