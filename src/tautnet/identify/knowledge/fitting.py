@@ -50,14 +50,16 @@ def search_with(
     with np.errstate(all="ignore"):
         found = search(first, final, 1 - _FREE_SHARE * knowledge._dynamic)
         held = outcome.stated(found, knowledge, conditions)
-        if knowledge._dynamic and held.status.reason is not Reason.INTERRUPTED:
-            # The model is complete, so nothing that befalls the comparison may lose it.
-            with suppress(TrainingError, KeyboardInterrupt):
-                with warnings.catch_warnings(action="ignore", category=TautnetWarning):
-                    free = search(Constraint(), Constraint(), _FREE_SHARE)
-                outcome.warn_of_cost(
-                    held, free, knowledge, first.conditions, max(segments, key=len)
-                )
+        if not knowledge._dynamic or held.status.reason is Reason.INTERRUPTED:
+            return held
+        # The model is complete, so nothing that befalls the comparison may lose it.
+        with suppress(TrainingError, KeyboardInterrupt):
+            with warnings.catch_warnings(action="ignore", category=TautnetWarning):
+                free = search(Constraint(), Constraint(), _FREE_SHARE)
+            better = np.log(free.held_out_rmse / held.held_out_rmse).sum() < 0
+            if better and outcome.kept_anyway(free, knowledge, conditions):
+                return outcome.stated(free, knowledge, conditions)
+            outcome.warn_of_cost(held, free, knowledge, first.conditions, max(segments, key=len))
     return held
 
 

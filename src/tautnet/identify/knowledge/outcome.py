@@ -15,6 +15,7 @@ from tautnet.identify.result import RecordFit
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.scores import rms
 from tautnet.models.trained import TrainedNetwork
+from tautnet.optimize.status import Reason
 
 # The error may grow by so much before it is mentioned: if a model without the knowledge plainly
 # breaks a statement, and if not. Two searches differ by some tens of per cent anyway.
@@ -50,6 +51,17 @@ def _checked(member: TrainedNetwork, model: RecurrentModel, of: Conditions) -> l
         start = inspector.rest_near(inspector.plant(member.weights), member.initial_state)
         member = replace(member, initial_state=start, earlier_input=of.rests.u[0])
     return [member] if inspector.holds(member.weights, member.visited, start) else []
+
+
+def kept_anyway(free: RecordFit, knowledge: Knowledge, of: Conditions) -> bool:
+    """Whether every network of a fit without the knowledge keeps to it all the same."""
+    model = free.model
+    return free.status.reason is not Reason.INTERRUPTED and all(
+        of.on(one.network, model._timing, one.time_scale).plant(one.weights).integrators
+        == knowledge.integrates * len(model.outputs)
+        and _checked(one, model, of)
+        for one in model._members
+    )
 
 
 def warn_of_values_outside(knowledge: Knowledge, records: Sequence[Record]) -> None:
