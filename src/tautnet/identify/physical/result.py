@@ -8,9 +8,9 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.errors import warn
-from tautnet.identify.conclusion import RecordFit
 from tautnet.identify.physical.likelihood import Evidence
 from tautnet.identify.physical.uncertainty import autoregressions
+from tautnet.identify.result import RecordFit
 from tautnet.models.noise import NoiseModel
 from tautnet.models.trained import TrainedNetwork
 from tautnet.networks.physical import EquationNetwork

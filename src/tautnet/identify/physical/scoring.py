@@ -5,15 +5,15 @@ For errors e with variances S, the cost is ``sum e^2 / S + log S``. Half its exp
 Both come from differences, one unknown in each lane.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
 from tautnet.arrays import Array, Indices
-from tautnet.identify.physical.likelihood import Evidence
-from tautnet.identify.physical.unknowns import Unknowns
+from tautnet.identify.physical.likelihood import Evidence, Innovations
+from tautnet.identify.physical.unknowns import Mask, Unknowns
 from tautnet.optimize.levenberg import shifted_cholesky
 
 # These balance truncation against rounding, for a forward and for a central difference.
@@ -30,6 +30,7 @@ class Slopes:
     free unknown that a column stands for in each, or -1.
     """
 
+    here: Innovations
     residuals: Array
     of_errors: Array
     of_variances: Array
@@ -64,17 +65,18 @@ class Slopes:
 
         places = np.where(free, np.cumsum(free) - 1, -1)[entries]
         pair = slopes(errors) / deviations, slopes(np.log(variances))
-        return cls(errors[-1] / deviations, *pair, places, evidence.parts)
+        here = Innovations(errors[-1:], variances[-1:])
+        return cls(here, errors[-1] / deviations, *pair, places, evidence.parts)
 
-    def _blocks(self) -> Iterator[tuple[slice, Indices, Indices]]:
-        for part, places in zip(self.parts, self.places, strict=True):
-            columns = np.flatnonzero(places >= 0)
-            yield part, columns, places[columns]
+    @cached_property
+    def _blocks(self) -> list[tuple[slice, Mask, Indices]]:
+        pairs = zip(self.parts, self.places, strict=True)
+        return [(part, places >= 0, places[places >= 0]) for part, places in pairs]
 
     def gram(self, rows: Array) -> Array:
         """``J'J`` over the free unknowns, for a J that is laid out as A."""
         total = np.zeros((self.places.max(initial=-1) + 1,) * 2)
-        for part, columns, places in self._blocks():
+        for part, columns, places in self._blocks:
             block = rows[columns, part]
             total[places[:, None], places] += block @ block.T
         return total
@@ -82,14 +84,14 @@ class Slopes:
     def gradient(self) -> Array:
         """Half the cost's gradient."""
         r, total = self.residuals, np.zeros(self.places.max(initial=-1) + 1)
-        for part, columns, places in self._blocks():
+        for part, columns, places in self._blocks:
             own = self.of_errors[:, part] @ r[part]
             total[places] += (own + self.of_variances[:, part] @ (1 - r[part] ** 2) / 2)[columns]
         return total
 
     def spread(self, directions: Array) -> Array:
         """(values, count) ``A directions``, for directions (free unknowns, count)."""
-        blocks = self._blocks()
+        blocks = self._blocks
         return np.vstack([self.of_errors[own, part].T @ directions[at] for part, own, at in blocks])
 
 
@@ -131,13 +133,15 @@ class Posterior:
         return self._unknowns.points(self._whole(x))
 
     def cost(self, x: Array) -> float:
-        found = self._evidence.innovations(self.point(x)[None])
-        self.mean_square = float(np.mean(found.errors**2))
-        return float(found.cost[0] + self._unknowns.penalty(self._whole(x)))
+        """Few steps are rejected, so the differences run now, in lanes that would be idle."""
+        whole = self._whole(x)
+        self._slopes = Slopes.at(self._evidence, self._unknowns, whole, central=False)
+        errors = self._slopes.here.errors[0]
+        self.mean_square = float(errors @ errors) / len(errors)
+        return float(self._slopes.here.cost[0] + self._unknowns.penalty(whole))
 
     def linearize(self, x: Array) -> _BoxedModel:
-        unknowns, free = self._unknowns, self._unknowns.free
-        slopes = Slopes.at(self._evidence, unknowns, self._whole(x), central=False)
+        unknowns, free, slopes = self._unknowns, self._unknowns.free, self._slopes
         precision, room = unknowns.precision[free], unknowns.limits[:, free] - x
         gradient = 2 * (slopes.gradient() + precision * (x - unknowns.centre[free]))
         # With this factor, one step corrects variances that are all too small by any amount.

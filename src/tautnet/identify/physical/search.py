@@ -200,10 +200,10 @@ class Search:
         self.say("Refining the best fit")
         # A start that was stiffer than the optimum must not leave its steps in the model.
         timing, discrete = self.evidence.timing, self.evidence.network.equations.discrete
-        if timing.substeps > 1:
-            self.evidence = replace(self.evidence, timing=replace(timing, substeps=1))
-        while len(self.evidence.tracks.steps) < _LEAST_STEPS and not discrete:
-            self.evidence = self.evidence.finer
+        span = sum(np.ptp(record.t) for record, _ in self.evidence.stretches)
+        least = 1 if discrete else math.ceil(_LEAST_STEPS * timing.step / span)
+        if timing.substeps != least:
+            self.evidence = replace(self.evidence, timing=replace(timing, substeps=least))
         self._refined(best.point, _FINE)
         while True:
             self._keep(_by_cost([self._polished(self._best())]))
