@@ -10,6 +10,7 @@ from tautnet.identify.physical.unknowns import Unknowns
 
 # Successive starts lie within these factors of the guess.
 _FACTORS = (3.0, 10.0, 2.0, 30.0)
+_AVERAGED = 3
 _MAGNITUDES = 10.0 ** np.arange(-15, 10, 3)
 _FIRST_DEVIATION = 0.1  # of a scaled output
 # The spread of a learnt function's first hidden weights. Its outer ones start at zero.
@@ -119,11 +120,15 @@ def scattered(
     points, varied = np.tile(guess, (count, 1)), np.zeros(len(guess), dtype=bool)
     varied[evidence.network.layout.parameters] = varied[evidence.shifts] = True
     states = list(evidence.network.equations.states.values())
-    for k in measured_states(evidence):
+    for k, output in measured_states(evidence).items():
         varied[evidence.shifts[:, k]] = False
-        # A measurement is usually the better guess, but noise may even give it the wrong sign.
-        if states[k].start is not None and not states[k].initial:
-            points[::2, evidence.shifts[:, k]] = states[k].start
+        # Noise may give a first measurement the wrong sign, so some starts average a few.
+        for (record, _), place in zip(evidence.stretches, evidence.shifts[:, k], strict=True):
+            seen = record.y[~np.isnan(record.y[:, output]), output][:_AVERAGED]
+            if len(seen) and not states[k].initial:
+                means = np.cumsum(seen) / np.arange(1, len(seen) + 1)
+                options = [*means, *[states[k].start] * (states[k].start is not None)]
+                points[:, place] = np.clip(rng.choice(options, count), *unknowns.bounds[:, place])
     varied &= unknowns.free
     low, high = np.sort(guess[varied] * np.resize(_FACTORS, count)[:, None] ** [[[-1]], [[1]]], 0)
     low, high = (np.clip(end, *unknowns.bounds[:, varied]) for end in (low, high))
