@@ -11,7 +11,7 @@ from tautnet.networks.ctrnn import CTRNNetwork
 from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.trajectory.grid import sampled_segment
 from tautnet.trajectory.ipopt import solver as ipopt
-from tautnet.trajectory.ipopt.program import Program, casadi
+from tautnet.trajectory.ipopt.program import NonlinearProgram, casadi
 from tautnet.trajectory.ipopt.solver import Ipopt
 from tautnet.trajectory.nested.shooting import Nested
 from tautnet.trajectory.problem import Problem, replay
@@ -48,7 +48,7 @@ def test_the_program_agrees_with_the_replay_and_the_dense_defects(network, schem
     terms = {"decay": 0.3, "l1": 0.2 * (every % 2), "free": every % 3 > 0, "start_prior": (1, 0.5)}
     problem, guess = random_case(network, scheme, **terms)
     problem = problem.explicit() if nested else problem
-    program = Program(problem, guess.weights, nested)
+    program = NonlinearProgram(problem, guess.weights, nested)
     x, f, g = (program.expressions[name] for name in "xfg")
     objective, defects = casadi.Function("f", [x], [f, g])(program.arguments(guess)["x0"])
     assert float(objective) == pytest.approx(replay(problem, guess.point).objective, rel=1e-12)

@@ -12,7 +12,7 @@ from tautnet.arrays import Array
 from tautnet.errors import InputError, require_choice, warn
 from tautnet.optimize import interface
 from tautnet.optimize.line_search import LINE_SEARCHES, Conditions
-from tautnet.optimize.quasi_newton import Progress, quasi_newton
+from tautnet.optimize.quasi_newton import HistoryRow, quasi_newton
 from tautnet.optimize.updates import FirstAlpha, make_rule
 
 
@@ -157,7 +157,7 @@ def minimize(
         nit=descent.iterations,
         nfev=function.calls,
         njev=descent.evaluations,
-        history=dict(zip(Progress._fields, columns, strict=True)),
+        history=dict(zip(HistoryRow._fields, columns, strict=True)),
     )
 
 

@@ -31,7 +31,7 @@ LEAST_CURVATURE = 1e-10  # y's below this share of |s'g| is rounding, and would 
 _NO_VECTOR = np.empty(0)
 
 
-class Progress(NamedTuple):
+class HistoryRow(NamedTuple):
     """One row of the history. The last two are the ratios that a "convex algorithm" bounds."""
 
     iteration: int
@@ -53,7 +53,7 @@ class Descent:
     status: Status
     iterations: int
     evaluations: int
-    history: list[Progress]
+    history: list[HistoryRow]
 
 
 def quasi_newton(
@@ -65,7 +65,7 @@ def quasi_newton(
     gtol: float = 1e-6,
     stop_at: float = -math.inf,
     conditions: Conditions = LINE_SEARCHES["wolfe"],
-    callback: Callable[[Array, Progress], Status | None] | None = None,
+    callback: Callable[[Array, HistoryRow], Status | None] | None = None,
 ) -> Descent:
     """Minimise from x0, which is left unchanged, with a rule from ``updates.make_rule``.
 
@@ -85,7 +85,7 @@ def quasi_newton(
     return Descent(run.x, run.cost, run.g, status, iterations, run.evaluations, run.history)
 
 
-def _ending(now: Progress, max_iter: int, gtol: float, stop_at: float) -> Status | None:
+def _ending(now: HistoryRow, max_iter: int, gtol: float, stop_at: float) -> Status | None:
     if not math.isfinite(now.cost + now.gradient):
         return not_finite("the cost or its gradient at the starting point")
     if now.cost < stop_at:
@@ -103,7 +103,7 @@ class _Driver:
         cost, gradient = objective(self.x.copy())
         self.cost, self.g, self.evaluations = float(cost), np.array(gradient, dtype=np.float64), 1
         self.trial_cost, self.trial_g = self.cost, _NO_VECTOR
-        self.history = [Progress(0, 1, self.cost, _largest(self.g))]
+        self.history = [HistoryRow(0, 1, self.cost, _largest(self.g))]
         self.d, self.fresh = -self.g, True
 
     def advance(self) -> Status | None:
@@ -157,7 +157,7 @@ class _Driver:
         ys, yy, ss = float(y.dot(s)), float(y.dot(y)), float(s.dot(s))
         p = yy / ys if ys > 0 else math.inf
         row = (len(self.history), self.evaluations, self.cost, _largest(self.g), length)
-        self.history.append(Progress(*row, math.sqrt(yy / ss) if ss else math.inf, p))
+        self.history.append(HistoryRow(*row, math.sqrt(yy / ss) if ss else math.inf, p))
         if ys > LEAST_CURVATURE * length * -self.slope and ss > 0 and 0 < p < math.inf:
             self.d, self.fresh = self.rule.direction(SecantPair(length, s, y, self.g, ys, p)), False
         else:

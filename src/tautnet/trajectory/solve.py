@@ -13,7 +13,7 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.errors import InputError
-from tautnet.optimize.quasi_newton import Progress, quasi_newton
+from tautnet.optimize.quasi_newton import HistoryRow, quasi_newton
 from tautnet.optimize.status import Reason, Status, interrupted, not_finite
 from tautnet.optimize.updates import RULES, make_rule
 from tautnet.threads import serial_blas
@@ -111,7 +111,7 @@ def _quasi_newton(
         cost = nested.cost(x)
         return cost, nested.gradient(x) if cost < math.inf else np.full(len(x), np.nan)
 
-    def accept(x: Array, _now: Progress) -> Status | None:
+    def accept(x: Array, _now: HistoryRow) -> Status | None:
         loop.move_to(nested.evaluate(x), loop.duals)
         log, loop.state.damping = np.empty((1, 4)), 0.0
         observe(nested, loop, nested.barrier, loop.state, loop.at, loop.duals, loop.best, log[0])

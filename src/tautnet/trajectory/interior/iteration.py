@@ -232,8 +232,8 @@ def tighten(
 @shared
 def _stiffen(form: Any, loop: Any, s: LoopState, at: Primal, worth: float) -> bool:
     worth = max(worth, _FINEST * s.bounds_states * at.objective)
-    room = not s.loose and s.variance > _TIGHTEST * s.first_variance
-    changed = room and at.roughness / s.variance > worth
+    allowed = not s.loose and s.variance > _TIGHTEST * s.first_variance
+    changed = allowed and at.roughness / s.variance > worth
     s.variance /= STIFFENING if changed else 1.0
     if loop is not None:
         changed = form.tighten(at, worth, s.variance, changed) or changed

@@ -24,7 +24,7 @@ Columns = Callable[[Symbolic, Array], Symbolic]
 Step = Callable[[Segment, Symbolic, Symbolic], Symbolic]
 
 
-class Program:
+class NonlinearProgram:
     """The expressions, and the translation between their variables and a ``Guess``.
 
     Weights that are not free enter as the constants in ``weights``, so their zeros cost nothing.

@@ -21,7 +21,7 @@ from tautnet.optimize.status import (
     not_finite,
     time_limit,
 )
-from tautnet.trajectory.ipopt.program import Program, casadi
+from tautnet.trajectory.ipopt.program import NonlinearProgram, casadi
 from tautnet.trajectory.problem import Problem, replay
 from tautnet.trajectory.solution import FORMULATIONS, Guess, LogEntry, Solution
 
@@ -83,7 +83,7 @@ class Ipopt:
         require_choice("hessian", hessian, HESSIANS)
         began = time.process_time()
         self._problem, self._warm, self._max_iter = problem, warm, max_iter
-        self._program = Program(problem, weights, formulation == "nested")
+        self._program = NonlinearProgram(problem, weights, formulation == "nested")
         self._hook = _Hook(self._program.expressions["x"].numel())
         chosen: dict[str, Any] = {"hessian_approximation": hessian, "max_iter": max_iter}
         self._prune = exact_zeros and bool(np.any(problem.l1))

@@ -62,18 +62,14 @@ class Nested(Formulation):
     def gradient(self, x: Array) -> Array:
         """The gradient by the adjoint method, at the cost of a few free runs."""
         run = self.replay(x)
-        return self.pull_back(x, run, run.outputs, x)
-
-    def pull_back(self, x: Array, run: Replay, outputs: list[Array], other: Array) -> Array:
-        """``2 J'r``, with J at x, whose run is given, and r at ``other``, which has ``outputs``."""
         problem, weights, gradient = self.problem, self.point(x).weights, np.zeros(len(self._all))
-        by_starts = gradient[len(weights) :].reshape(len(outputs), -1)
+        by_starts = gradient[len(weights) :].reshape(len(run.states), -1)
         for segment, states, y, by_start in zip(
-            problem.segments, run.states, outputs, by_starts, strict=True
+            problem.segments, run.states, run.outputs, by_starts, strict=True
         ):
             pull = np.ascontiguousarray(2 * segment.emphasis**2 * (y - segment.targets))
             adjoint(pack(problem, segment, weights, states), pull, gradient, by_start)
-        return np.asarray(gradient[self._free] + 2 * self._stiffness * (other - self._rest))
+        return np.asarray(gradient[self._free] + 2 * self._stiffness * (x - self._rest))
 
     def linearize(self, x: Array) -> NormalEquations:
         """The gradient and the Gauss-Newton matrix."""

@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 from tautnet.arrays import Array
 
 
-class Stretch(NamedTuple):
+class Condensed(NamedTuple):
     """A stretch of time without its later states: ``Z'Z``, and P and S at its end."""
 
     gram: Array
@@ -36,7 +36,7 @@ class Joint(NamedTuple):
         return self.mean @ z + deviation, pull + self.curvature @ deviation
 
 
-def join(before: Stretch, after: Stretch) -> tuple[Stretch, Joint]:
+def join(before: Condensed, after: Condensed) -> tuple[Condensed, Joint]:
     """Eliminate the state at which one stretch ends and the next begins."""
     n = len(before.mean)
     between = slice(-n, None)
@@ -56,7 +56,7 @@ def join(before: Stretch, after: Stretch) -> tuple[Stretch, Joint]:
         compliance *= np.nan  # which refuses the step
     deviation = -compliance @ force
     covariance = after.covariance + onward @ compliance @ onward.T
-    whole = Stretch(
+    whole = Condensed(
         before.gram + through(gram.T) + force.T @ deviation,
         (covariance + covariance.T) / 2,
         through(after.mean) + onward @ deviation,

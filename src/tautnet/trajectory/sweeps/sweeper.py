@@ -42,7 +42,7 @@ from tautnet.threads import spread
 from tautnet.trajectory.problem import Problem, pack
 from tautnet.trajectory.stepping import PackedRun
 from tautnet.trajectory.sweeps.elimination import Terms, eliminate, measure
-from tautnet.trajectory.sweeps.joining import Joint, Stretch, join
+from tautnet.trajectory.sweeps.joining import Condensed, Joint, join
 
 # Grid points in a piece. It is fixed, so that the sums do not depend on the number of threads.
 _PIECE = 8192
@@ -117,11 +117,11 @@ class Sweeper:
         terms: Terms = FREE_RUN,
         openings: Openings = None,
         by_weights: bool = True,
-    ) -> Iterator[tuple[Stretch, list[Joint]]]:
+    ) -> Iterator[tuple[Condensed, list[Joint]]]:
         """Each segment with its pieces joined, and their joints."""
         n, templates = self._n, self._with_weights if by_weights else self._states_only
 
-        def on(piece: _Piece) -> Stretch:
+        def on(piece: _Piece) -> Condensed:
             index, first, last = piece
             run = PackedRun(*templates[index], weights, states[self.spans[index]])
             end = n + 1 + run.rate_width + run.output_width + self._starts
@@ -135,7 +135,7 @@ class Sweeper:
             if openings and not first:
                 carried[:, : n + 1] = openings[index]
             eliminate(run, own, first, last, carried, gram, _NO_VECTOR, _NO_ROWS, _NO_ROWS)
-            return Stretch(gram, carried[:, :n], carried[:, n:end])
+            return Condensed(gram, carried[:, :n], carried[:, n:end])
 
         stretches = spread(on, self._pieces, self._jobs)
         for span in self.spans:
