@@ -92,6 +92,13 @@ def clocked_model():
     return tautnet.RecurrentModel((member,), Timing("rk4", 0.1, continuous=True), signals)
 
 
+def test_a_stated_start_is_kept_unless_the_warm_up_rejects_it():
+    model, t = clocked_model(), np.linspace(0, 3, 31)
+    for offset, start in ((5e-4, 0.0), (1.0, 0.5)):
+        found = model.run(tautnet.Record(t, y=2 * np.sin(t) + offset), 10).named_states["x"][0]
+        assert found == pytest.approx(start, abs=1e-5)
+
+
 @pytest.mark.parametrize("gain", [0.0, 0.3])
 def test_equations_keep_the_records_time_and_name_their_states(run, tmp_path, gain):
     model, t = clocked_model(), np.linspace(100, 106, 61)

@@ -140,18 +140,12 @@ class TrainedNetwork:
         stated = np.asarray(getattr(self.network, "stated", False))
         if stated.any():
             kept = refined(self.initial_state, np.where(stated, _FIXED, spread))
-            memory = np.clip(self._memory(), 1, max(np.count_nonzero(segment.emphasis), 1))
+            # Coloured errors are the model's own, and a whole warm-up may share one.
+            coloured = self.noise_model is not None and len(self.noise_model.autoregression) > 0
+            memory = max(np.count_nonzero(segment.emphasis), 1) if coloured else 1
             if kept.cost - best.cost < memory * (_REJECTED + 2 * stated.sum()):
                 return kept.x
         return best.x
-
-    def _memory(self) -> float:
-        """How many samples of the coloured error tell as much as one of white noise."""
-        if self.noise_model is None:
-            return 1.0
-        left = 1 - self.noise_model.autoregression.sum(axis=0).diagonal()
-        white = np.maximum(self.noise * np.abs(left), _LEAST_NOISE) ** 2
-        return float(np.mean(self.noise_model.covariance.diagonal() / white))
 
 
 def trimmed(members: int) -> int:
