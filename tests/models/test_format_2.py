@@ -1,8 +1,10 @@
 """What format 2 adds, when it is used, and what a bad file may hold."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -10,6 +12,25 @@ import tautnet
 from tests.exported import measured
 from tests.models.test_loading import FIXTURES, envelope_of, rewrite
 from tests.random_models import random_model, with_noise
+
+# Written by the first version with format 2. Never write them again: they stand for users' models.
+SAVED = FIXTURES.with_name("format2")
+RECORD = SAVED / "record.csv"
+RECURRENT = ("linear", "ensemble", "ctrnn", "known", "equations")
+USES = {
+    **{f"{name}.simulate": ("simulate", RECORD) for name in RECURRENT},
+    **{f"{name}.forecast": ("forecast", RECORD, "--horizon", 3) for name in RECURRENT},
+    "regressor.predict": ("predict", SAVED / "table.csv"),
+}
+
+
+@pytest.mark.parametrize("use", USES)
+def test_format_2_gives_its_recorded_outputs(run, tmp_path, use):
+    (command, *arguments), model = USES[use], SAVED / f"{use.split('.')[0]}.npz"
+    done = run(command, model, *arguments, "-o", tmp_path / "out.csv")
+    assert (done.status, envelope_of(model)["version"]) == (0, 2), done.err
+    found, expected = map(pd.read_csv, (tmp_path / "out.csv", SAVED / f"{use}.csv"))
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-7, atol=1e-9)
 
 
 def with_signals(model, **fields):
@@ -41,6 +62,13 @@ def test_each_addition_is_saved_whole_as_format_2(tmp_path, addition):
 @pytest.mark.parametrize("name", ["state_space", "ctrnn", "ensemble", "oscillator"])
 def test_a_model_of_format_1_is_written_again_byte_for_byte(tmp_path, name):
     tautnet.load(FIXTURES / f"{name}.npz").save(tmp_path / "model.npz")
+    assert (tmp_path / "model.npz").read_bytes() == (FIXTURES / f"{name}.npz").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["ctrnn", "ensemble"])
+def test_a_model_pickled_by_version_0_1_0_opens_whole(tmp_path, name):
+    pickled = (FIXTURES.with_name("pickles") / f"{name}.pickle").read_bytes()
+    pickle.loads(pickled).save(tmp_path / "model.npz")
     assert (tmp_path / "model.npz").read_bytes() == (FIXTURES / f"{name}.npz").read_bytes()
 
 
