@@ -92,6 +92,7 @@ def clocked_model():
     return tautnet.RecurrentModel((member,), Timing("rk4", 0.1, continuous=True), signals)
 
 
+@pytest.mark.filterwarnings("ignore:the simulated output")
 def test_a_stated_start_is_kept_unless_the_warm_up_rejects_it():
     model, t = clocked_model(), np.linspace(0, 3, 31)
     for offset, start in ((5e-4, 0.0), (1.0, 0.5)):

@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from tautnet.cli.console import progress, tell
 from tautnet.cli.options import AS_FOUND, Reading
+from tautnet.errors import InputError
 
 
 def report(
@@ -37,6 +38,8 @@ def report(
     data: object
     if isinstance(loaded, tautnet.RecurrentModel):
         data = read_for(loaded, file, reading).record
+    elif warmup:
+        raise InputError(f"{model} is a model of a table, so it takes no warm-up")
     else:
         data = read_table_for(file, reading, loaded.reading, loaded.inputs + loaded.targets)
     with progress("Drawing the report"):

@@ -4,14 +4,11 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from tautnet.models.trained import TrainedNetwork
-from tautnet.networks import maps
 from tautnet.networks.ctrnn import CTRNNetwork
 from tautnet.networks.network import Network
 from tautnet.networks.state_space import StateSpaceNetwork
 
-# The two classes that they name and that are gone. A pickle imports this module before either.
 Member = SimpleNamespace
-vars(maps)["Network"] = SimpleNamespace
 
 
 def upgraded(member: Member) -> TrainedNetwork:
