@@ -6,8 +6,6 @@ from pathlib import Path
 from tautnet.cli.console import progress
 from tautnet.cli.summary import summarize
 
-_WARMUP = 50
-
 
 def demo(*, out: Path = Path("tautnet-demo")) -> None:
     """Fit a simulated spring that stiffens, and leave the records, the model and a plot.
@@ -30,9 +28,10 @@ def demo(*, out: Path = Path("tautnet-demo")) -> None:
     with progress("Fitting linear models") as say:
         result = tautnet.fit(train, tautnet.StateSpace(states=2, hidden=8), progress=say)
         result.model.save(out / "model.npz")
-        error = result.model.score(test, _WARMUP).nrmse[0]
+        # Both records start at rest, so the run needs no warm-up.
+        error = result.model.score(test, warmup=0).nrmse[0]
         figure = Figure(figsize=(9, 3.2), layout="constrained")
-        tautnet.plot(result.model, test[:400], warmup=_WARMUP, axes=figure.subplots())
+        tautnet.plot(result.model, test[:400], warmup=0, axes=figure.subplots())
     with atomic_output(out / "plot.png") as scratch:
         figure.savefig(scratch, format="png", dpi=120)
     summarize(result, out / "model.npz", time.perf_counter() - began)
