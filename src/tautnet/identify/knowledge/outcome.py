@@ -56,7 +56,9 @@ def _checked(member: TrainedNetwork, model: RecurrentModel, of: Conditions) -> l
 def kept_anyway(free: RecordFit, knowledge: Knowledge, of: Conditions) -> bool:
     """Whether every network of a fit without the knowledge keeps to it all the same."""
     model = free.model
-    return free.status.reason is not Reason.INTERRUPTED and all(
+    if of.rests or free.status.reason is Reason.INTERRUPTED:  # no rest is exact by chance
+        return False
+    return all(
         of.on(one.network, model._timing, one.time_scale).plant(one.weights).integrators
         == knowledge.integrates * len(model.outputs)
         and _checked(one, model, of)

@@ -20,11 +20,11 @@ from tautnet.trajectory.lockstep.training import levenberg_marquardt
 SEARCH_POINTS, FINAL_POINTS = 48, 1024
 # An excess of one margin costs this part of a record's errors. A stiffer penalty stalls training.
 _PRICE = 0.01
-# A penalty far above the errors buys its first step with the whole fit. So it starts level with
-# them, and stiffens by this factor after each few iterations.
+# A penalty far above the errors buys its first step with the whole fit. So enforcing starts level
+# with them, and stiffens by this factor after each few iterations.
 _STIFFENING, _ITERATIONS, _MOST_ROUNDS = 3.0, 3, 10
 _START_PRECISION = 1e5  # of the state that is to be at rest
-_NEAR_ENOUGH, _NO_KNEE = 0.8, 1e12
+_NEAR_ENOUGH, _NO_KNEE = 0.8, 1e12  # in margins
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,16 +20,12 @@ class Constraint:
     integrators: int | None = None
     budget_share: float = 1.0
 
-    def repaired(self, layout: Layout, design: Design, draft: Draft) -> Draft:
-        """A draft from which training can begin."""
-        return draft
-
     def prior(self, layout: Layout, design: Design, draft: Draft, prior: Prior) -> Prior:
         """The prior of a training that begins at the draft, with any penalty."""
         return prior
 
     def enforced(self, layout: Layout, design: Design, draft: Draft) -> Draft:
-        """A trained draft, moved the last small way that a penalty leaves."""
+        """A trained draft, moved on until it keeps to the knowledge."""
         return draft
 
     def holds(self, layout: Layout, design: Design, draft: Draft) -> NDArray[np.bool_]:
