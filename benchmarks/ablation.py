@@ -55,7 +55,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=OTHERS, default=list(OTHERS))
     names, usual = parser.parse_args().only, policy.POLICY
     warnings.simplefilter("ignore", tautnet.TautnetWarning)
-    errors(replace(usual, budget=0.0))  # loads the kernels
+    errors(replace(usual, budget=0.01))  # loads the kernels
     base, seconds = errors(usual)
 
     def row(name):

@@ -1,14 +1,16 @@
-"""How soon tautnet reaches jax-sysid's final Silverbox test error, from the same samples.
+"""tautnet beside jax-sysid on Silverbox, each to its own end, cold and warm.
 
-python -m benchmarks.against_jax_sysid [--seeds 5] [--python PATH]
+python -m benchmarks.against_jax_sysid [--seeds 3] [--python PATH]
 
 jax-sysid pins old packages, so it gets an environment of its own, unless --python names one.
-Both run on the same single core.
+Both run on the same single core, and fit twice in a new process. The first fit includes compiling,
+with no cache for either tool.
 """
 
 import argparse
 import os
 import subprocess
+import sys
 import tempfile
 import time
 import venv
@@ -18,8 +20,8 @@ from pathlib import Path
 import numpy as np
 
 import tautnet
-from benchmarks.common import RESULTS, ROOT, data_folder, print_table
-from benchmarks.records import error
+from benchmarks.common import RESULTS, ROOT, print_table
+from benchmarks.records import SPLITS, error
 
 SAMPLES = 8192
 NETWORK = tautnet.StateSpace(states=2, hidden=8)
@@ -35,7 +37,7 @@ def peer_python():
 
 
 def peer(python, train, test, seed):
-    """Seconds, and the test error in the output's unit."""
+    """The test error in mV, and the seconds of the two fits."""
     signals = {}
     for name in "uy":
         own = getattr(train, name)
@@ -45,46 +47,43 @@ def peer(python, train, test, seed):
         np.savez(path := Path(folder) / "signals.npz", **signals)
         command = [python, ROOT / "benchmarks" / "jax_sysid_peer.py", path, str(seed)]
         printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    seconds, scaled = map(float, printed.split()[-2:])
-    return seconds, scaled * train.y.std()
+    cold, warm, scaled = map(float, printed.split()[-3:])
+    return 1e3 * scaled * train.y.std(), cold, warm
 
 
-def own(train, test, seed, **options):
-    began = time.perf_counter()
-    model = tautnet.fit(train, NETWORK, seed=seed, jobs=1, **options).model
-    return time.perf_counter() - began, error(model, test, 50)[0]
+def records():
+    split = SPLITS["silverbox"]
+    return split.read("train")[:SAMPLES], split.read("test_multisine")
 
 
-def time_to_reach(goal, train, test, seed):
-    """The whole call's seconds, with the shortest time limit that reaches the goal."""
-    for limit in np.geomspace(0.1, 25.6, 17):
-        seconds, reached = own(train, test, seed, time_limit=limit)
-        if reached <= goal:
-            return seconds
-    return np.inf
+def fit_twice(seed):
+    warnings.simplefilter("ignore", tautnet.TautnetWarning)
+    (train, test), seconds = records(), []
+    for _ in range(2):
+        began = time.perf_counter()
+        model = tautnet.fit(train, NETWORK, seed=seed, jobs=1).model
+        seconds.append(time.perf_counter() - began)
+    print(1e3 * error(model, test, 50)[0], *seconds)
+
+
+def own(seed):
+    program = f"from benchmarks.against_jax_sysid import fit_twice; fit_twice({seed})"
+    with tempfile.TemporaryDirectory() as cache:
+        variables = os.environ | {"NUMBA_CACHE_DIR": cache}
+        printed = subprocess.check_output([sys.executable, "-c", program], env=variables, text=True)
+    return tuple(map(float, printed.split()))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--python", type=Path)
     given = parser.parse_args()
-    train, test = (
-        tautnet.read_record(data_folder() / "sysid" / f"silverbox_{part}.csv", ["u"], ["y"])
-        for part in ("train", "test_multisine")
-    )
-    train, python = train[:SAMPLES], given.python or peer_python()
-    warnings.simplefilter("ignore", tautnet.TautnetWarning)
+    (train, test), python = records(), given.python or peer_python()
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    own(train, test, 0, max_iter=1)  # loads the compiled kernels
-    rows = []
-    for seed in range(given.seeds):
-        seconds, goal = peer(python, train, test, seed)
-        reached, (whole, final) = time_to_reach(goal, train, test, seed), own(train, test, seed)
-        rows.append([seed, goal * 1e3, seconds, reached, seconds / reached, final * 1e3, whole])
-    rows.append(["median", *np.median(rows, axis=0)[1:]])
-    header = ["Seed", "jax-sysid, mV", "Its seconds", "tautnet's seconds to match", "Times sooner"]
-    print_table([*header, "tautnet's defaults, mV", "Their seconds"], rows)
+    runs = [(peer(python, train, test, seed), own(seed)) for seed in range(given.seeds)]
+    rows = zip(("jax-sysid", "tautnet"), *np.median(runs, axis=0).T, strict=True)
+    print_table(["Median", "Test error, mV", "Seconds, cold", "Seconds, warm"], rows)
 
 
 if __name__ == "__main__":

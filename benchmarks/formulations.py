@@ -45,7 +45,9 @@ def main():
         "Stiffening spring": (spring_record(1000, 0), spring_record(1000, 1)),
         "Van der Pol, no input": van_der_pol(),
     }
-    rows = ([name, *(cell(*own, one, seeds) for one in formulations)] for name, own in plants.items())
+    rows = (
+        [name, *(cell(*own, one, seeds) for one in formulations)] for name, own in plants.items()
+    )
     print_table(["Plant", *formulations], rows)
 
 

@@ -19,7 +19,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from benchmarks.common import RESULTS, ROOT, data_folder, print_table
-from benchmarks.records import SPLITS, error, geometric_mean  # noqa: F401
+from benchmarks.records import SPLITS, geometric_mean
 from tautnet.compiled.lanes import LANES, aligned
 from tautnet.threads import serial_blas
 from tautnet.trajectory.lockstep import algebra

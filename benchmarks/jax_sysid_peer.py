@@ -1,6 +1,6 @@
 """Train jax-sysid's documented residual network, in its own environment; see against_jax_sysid.
 
-Arguments: an .npz of standardised signals, and a seed. Prints the seconds and the test error.
+Arguments: an .npz of standardised signals, and a seed. Prints two fits' seconds, and the error.
 """
 
 import sys
@@ -47,15 +47,17 @@ def main():
     weights = [spread * rng.normal(size=shape) for shape, spread in WEIGHTS.values()]
     weights[0] = 0.5 * np.eye(STATES)
     model = Model(STATES, 1, 1, state_fcn=advance, output_fcn=observe)
-    model.init(params=weights)
-    model.loss(rho_x0=1e-4, rho_th=1e-4)
-    model.optimization(adam_epochs=1000, lbfgs_epochs=1000, iprint=-1)
-    began = time.perf_counter()
-    model.fit(signals["y"], signals["u"])
-    seconds = time.perf_counter() - began
+    seconds = []
+    for _ in range(2):
+        model.init(params=weights)
+        model.loss(rho_x0=1e-4, rho_th=1e-4)
+        model.optimization(adam_epochs=1000, lbfgs_epochs=1000, iprint=-1)
+        began = time.perf_counter()
+        model.fit(signals["y"], signals["u"])
+        seconds.append(time.perf_counter() - began)
     u, y = signals["test_u"], signals["test_y"]
     simulated, _ = model.predict(model.learn_x0(u[:WARMUP], y[:WARMUP], verbosity=False), u)
-    print(f"\n{seconds} {np.sqrt(np.mean((np.array(simulated) - y)[WARMUP:] ** 2))}")
+    print("\n", *seconds, np.sqrt(np.mean((np.array(simulated) - y)[WARMUP:] ** 2)))
 
 
 if __name__ == "__main__":

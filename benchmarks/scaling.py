@@ -8,12 +8,15 @@ not do the same work in every case.
 import argparse
 import resource
 import sys
+import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from multiprocessing import get_context
 
 import numpy as np
+from scipy.signal import lfilter
 
+import tautnet
 from benchmarks.common import print_table
 from tautnet.networks.state_space import Layer, StateSpaceNetwork, layer_weights
 from tautnet.trajectory.grid import sampled_segment
@@ -47,23 +50,45 @@ def measure(samples, records, jobs):
     """The least seconds of an iteration, and the process's peak megabytes."""
     solve(*synthetic(500, 1), Settings(max_iter=1))  # loads the kernels
     history = solve(*synthetic(samples, records), Settings(max_iter=ITERATIONS, jobs=jobs)).history
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     seconds = np.diff([row.seconds for row in history])
-    return float(seconds.min()), round(peak / (1e6 if sys.platform == "darwin" else 1e3))
+    return float(seconds.min()), peak_megabytes()
 
 
-def apart(*case):
+def whole_fit(samples):
+    """The CPU seconds of ``fit`` with no settings, and the process's peak megabytes."""
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=samples)
+    y = np.tanh(lfilter([0, 0.3], [1, -1.5, 0.7], u)) + 0.01 * rng.normal(size=samples)
+    record = tautnet.Record(u=u, y=y, dt=1.0)
+    tautnet.fit(record[:100], tautnet.StateSpace(2, 2), max_iter=2)  # loads the kernels
+    began = time.process_time()
+    tautnet.fit(record, jobs=1)
+    return time.process_time() - began, peak_megabytes()
+
+
+def peak_megabytes():
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return round(peak / (1e6 if sys.platform == "darwin" else 1e3))
+
+
+def apart(work, *case):
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(measure, *case).result()
+        return pool.submit(work, *case).result()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a fifth of the samples")
-    long = 200_000 if parser.parse_args().quick else 1_000_000
+    parser.add_argument("--fit", action="store_true", help="a whole fit, in place of an iteration")
+    given = parser.parse_args()
+    long = 200_000 if given.quick else 1_000_000
+    if given.fit:
+        fits = ([f"{samples:,}", *apart(whole_fit, samples)] for samples in (long // 10, long))
+        print_table(["Samples", "CPU s", "Peak MB"], fits)
+        return
     rows = []
     for samples, records in ((long // 10, 1), (long, 1), (long, 50)):
-        (one, small), (two, large) = (apart(samples, records, jobs) for jobs in (1, 2))
+        (one, small), (two, large) = (apart(measure, samples, records, jobs) for jobs in (1, 2))
         rows.append([f"{samples:,}", records, one, two, one / two, max(small, large)])
     print(f"{STATES} states, {NETWORK.size} weights\n")
     print_table(["Samples", "Records", "s, one core", "s, two cores", "Speed-up", "Peak MB"], rows)

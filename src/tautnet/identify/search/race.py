@@ -173,10 +173,10 @@ class Search:
         if behind and design.corrected and not design.lags:
             return design.network.states <= leader.design.network.states
         # Higher orders must have gained, and keep up with the other kinds.
-        gain = self.plan.policy.progress * (
-            5 if self._spent > _LINEAR_SHARE * self.plan.budget else 1
-        )
-        ahead = min(scores[-2:]) < min(scores[:-2]) - gain
+        gain = self.plan.policy.progress
+        costly = design.structure.modal or self._spent > _LINEAR_SHARE * self.plan.budget
+        recent = 1 if costly else 2
+        ahead = min(scores[-recent:]) < min(scores[:-recent]) - gain * (8 if costly else 1)
         return ahead and not behind
 
     def _weigh_the_evidence(self) -> None:
@@ -219,9 +219,10 @@ class Search:
 
     def _first_networks(self) -> Iterator[_Proposal]:
         def promise(one: Candidate) -> float:
-            """Networks train best on free runs, and one state is seldom enough for them."""
+            """Networks train best on free runs, seldom do with one state, and cost time."""
             doubts = one.design.corrected + (one.design.network.states == 1)
-            return self.ranking.score(one) + _PARENT_PRICE * doubts
+            cost = iteration_cost(self.layout, one.design) * self.plan.policy.heat
+            return self.ranking.score(one) + _PARENT_PRICE * doubts + 2 * cost / self.plan.budget
 
         ranked_linear = sorted((one for one in self.linear if can_grow(one.design)), key=promise)
         free = [one for one in ranked_linear if not one.design.corrected]
