@@ -28,7 +28,7 @@ FIXTURES = Path(__file__).parent / "fixtures" / "format1"
 RECORD, TABLE = FIXTURES / "record.csv", FIXTURES / "table.csv"
 FIT = ("fit", RECORD, "--inputs", "force", "--outputs", "position", "--jobs", 1)
 QUICK_FIT = (*FIT, "--states", 2, "--hidden", 2, "--max-iter", 3)
-LINEAR_FIT = (*FIT, "--states", 2, "--hidden", 0, "--max-iter", 3, "--delays", 0)
+
 TRAIN = ("train", TABLE, "--target", "z", "--restarts", 1, "--max-iter", 3)
 PREDICT = ("predict", FIXTURES / "regressor.npz", TABLE)
 OLD = b"the old file"
@@ -99,7 +99,7 @@ def test_a_full_disk(run, out, command):
 
 
 def test_after_a_kill_or_a_failed_write_a_model_is_whole_and_the_same_fit_ends_the_same(tmp_path):
-    arguments = (0, FIXTURES / "state_space.npz", *LINEAR_FIT)
+    arguments = (0, FIXTURES / "state_space.npz", *QUICK_FIT)
     command = [sys.executable, Path(__file__).with_name("faulty_runs.py"), *map(str, arguments)]
     site = {"PYTHONPATH": str(Path(tautnet.__file__).parents[1])}
     done = subprocess.run(command, cwd=tmp_path, env=os.environ | site, capture_output=True)

@@ -50,7 +50,7 @@ def ordered(function: Function) -> Function:
 
 def callback(function: Callable[..., None], signature: Any) -> Any:
     """Compile a C function, which kernels call by its ``address``."""
-    compiled = CFunc(function, (signature.args, signature.return_type), {}, _OPTIONS)
+    compiled: Any = CFunc(function, (signature.args, signature.return_type), {}, _OPTIONS)
     compiled._cache = cache_of(function)
     compiled.compile()
     return compiled

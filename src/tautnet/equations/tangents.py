@@ -69,7 +69,8 @@ class _Forward:
     def through(self, of: Function, arguments: Sequence[_Dual]) -> list[_Dual]:
         duals = dict(zip(of.arguments, arguments, strict=True))
         for node in of.nodes:
-            values, tangents = ([duals[one][k] for one in node.operands] for k in (0, 1))
+            values = [duals[one][0] for one in node.operands]
+            tangents = [duals[one][1] for one in node.operands]
             duals[node] = self._dual(replace(node, operands=tuple(values)), tangents)
         return [duals[result] for result in of.results]
 
@@ -132,7 +133,7 @@ class _Forward:
             rank = reduce(add, below + [less(other, member) for other in members[k + 1 :]])
             inside = less(cut - 1, rank) * less(rank, len(members) - cut)
             kept.append(where(self._spread(inside), part, 0.0))
-        return reduce(add, kept) / (len(members) - 2 * cut)
+        return sum(kept[1:], kept[0]) / (len(members) - 2 * cut)
 
     def _call(self, node: Node, tangents: list[Node | None]) -> _Dual:
         """Call a function whose operands and result are each a value followed by its tangent."""

@@ -35,7 +35,7 @@ from tautnet.compiled.lanes import (
     sqrt,
     where,
 )
-from tautnet.equations.graph import Function, Node, interpret
+from tautnet.equations.graph import Function, Node, Rules, interpret
 
 COUNT, MEMORY, RESULT, HEADER = range(4)
 _WIDTH = 10
@@ -49,7 +49,7 @@ class _Recorder:
 
     def __init__(self, used: int, first_weight: int) -> None:
         self.used, self.rows, self._first_weight = used, list[list[int]](), first_weight
-        self.rules = {
+        self.rules: Rules = {
             **dict.fromkeys(_ENTRYWISE.split(), self._entrywise),
             "dense": self._dense,
             "weights": lambda node: self._each(_WEIGHTS, node.data - first_weight),

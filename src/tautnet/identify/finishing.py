@@ -115,11 +115,11 @@ class Finished(NamedTuple):
             return validation.held_out(FREE), _widening(validation, validation.rms(1)[:, 0])
         run = cohort.run(in_lanes(draft.weights), in_lanes(draft.starts), self.design.corrected)
         errors = np.where(cohort.tracks.gates > 0, run.errors, np.nan)[:: timing.substeps]
-        lanes = range(LANES) if self.layout.shared else [self.sound.argmax()]
+        lanes = range(LANES) if self.layout.shared else [int(self.sound.argmax())]
         widening = np.ones(cohort.network.outputs)
         if validation:
             widening = _widening(validation, validation.trained_rms())
-        return np.vstack(errors.transpose(2, 0, 1)[lanes]), widening
+        return np.vstack([errors[..., lane] for lane in lanes]), widening
 
 
 @dataclass

@@ -38,6 +38,7 @@ from tautnet.optimize.status import Reason
 from tautnet.threads import count_jobs, serial_blas
 
 
+@serial_blas()
 def fit(
     records: Record | Sequence[Record],
     network: StateSpace | CTRNN | Equations | None = None,
@@ -185,7 +186,7 @@ def fit(
         began = time.time()
         return result
 
-    with serial_blas(), np.errstate(all="ignore"), runner(cores, cluster) as run:
+    with np.errstate(all="ignore"), runner(cores, cluster) as run:
         if knowledge and knowledge != Knowledge():
             check_network(knowledge, network, data.outputs)
             beginnings = {record.t[0] for record in given}

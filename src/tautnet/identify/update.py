@@ -127,10 +127,10 @@ def update_networks(
         history_columns(history),
         _knowledge=old.knowledge,
     )
-    errors = (
+    own, linear = (
         training_error(own, data) * outputs.scale if own else none for own in (networks, baseline)
     )
-    return RecordFit(model, _status(done, effort), history, *errors, none, none)
+    return RecordFit(model, _status(done, effort), history, own, linear, none, none)
 
 
 def _moved(layout: Layout, member: TrainedNetwork, effort: Effort) -> Finished:

@@ -6,7 +6,7 @@ It is the filter of ``kalman``, and the tests hold the two together. Each member
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property, partial, reduce
 from operator import add
 
 import numpy as np
@@ -154,7 +154,7 @@ class FilterGraph:
 
         def read(state: Node, v: Node) -> tuple[Node, Node]:
             name, summary = f"{self.prefix}correct", "The filter once it has y, and its prediction"
-            both = _called(name, summary, lambda *a: self._correct(*a, inflation), state, v, y)
+            both = _called(name, summary, partial(self._correct, inflation=inflation), state, v, y)
             return both[: state.size], both[state.size :]
 
         return Dynamics(initial, "filter: its mean, its covariance, and a count", advance, read)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
-from scipy.integrate import DOP853
 
 from tautnet.arrays import Array
 from tautnet.networks.maps import evaluate
@@ -83,6 +82,8 @@ def _integrate(slope: Callable[[float, Array], Array], t: Array, states: Array) 
     """Fill ``states`` at the times t from its first row, as far as the solver gets."""
     if len(t) == 1:
         return
+    from scipy.integrate import DOP853  # slow to import, and most fits never need it
+
     solver = DOP853(
         slope, t[0], states[0], t[-1], rtol=_TOLERANCE, atol=_TOLERANCE, first_step=t[1] - t[0]
     )

@@ -14,6 +14,9 @@ from tautnet.identify.diagnosis import excitation, feedback, sensors
 _ROWS, _RECORDS = 4000, 8
 _MOST_NAMED = 6
 
+# A free run is biased in proportion to the share of an input's news that feedback explains.
+_BIASING = 0.3
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -22,7 +25,7 @@ class Finding:
     Attributes:
         kind: "slow sensor", "wrapped angle", "poor input", "tied inputs" or "feedback".
         message: What was seen, what follows from it, and the remedy.
-        controlled: For feedback, the positions of the inputs that are in a loop.
+        controlled: For feedback, the positions of the inputs that it mostly drives.
     """
 
     kind: str
@@ -126,6 +129,7 @@ def _feedback(records: Sequence[Record]) -> Iterator[Finding]:
     middles = [record[max(len(record) - _ROWS, 0) // 2 :][:_ROWS] for record in records]
     pairs = dict(pair for record in middles for pair in feedback.loops(record.u, record.y))
     if pairs:
+        strong = (feedback.loops(record.u, record.y, _BIASING) for record in middles)
         inputs, outputs = records[0].inputs, records[0].outputs
         loops = [f"{inputs[i]!r} reacts to {outputs[j]!r}" for i, j in sorted(pairs.items())]
         yield Finding(
@@ -133,7 +137,7 @@ def _feedback(records: Sequence[Record]) -> Iterator[Finding]:
             f"the record shows feedback: the input {_some(loops)}, as under a controller. Only "
             "changes of the setpoint then show the plant itself, so check the static gains, and "
             "record larger changes if they look wrong",
-            tuple(sorted(pairs)),
+            tuple(sorted({driven for own in strong for driven, _ in own})),
         )
 
 

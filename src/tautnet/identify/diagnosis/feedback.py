@@ -28,8 +28,11 @@ _ALIKE = 0.95
 _REWEIGHTINGS = 5
 
 
-def loops(u: Array, y: Array) -> list[tuple[int, int]]:
-    """The pairs (input, output) that are in a loop. NaN marks a missing output."""
+def loops(u: Array, y: Array, share: float = _SHARE) -> list[tuple[int, int]]:
+    """The pairs (input, output) that are in a loop. NaN marks a missing output.
+
+    The output must explain this ``share`` of what is new in the input.
+    """
     outputs = [k for k in range(y.shape[1]) if np.mean(np.isnan(y[:, k])) < 0.1]
     if len(y) < _FEWEST or not outputs or not u.shape[1]:
         return []
@@ -43,12 +46,12 @@ def loops(u: Array, y: Array) -> list[tuple[int, int]]:
         j, i = divmod(int(pair), u.shape[1])
         others = [k for k in np.argsort(-strengths[j]) if k != i][: min(_OTHERS, len(y) // 100)]
         missing = np.isnan(y[:, outputs[j]])
-        if i not in found and _opposes(u[:, i], filled[j], u[:, others], missing):
+        if i not in found and _opposes(u[:, i], filled[j], u[:, others], missing, share):
             found[i] = outputs[j]
     return sorted(found.items())
 
 
-def _opposes(u: Array, y: Array, others: Array, missing: NDArray[np.bool_]) -> bool:
+def _opposes(u: Array, y: Array, others: Array, missing: NDArray[np.bool_], share: float) -> bool:
     """Whether the input reacts to the output, against the way in which it drives that output."""
     start = min(_OWN_LAGS, len(u) // 10)
     usable = np.convolve(missing, np.ones(_LAGS + 1))[start : len(u)] == 0
@@ -61,14 +64,14 @@ def _opposes(u: Array, y: Array, others: Array, missing: NDArray[np.bool_]) -> b
     if (residual @ surprise) ** 2 >= _ALIKE**2 * (residual @ residual) * (surprise @ surprise):
         return False
     drive = _response(coefficients[:_LAGS, 1], coefficients[_LAGS : _LAGS + start, 1])
-    if drive * _reaction(past, now[:, 0], surprise, np.ones(len(past))) < 0:
+    if drive * _reaction(past, now[:, 0], surprise, np.ones(len(past)), share) < 0:
         return True
     # A setpoint's steps drown the controller's small moves, so try again with those discounted.
     for _ in range(_REWEIGHTINGS):
         scale = max(robust_spread(residual), 0.02 * residual.std(), 1e-9)
         weights = 1 / (1 + (residual / (3 * scale)) ** 2)
         residual = now[:, 0] - past @ least_squares(past, now[:, 0], weights)
-    return drive * _reaction(past, now[:, 0], surprise, weights) < 0
+    return drive * _reaction(past, now[:, 0], surprise, weights, share) < 0
 
 
 def _a_period_away(u: Array, shortest: int) -> Array:
@@ -81,7 +84,7 @@ def _a_period_away(u: Array, shortest: int) -> Array:
     return np.asarray(np.r_[u[period : 2 * period], u[:-period]])
 
 
-def _reaction(past: Array, u: Array, surprise: Array, weights: Array) -> float:
+def _reaction(past: Array, u: Array, surprise: Array, weights: Array, share: float) -> float:
     """The input's move over two samples after a unit surprise; 0 unless the output matters.
 
     The first columns of ``past`` are the output's. The score test has White's variance, so that
@@ -94,7 +97,7 @@ def _reaction(past: Array, u: Array, surprise: Array, weights: Array) -> float:
         return 0.0
     law = least_squares(past, u, weights)
     residual = u - past @ law
-    if weights @ residual**2 + 1e-8 * len(u) > (1 - _SHARE) * (weights @ left[:, 0] ** 2):
+    if weights @ residual**2 + 1e-8 * len(u) > (1 - share) * (weights @ left[:, 0] ** 2):
         return 0.0
     at_once = least_squares(surprise[:, None], residual, weights)[0]
     return float(at_once + law[0] + law[_LAGS] * at_once)

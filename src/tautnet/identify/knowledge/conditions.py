@@ -283,7 +283,7 @@ class Inspector:
         samples = max(round(self.conditions.duration / timing.step), 1)
         rows, swing = min(samples, _CHUNK), 1.0
         unknown = np.full((rows + 1, self.network.outputs), np.nan)
-        t, held = timing.step * np.arange(rows + 1), np.tile(u, (rows + 1, 1))
+        t, held = np.arange(rows + 1, dtype=np.float64) * timing.step, np.tile(u, (rows + 1, 1))
         segment, _ = timing.segment(t, held, unknown, self.time_scale)
         for _ in range(_RECORDS_TO_SETTLE * samples // rows):
             states, y = free_run(self.network, scheme, plant.weights, segment, x)

@@ -85,7 +85,8 @@ class Knowledge:
             saved = dict(saved)
             duration = float(saved.pop("duration", 0.0))
             gains = {(cause, effect): sign for cause, effect, sign in saved.get("gains", ())}
-            return cls(**saved | {"gains": gains}), duration
+            saved["gains"] = gains
+            return cls(**saved), duration
         except (TypeError, ValueError) as error:
             raise InputError(f"the model's knowledge is damaged: {error}") from None
 

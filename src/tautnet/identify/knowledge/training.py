@@ -82,7 +82,9 @@ class KnowledgeConstraint(Constraint):
             if not broken.any():
                 break
             if shares is None:
-                shares = np.array([1 / max(np.sqrt(_PRICE * one @ one), 0.5) for one in excesses])
+                shares = np.array(
+                    [1 / max(float(_PRICE * one @ one) ** 0.5, 0.5) for one in excesses]
+                )
             else:
                 shares = shares * np.where(broken, _STIFFENING, 1.0)
             for one, share in zip(prior.penalty.networks, shares, strict=True):

@@ -82,10 +82,9 @@ def predictor_subspace(
         return None
     recent, seen = past[:, :-signals], _without(now, lagging)
     markov = regress(np.hstack([recent, seen]), y, 1.0)[:, : recent.shape[1]]
-    futures = np.zeros((lags, p, recent.shape[1]))
+    futures = np.zeros((lags * p, recent.shape[1]))
     for ahead in range(lags):
-        futures[ahead, :, : (lags - ahead) * signals] = markov[:, ahead * signals :]
-    futures = futures.reshape(lags * p, -1)
+        futures[ahead * p :][:p, : (lags - ahead) * signals] = markov[:, ahead * signals :]
     predicted = recent @ futures.T
     variances, axes = np.linalg.eigh(predicted.T @ predicted / len(y))
     leading = (axes / np.sqrt(np.maximum(variances, 0) + _ROUNDING))[:, ::-1][:, :states]

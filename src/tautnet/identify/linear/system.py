@@ -79,8 +79,8 @@ class LinearSystem:
 
         def slower(poles: Poles) -> Poles:
             if not euler:
-                return poles - np.maximum(poles.real - growth, 0)
-            return (1 + poles) / np.maximum(np.abs(1 + poles) * np.exp(-growth), 1) - 1
+                return np.asarray(poles - np.maximum(poles.real - growth, 0))
+            return np.asarray((1 + poles) / np.maximum(np.abs(1 + poles) * np.exp(-growth), 1) - 1)
 
         return self._with_poles(slower)
 

@@ -5,6 +5,7 @@ import zipfile
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import joblib
 import numpy as np
@@ -45,7 +46,11 @@ class Checkpoint:
         (draft, noise, reason, history), validation, sound, stabilized = verdict
         if trial.cost < _WORTH_KEEPING or reason in (Reason.TIME_LIMIT, Reason.INTERRUPTED):
             return
-        arrays = vars(draft) | {"noise": noise, "errors": validation.errors, "sound": sound}
+        arrays: dict[str, Any] = vars(draft) | {
+            "noise": noise,
+            "errors": validation.errors,
+            "sound": sound,
+        }
         with suppress(OSError, InputError):
             self.folder.mkdir(parents=True, exist_ok=True)
             with atomic_output(self._path(trial)) as scratch, scratch.open("wb") as file:

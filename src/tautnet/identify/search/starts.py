@@ -103,7 +103,7 @@ def whitened(layout: Layout, design: Design, draft: Draft) -> Draft:
     """A linear draft in the states that the design's structure needs, and in its natural time."""
     cohort, structure = cohort_of(layout, design, draft), design.structure
     states = cohort.run(in_lanes(draft.weights), in_lanes(draft.starts), design.corrected).states
-    states, measured = np.nan_to_num(states.clip(-1e50, 1e50)), cohort.tracks.gates.any(axis=1)
+    states, measured = np.nan_to_num(states.clip(-1e50, 1e50)), cohort.tracks.gates.max(axis=1) > 0
     systems, starts, paces = [], draft.starts.copy(), []
     for own, system in enumerate(systems_of(layout, design, draft)):
         lanes = list(range(LANES)) if layout.shared else [own]

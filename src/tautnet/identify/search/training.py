@@ -97,7 +97,8 @@ def _correlation_span(cohort: Cohort, design: Design, draft: Draft) -> Array:
     errors, total = run.errors * cohort.tracks.emphasis, cohort.tracks.total
     likeness = total((errors[1:] * errors[:-1]).sum(axis=0)) / total((errors**2).sum(axis=0))
     likeness = np.fmax(likeness, 0.0).mean(axis=0)
-    return np.fmin((1 + likeness) / (1 - likeness), cohort.tracks.counts.mean(axis=0) / 10 + 1)
+    longest = cohort.tracks.counts.mean(axis=0) / 10 + 1
+    return np.asarray(np.fmin((1 + likeness) / (1 - likeness), longest))
 
 
 def train(
@@ -167,7 +168,7 @@ def train(
 
 
 def _visited(cohort: Cohort, states: Array) -> Array:
-    measured = cohort.tracks.emphasis.any(axis=1)
+    measured = cohort.tracks.emphasis.max(axis=1) > 0
     pools = [states[measured[:, lane], :, lane] for lane in range(LANES)]
     if cohort.tracks.shared:
         pools = [np.vstack(pools)] * LANES

@@ -46,7 +46,7 @@ class Validation:
         """Squared errors (3, BLOCKS + 1, outputs) and their counts. The last are not held out."""
         by_lane = self.errors.transpose(1, 3, 0, 2).reshape(self.blocks.size, -1)
         seen, labels = ~np.isnan(by_lane), self.blocks.ravel() % (BLOCKS + 1)
-        sums = [
+        sums: list[Array] = [
             np.array([np.bincount(labels, column, BLOCKS + 1) for column in values.T])
             for values in (np.where(seen, by_lane**2, 0.0), seen)
         ]

@@ -62,7 +62,9 @@ class Tracks:
         table = scheme.table.copy()
         table[:, -2] = scheme.nodes * (interpolation == "linear")
         spans = np.column_stack([edges[:-1], edges[1:]])
-        return cls(table, spans, steps, inputs, targets, in_lanes(emphasis > 0), emphasis, shared)
+        return cls(
+            table, spans, steps, inputs, targets, in_lanes(np.sign(emphasis)), emphasis, shared
+        )
 
     def total(self, values: Array) -> Array:
         """Each network's sum of values (..., lanes), in each of its lanes."""

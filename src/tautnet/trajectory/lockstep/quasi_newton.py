@@ -46,11 +46,12 @@ def descend(
         deviations = likelihood.deviations(misfit)
         costs = misfit.cost(deviations) + 2 * (tracks.counts * np.log(deviations)).sum(axis=0)
         gradient = 2 * likelihood.gradient(x, run, deviations)
-        return float(costs.sum() / copies), np.bincount(places.ravel(), gradient.ravel())
+        summed = np.bincount(places.ravel(), gradient.ravel())
+        return float(costs.sum() / copies), np.asarray(summed, dtype=np.float64)
 
     seen = [progress(likelihood.x0.ravel()[first], np.inf)]
 
-    def observe(unknowns: Array, now: tuple[int, ...]) -> Status | None:
+    def observe(unknowns: Array, now: tuple[float, ...]) -> Status | None:
         if now[0] % steps:
             return None
         seen[0] = progress(unknowns, seen[0].noise)
