@@ -25,7 +25,6 @@ from tautnet.trajectory.lockstep.training import Progress, levenberg_marquardt
 from tautnet.trajectory.problem import Problem
 from tautnet.trajectory.schemes import SCHEMES
 from tautnet.trajectory.solution import Guess, Settings
-from tautnet.trajectory.solve import solve
 
 # The precisions that hold a given first state, in lock-step and in the simultaneous formulation.
 _HELD, _NEARLY_HELD = 1e30, 1e6
@@ -193,6 +192,8 @@ def simultaneous(
     Measured states begin on their measurements, so the point need not simulate stably. The outputs'
     equations stay as they are at the point.
     """
+    from tautnet.trajectory.solve import solve  # most fits need not wait for this import
+
     network, x = _UntiedNetwork.of(evidence.network.equations), unknowns.coordinates(point)
     size, shifts = evidence.network.size, evidence.shifts
     weights = np.tile(network.weights_at(evidence, unknowns, x[None])[0], 2)
