@@ -280,6 +280,11 @@ def test_equations_without_a_value_at_the_start_are_refused(content, message):
         fit(lag_record(), Equations(content))
 
 
+def test_a_record_must_have_more_values_than_unknowns():
+    with pytest.raises(InputError, match=r"too few rows: 3 measured value\(s\) for 3 param"):
+        fit(lag_record()[:3], Equations(lag(state={})))
+
+
 def test_equations_that_always_diverge_give_no_model():
     with pytest.raises(TrainingError, match="every run of the equations diverged"):
         fit(lag_record(), Equations(lag("1 + x**2", k=1)))

@@ -58,6 +58,7 @@ def fit_equations(
         limits.check(
             _UNKNOWNS, evidence.shifts.size + network.size, "with its first states, the fit"
         )
+        _require_values(evidence)
         guess = guesses.first_guess(evidence, old.weights if old else None)
         guesses.check_start(evidence, guess)
         rng, say = np.random.default_rng(seed), progress or (lambda _text: None)
@@ -77,6 +78,17 @@ def _network(equations: Equations | None, old: object) -> EquationNetwork:
     if not isinstance(old, EquationNetwork) or (equations and equations._parts != old.equations):
         raise InputError("a model goes on with its own equations. Give either, and not both")
     return old
+
+
+def _require_values(evidence: Evidence) -> None:
+    """With no more values than unknowns, any equations fit exactly and no error bar means much."""
+    equations, values = evidence.network.equations, len(evidence.output_of)
+    first_states = sum(not state.initial for state in equations.states.values())
+    unknowns = len(equations.parameters) + first_states * len(evidence.stretches)
+    if values <= unknowns:
+        raise InputError(
+            f"too few rows: {values} measured value(s) for {unknowns} parameters and first states"
+        )
 
 
 def _filtered(network: EquationNetwork) -> bool:
