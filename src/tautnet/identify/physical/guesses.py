@@ -127,7 +127,7 @@ def scattered(
             seen = record.y[~np.isnan(record.y[:, output]), output][:_AVERAGED]
             if len(seen) and not states[k].initial:
                 means = np.cumsum(seen) / np.arange(1, len(seen) + 1)
-                options = [*means, *[states[k].start] * (states[k].start is not None)]
+                options = [one for one in (*means, states[k].start) if one is not None]
                 points[:, place] = np.clip(rng.choice(options, count), *unknowns.bounds[:, place])
     varied &= unknowns.free
     low, high = np.sort(guess[varied] * np.resize(_FACTORS, count)[:, None] ** [[[-1]], [[1]]], 0)
