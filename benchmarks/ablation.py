@@ -20,6 +20,8 @@ from tautnet.identify.search import policy
 
 OTHERS = {
     "budget": 0.5,
+    "finish": 0.0,
+    "colour": 0.0,
     "parts": 4,
     "heat": 25,
     "leaders": (2,),

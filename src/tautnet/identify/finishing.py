@@ -32,6 +32,8 @@ from tautnet.trajectory.schemes import SCHEMES
 # Iterations on all the data, whatever the budget. They take in the held-out parts.
 _LEAST_ITERATIONS, _MOST_ITERATIONS = 6, 200
 _PLACING_ITERATIONS = 8
+# A network whose log error exceeds its design's best by this much is stuck in a poor minimum.
+_STUCK = 0.25
 _MOST_WIDENING = 10.0
 # A model is continuous if, over this many steps, an error-controlled solver departs from its
 # scheme by less than a part of its own error, or of the outputs' spread.
@@ -66,7 +68,9 @@ class Finished(NamedTuple):
         """The best networks, each with its initial state (records, states) for each record."""
         layout, design, (draft, noise, *_), sound, *_ = self
         usable = np.flatnonzero(sound if sound.any() else np.isfinite(noise).all(axis=0))
-        usable = usable[np.argsort(np.log(noise[:, usable] + 1e-300).mean(axis=0), kind="stable")]
+        errors = np.log(noise[:, usable] + 1e-300).mean(axis=0)
+        ranked = np.argsort(errors, kind="stable")
+        usable = usable[ranked[errors[ranked] <= errors.min(initial=np.inf) + _STUCK]]
         cohort, size = cohort_of(layout, design, draft), design.network.size
         errors, widening = self._errors(cohort)
         if any(design.delays) or design.corrected:
@@ -107,12 +111,13 @@ class Finished(NamedTuple):
     def _errors(self, cohort: Cohort) -> tuple[Array, Array]:
         """The errors that a noise model is to explain, and how much larger new ones will be.
 
-        A free run's training errors are both smaller and whiter than its next ones.
+        Training errors are both smaller and whiter than those on a new record.
         """
         draft, timing, validation = self.trained.draft, self.layout.timing, self.validation
         same_step = self.validated and self.validated.step == timing.step
-        if validation and same_step and not self.design.corrected:
-            return validation.held_out(FREE), _widening(validation, validation.rms(1)[:, 0])
+        if validation and same_step:
+            kind = NEXT if self.design.corrected else FREE
+            return validation.held_out(kind), _widening(validation, validation.rms(1)[:, 0])
         run = cohort.run(in_lanes(draft.weights), in_lanes(draft.starts), self.design.corrected)
         errors = np.where(cohort.tracks.gates > 0, run.errors, np.nan)[:: timing.substeps]
         lanes = range(LANES) if self.layout.shared else [int(self.sound.argmax())]

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from tautnet.identify.dataset import Dataset, Run
@@ -18,8 +19,8 @@ from tautnet.networks.family import Family
 
 # The search's part of a time limit. The rest trains the chosen networks on all the data.
 _SEARCH_SHARE = 0.6
-# The last stage's budget beside the search's, when that saw all the samples and when it saw few.
-_SHORT_FINISH, _LONG_FINISH = 0.15, 1.0
+# The last stage's budget beside the search's, when that saw only some of the samples.
+_LONG_FINISH = 1.0
 _MOST_BUDGET = 20.0
 # Unless the user names one, forecasts are judged this many samples ahead.
 _HORIZON = 10
@@ -64,14 +65,15 @@ def planned(
         lagging,
     )
     budget = min(policy.budget * max(data.samples / 2000, 1.0), _MOST_BUDGET)
-    finish = budget * (_LONG_FINISH if layout.shared else _SHORT_FINISH)
+    finish = budget * (_LONG_FINISH if layout.shared else policy.finish)
     if request.time_limit:
         budget, finish = max(budget, request.time_limit), math.inf if layout.shared else finish
     limit, most = request.time_limit or math.inf, request.max_iter or sys.maxsize
     solver = "simultaneous" if request.formulation == "simultaneous" else request.solver
+    effort = Effort(most, solver, began + limit, constraint, request.l1, policy.colour)
     plan = Plan(
         policy,
-        Effort(most, solver, began + _SEARCH_SHARE * limit, constraint),
+        replace(effort, deadline=began + _SEARCH_SHARE * limit, l1=0.0),
         request.seed,
         # Every lane of a short record has its own random start.
         request.restarts or (2 if family.sized and layout.shared else 1),
@@ -80,6 +82,4 @@ def planned(
         forecasting,
         checkpoint,
     )
-    return Planned(
-        layout, space, plan, Effort(most, solver, began + limit, constraint, request.l1), finish
-    )
+    return Planned(layout, space, plan, effort, finish)

@@ -31,7 +31,11 @@ class Fit:
     def _repr_html_(self) -> str:
         """The summary that a notebook shows, with a column for each of a subclass's errors too."""
         model = self.model
-        errors = {name: value for name, value in vars(self).items() if name.endswith("rmse")}
+        errors = {
+            name: value
+            for name, value in vars(self).items()
+            if name.endswith("rmse") and value is not None
+        }
         rows = [["output", "unit", *errors]] + [
             [name, model.units.get(name, ""), *(f"{column[k]:.4g}" for column in errors.values())]
             for k, name in enumerate(model.outputs)

@@ -9,6 +9,8 @@ class Policy:
 
     Attributes:
         budget: Estimated seconds of search on up to 2,000 samples. Beyond, it grows with them.
+        finish: The last stage's budget beside the search's, on a short record.
+        colour: The power of the errors' correlation time by which the decay grows.
         screened: The samples of a long record on which candidates compete.
         parts: Those of a short record, which take turns to be held out.
         heat: Iterations in each heat of the race.
@@ -21,12 +23,14 @@ class Policy:
         significance: The standard errors by which a bolder model must beat a plainer one.
     """
 
-    budget: float = 1.3
+    budget: float = 1.15
     screened: int = 10000
+    finish: float = 0.35
+    colour: float = 0.4
     parts: int = 8
-    heat: int = 10
+    heat: int = 8
     leaders: tuple[int, ...] = (4, 2, 1)
-    patience: int = 2
+    patience: int = 3
     progress: float = 0.02
     forecast_share: float = 0.3
     size_price: float = 0.02

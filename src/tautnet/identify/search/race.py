@@ -6,7 +6,7 @@ Its course depends on the seed and the data alone, unless the clock ends it.
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice, zip_longest
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ from tautnet.trajectory.lockstep.objective import EXACT
 _LINEAR_SHARE, _FIRST_SHARE = 0.3, 0.55
 # What judging a trial and setting it up cost, in iterations.
 _OVERHEAD = 2
-_PARENTS, _PARENT_PRICE = 4, 0.05
+_PARENTS = 4
 # A model that cannot simulate must forecast this much better than any that can.
 _UNSTABLE_GAIN = 0.15
 _FAR_BEHIND = 0.15
@@ -217,20 +217,32 @@ class Search:
             for settling in (4.0, 16.0)
         )
 
-    def _first_networks(self) -> Iterator[_Proposal]:
-        def promise(one: Candidate) -> float:
-            """Networks train best on free runs, seldom do with one state, and cost time."""
-            doubts = one.design.corrected + (one.design.network.states == 1)
-            cost = iteration_cost(self.layout, one.design) * self.plan.policy.heat
-            return self.ranking.score(one) + _PARENT_PRICE * doubts + 2 * cost / self.plan.budget
+    def _parents(self) -> list[Candidate]:
+        """The linear models that networks grow from, the most promising first."""
 
-        ranked_linear = sorted((one for one in self.linear if can_grow(one.design)), key=promise)
-        free = [one for one in ranked_linear if not one.design.corrected]
-        parents = free[:_PARENTS]
-        if ranked_linear[0].design.corrected:
-            predictors = [one for one in ranked_linear if one.design.corrected]
-            mixed = zip_longest(free[: _PARENTS // 2], predictors[: _PARENTS - len(free[:2])])
-            parents = [one for pair in mixed for one in pair if one]
+        def promise(one: Candidate) -> float:
+            cost = iteration_cost(self.layout, one.design) * self.plan.policy.heat
+            return self.ranking.score(one) + 2 * cost / self.plan.budget
+
+        ranked = sorted((one for one in self.linear if can_grow(one.design)), key=promise)
+        free, predictors = (
+            [one for one in ranked if one.design.corrected is k] for k in (False, True)
+        )
+        # A linear fit says little of a nonlinear plant's order, so each low one gets its chance.
+        # One state is seldom enough.
+        free = [one for one in free if one.design.network.states > 1] or free
+        parents = list({one.design.network: one for one in reversed(free)}.values())
+        parents = sorted(parents, key=promise)[:_PARENTS]
+        # Networks train best on free runs, unless predictors have shown themselves far better.
+        if predictors and (not free or promise(predictors[0]) < promise(free[0]) - _FAR_BEHIND):
+            return [
+                *predictors[:2],
+                *(one for one in parents if promise(one) < promise(predictors[0]) + 1),
+            ][:_PARENTS]
+        return parents
+
+    def _first_networks(self) -> Iterator[_Proposal]:
+        parents = self._parents()
         families = [[_Proposal(d, one) for d in self.space.first(one.design)] for one in parents]
         # Every order gets a chance before any gets all of its own.
         ranked = sorted(

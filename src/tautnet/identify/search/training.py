@@ -41,6 +41,7 @@ class Effort:
     Attributes:
         solver: "lm", "simultaneous", a quasi-Newton rule, or "auto" to choose by cost.
         deadline: A ``time.time()``, as other machines must read it too.
+        colour: The power of the errors' correlation time by which priors grow.
     """
 
     iterations: int
@@ -48,6 +49,7 @@ class Effort:
     deadline: float = math.inf
     constraint: Constraint = field(default_factory=Constraint)
     l1: float = 0.0
+    colour: float = 1.0
 
 
 class Trained(NamedTuple):
@@ -92,7 +94,7 @@ def prior_of(design: Design) -> Prior:
 
 
 def _correlation_span(cohort: Cohort, design: Design, draft: Draft) -> Array:
-    """(lanes,) how many errors in a row say no more than one does. Priors grow by as much."""
+    """(lanes,) how many errors in a row say no more than one does.."""
     run = cohort.run(in_lanes(draft.weights), in_lanes(draft.starts), design.corrected)
     errors, total = run.errors * cohort.tracks.emphasis, cohort.tracks.total
     likeness = total((errors[1:] * errors[:-1]).sum(axis=0)) / total((errors**2).sum(axis=0))
@@ -113,7 +115,10 @@ def train(
 ) -> Trained:
     """Train the design's weights, or only some. ``watch`` interrupts by returning True."""
     cohort, began = cohort_of(layout, design, draft), time.perf_counter()
-    prior, span = prior or prior_of(design), _correlation_span(cohort, design, draft)
+    prior, span = (
+        prior or prior_of(design),
+        _correlation_span(cohort, design, draft) ** effort.colour,
+    )
     prior = replace(prior, decay=prior.decay * span, start_precision=prior.start_precision * span)
     prior = effort.constraint.prior(layout, design, draft, prior)
     trained = design.trained if trained is None else trained
