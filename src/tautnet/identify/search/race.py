@@ -196,7 +196,11 @@ class Search:
         ]
         bolder = [one for one in self._evaluate(proposals) if one.verdict.sound.any()]
         self.linear = settling
-        integrating = self.ranking.best(one for one in bolder if not one.design.unstable)
+        # An integrator that wins in most parts can still drift far in one.
+        usual = _expected_error(settling[0])
+        integrating = self.ranking.best(
+            one for one in bolder if not one.design.unstable and _expected_error(one) <= usual
+        )
         if integrating and self.ranking.beats(
             integrating[0].verdict.validation, settling[0].verdict.validation
         ):
@@ -338,6 +342,10 @@ class Search:
         leader = min([*self.linear, *self.nonlinear], key=self.ranking.score)
         error = np.sqrt(np.mean(leader.verdict.validation.rms(1)[FREE] ** 2))
         return f"; best so far {leader.design.network}, with a held-out error of {error:.2%}"
+
+
+def _expected_error(candidate: Candidate) -> float:
+    return float(np.log(candidate.verdict.validation.expected()[FREE] + EXACT).mean())
 
 
 def _unsettled(candidate: Candidate) -> bool:

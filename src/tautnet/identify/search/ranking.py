@@ -83,7 +83,10 @@ class Ranking:
         """
         leader, *others = self.best(candidates)
         near = self.score(leader) + self.policy.near
-        team = [leader, *(one for one in others if self.score(one) < near)][:most]
+        close = [leader, *(one for one in others if self.score(one) < near)]
+        # Models that were trained on other errors go wrong in other ways, so each way comes first.
+        ways = {(one.design.corrected, one.design.lags > 0): one for one in reversed(close)}
+        team = list(dict.fromkeys([*sorted(ways.values(), key=self.score), *close]))[:most]
         alone = np.mean([self._error(one.verdict.validation) for one in team])
         pooled = self._error(together(team))
         worthwhile = alone - pooled > 2 * _LEAST_GAIN and pooled < self.score(leader)
