@@ -133,7 +133,8 @@ class _Forward:
             rank = reduce(add, below + [less(other, member) for other in members[k + 1 :]])
             inside = less(cut - 1, rank) * less(rank, len(members) - cut)
             kept.append(where(self._spread(inside), part, 0.0))
-        return sum(kept[1:], kept[0]) / (len(members) - 2 * cut)
+        total: Node = reduce(add, kept)
+        return total / (len(members) - 2 * cut)
 
     def _call(self, node: Node, tangents: list[Node | None]) -> _Dual:
         """Call a function whose operands and result are each a value followed by its tangent."""

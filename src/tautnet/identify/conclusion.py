@@ -27,6 +27,8 @@ from tautnet.optimize.status import Reason, Status, iteration_limit
 _POOR = 0.7
 # The linear model's share of the last stage, when it is only a yardstick.
 _BASELINE_SHARE = 0.05
+# The log of how much worse than that a model may run on its own training records.
+_WORSE = 0.3
 
 Networks = list[tuple[TrainedNetwork, Array]]
 
@@ -35,6 +37,7 @@ def conclude(search: Search, finisher: Finisher, signals: Signals, most: int | N
     """Finish the linear model, and up to ``most`` networks if they beat it or were asked for."""
     most = most or (1 if search.space.family.sized else search.plan.policy.team * FOLDS)
     linear, team = search.ranking.best(search.linear)[0], _team(search, most)
+    timing = finisher.data.timing
     chosen = [Finished.of(search.layout, one) for one in team]
     if team != [linear]:
         apart = replace(finisher, effort=replace(finisher.effort, l1=0.0), budget=0.0)
@@ -45,6 +48,16 @@ def conclude(search: Search, finisher: Finisher, signals: Signals, most: int | N
     validation, data = together(team), finisher.data
     networks = _networks(final, most)
     baseline = networks if team == [linear] else _networks([yardstick], 1)
+    errors = [training_error(own, data) for own in (networks, baseline)]
+    # Training on all the data can go wrong where the search did not.
+    simulates = search.space.family.allows_linear and search.ranking.shares[FREE]
+    if simulates and data.timing == timing and np.log(errors[0] / errors[1]).mean() > _WORSE:
+        final, networks, validation, errors[0] = (
+            [yardstick],
+            baseline,
+            linear.verdict.validation,
+            errors[1],
+        )
     history = final[0].trained.history
     model = RecurrentModel(
         tuple(network for network, _ in networks),
@@ -54,7 +67,7 @@ def conclude(search: Search, finisher: Finisher, signals: Signals, most: int | N
         history_columns(history),
     )
     held_out = (one.expected()[FREE] for one in (validation, linear.verdict.validation))
-    scaled = (training_error(networks, data), training_error(baseline, data), *held_out)
+    scaled = (*errors, *held_out)
     _warn_of_weaknesses(model, final[0], scaled[0])
     if final[0].design.structure.integrators and not search.space.integrators:
         warn(

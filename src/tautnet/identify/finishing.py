@@ -17,7 +17,14 @@ from tautnet.identify.search.design import Design, Draft
 from tautnet.identify.search.history import continued
 from tautnet.identify.search.layout import Layout, whole_layout
 from tautnet.identify.search.ranking import Candidate
-from tautnet.identify.search.training import Effort, Trained, cohort_of, iteration_cost, placed
+from tautnet.identify.search.training import (
+    Effort,
+    Trained,
+    cohort_of,
+    iteration_cost,
+    placed,
+    train,
+)
 from tautnet.identify.search.trial import soundness, train_soundly
 from tautnet.identify.search.validation import FREE, NEXT, Validation
 from tautnet.models.fit import Row
@@ -26,12 +33,15 @@ from tautnet.optimize.status import Reason
 from tautnet.trajectory.accuracy import departure
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.lockstep.cohort import Cohort
+from tautnet.trajectory.lockstep.objective import Prior
 from tautnet.trajectory.refinement import refine
 from tautnet.trajectory.schemes import SCHEMES
 
 # Iterations on all the data, whatever the budget. They take in the held-out parts.
 _LEAST_ITERATIONS, _MOST_ITERATIONS = 6, 200
 _PLACING_ITERATIONS = 8
+_FIRM = 1e6  # a prior's precision
+_MOST_UNBROKEN = 200_000  # samples that each lane can hold whole
 # A network whose log error exceeds its design's best by this much is stuck in a poor minimum.
 _STUCK = 0.25
 _MOST_WIDENING = 10.0
@@ -198,6 +208,13 @@ class Finisher:
         except KeyboardInterrupt:
             self.interrupted = True
             return self._refit(layout, old, budget, deadline, label)
+        coarse = old.layout.timing.step > layout.timing.step
+        if coarse and design.corrected and design.structure.integrators:
+            done = _without_drift(Finished(layout, design, trained, old.sound), effort)
+            sound = soundness(*done[:3], effort) & (np.arange(LANES) == 0)  # they are all alike
+            if sound.any():
+                history = continued(old.trained.history, done.trained.history)
+                return done._replace(trained=done.trained._replace(history=history), sound=sound)
         sound = soundness(layout, design, trained, effort)
         if old.sound.any() and not sound.any() and iterations:  # it was better left as it was
             trained, _ = train_soundly(layout, design, draft, replace(effort, iterations=0), None)
@@ -205,6 +222,28 @@ class Finisher:
             sound = soundness(layout, design, trained, effort)
         history = continued(old.trained.history, trained.history)
         return Finished(layout, design, trained._replace(history=history), sound, *old[-2:])
+
+
+def _without_drift(done: Finished, effort: Effort) -> Finished:
+    """One-step errors at a fine step hardly show an integrator's drift, so unbroken runs set it.
+
+    A firm prior leaves the rest as it was: left free, a run would learn to recite its motion.
+    """
+    data, design, draft = done.layout.data, done.design, done.trained.draft
+    layout, free = (
+        Layout((data.runs,) * LANES, data.timing, False, data),
+        replace(design, corrected=False),
+    )
+    found = done.networks(1) if data.samples <= _MOST_UNBROKEN else []
+    if not found:
+        return done
+    [(_, starts)] = found
+    start = replace(
+        draft, weights=free.masked(draft.weights), starts=in_lanes(starts[..., None]), damping=None
+    )
+    prior = Prior(_FIRM, start.weights)
+    brief = replace(effort, iterations=min(effort.iterations, _PLACING_ITERATIONS))
+    return Finished(layout, free, train(layout, free, start, brief, prior=prior), done.sound)
 
 
 def _widening(validation: Validation, explained: Array) -> Array:
@@ -226,7 +265,7 @@ def _carried_over(old: Finished, layout: Layout) -> tuple[Design, Draft]:
                     starts[run.origin, :, lane] = draft.starts[k, :, lane]
         chosen = np.flatnonzero(old.sound) if old.sound.any() else np.arange(LANES)
         return design, replace(draft, starts=starts).lanes(chosen)
-    weights = draft.weights.copy()
+    weights = design.masked(draft.weights)
     weights[design.network.size :] /= stride
     starts = aligned(spans, design.network.states)
     draft = replace(draft, weights=weights, starts=starts, damping=None)

@@ -9,6 +9,7 @@ from tautnet.trajectory.lockstep.objective import EXACT
 
 _MOST_LAGS = 10
 _MOST_ROWS = 20000
+_HOPELESS = 1e3  # an error of a run that diverged
 # A new record may start anywhere in the training run, or somewhat beyond it.
 _START_VARIANCE, _LEAST_START_VARIANCE = 2.0, 1e-2
 
@@ -18,7 +19,7 @@ def noise_model(errors: Array, gain: Array, visited: Array, widening: Array) -> 
 
     ``widening`` (outputs,) is how much larger the errors will be on new records.
     """
-    autoregression, covariance = _autoregression(errors[:_MOST_ROWS])
+    autoregression, covariance = _autoregression(errors[:_MOST_ROWS].clip(-_HOPELESS, _HOPELESS))
     covariance = covariance + np.diag(1e-9 * covariance.diagonal() + EXACT**2)
     spread = visited - visited.mean(axis=0)
     states = len(gain)

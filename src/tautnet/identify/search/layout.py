@@ -1,8 +1,8 @@
 """Records laid out in vector lanes, with the parts that are held out.
 
 A short record cannot spare any one part. So each lane trains a network of its own, and holds out
-one quarter in time. A long record is cut into stretches, one network runs in all lanes, and each
-stretch gives up its end. Either way, a held-out part is run forward from what came before it.
+a quarter of it. A long record is cut into stretches, one network runs in all lanes, and the
+end of the record, or of each of many, is held out. Either way, a held-out part is run forward from what came before it.
 """
 
 from collections.abc import Sequence
@@ -122,6 +122,10 @@ def search_layout(
     if apart:
         apart = [replace(run, origin=-1) for run in apart]
         runs += _labelled(apart, [max(default_warmup(len(run)), 1) for run in apart])
+    elif not _short(data) and len(data.runs) < FOLDS:
+        # A quarter of the stretches are run to their end, which shows a drift that short runs hide.
+        kept = len(runs) - len(runs) // FOLDS
+        runs[kept:] = _labelled(runs[kept:], [max(len(run) // 8, 1) for run in runs[kept:]])
     elif not _short(data):
         runs = _labelled(runs, [len(run) - len(run) // FOLDS for run in runs])
     else:

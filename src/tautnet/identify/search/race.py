@@ -32,8 +32,8 @@ _LINEAR_SHARE, _FIRST_SHARE = 0.3, 0.55
 # What judging a trial and setting it up cost, in iterations.
 _OVERHEAD = 2
 _PARENTS = 4
-# A model that cannot simulate must forecast this much better than any that can.
-_UNSTABLE_GAIN = 0.15
+# A model that does not settle must do this much better than any that does.
+_BOLD_GAIN = 0.1
 _FAR_BEHIND = 0.15
 
 
@@ -196,19 +196,15 @@ class Search:
         ]
         bolder = [one for one in self._evaluate(proposals) if one.verdict.sound.any()]
         self.linear = settling
-        # An integrator that wins in most parts can still drift far in one.
-        usual = _expected_error(settling[0])
-        integrating = self.ranking.best(
-            one for one in bolder if not one.design.unstable and _expected_error(one) <= usual
-        )
+        integrating = self.ranking.best(one for one in bolder if not one.design.unstable)
         if integrating and self.ranking.beats(
-            integrating[0].verdict.validation, settling[0].verdict.validation
+            integrating[0].verdict.validation, settling[0].verdict.validation, _BOLD_GAIN
         ):
             self.linear = integrating
             best_forecaster = forecasts.best([best_forecaster, *integrating])[0]
         unstable = forecasts.best(one for one in bolder if one.design.unstable)
         if unstable and forecasts.beats(
-            unstable[0].verdict.validation, best_forecaster.verdict.validation, _UNSTABLE_GAIN
+            unstable[0].verdict.validation, best_forecaster.verdict.validation, _BOLD_GAIN
         ):
             self.linear, self.ranking = unstable, forecasts
 
@@ -342,10 +338,6 @@ class Search:
         leader = min([*self.linear, *self.nonlinear], key=self.ranking.score)
         error = np.sqrt(np.mean(leader.verdict.validation.rms(1)[FREE] ** 2))
         return f"; best so far {leader.design.network}, with a held-out error of {error:.2%}"
-
-
-def _expected_error(candidate: Candidate) -> float:
-    return float(np.log(candidate.verdict.validation.expected()[FREE] + EXACT).mean())
 
 
 def _unsettled(candidate: Candidate) -> bool:

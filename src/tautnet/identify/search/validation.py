@@ -23,7 +23,7 @@ FREE, NEXT, AHEAD = range(3)  # a free run, and forecasts one sample and a horiz
 _HOPELESS = 1e3
 # The forecasts to a horizon cost at most this many runs. Beyond that, some look less far ahead.
 _MOST_RUNS = 5
-_LAGS = 3  # of the stand-in for a free run's noise model
+_LAGS = 9  # over all outputs, of the stand-in for a free run's noise model
 # Standardised outputs this large are far outside any record, yet within an integrator's drift.
 _BOUND, _LOUDER = 30.0, 1.3
 # A nudge to the initial state must not end up amplified, and still growing faster than a double
@@ -118,8 +118,9 @@ def _whitened(errors: Array, held: NDArray[np.bool_], lead: int, spacing: int) -
     As for the noise model that it stands for, its few coefficients come from the held-out rows.
     """
     rows, outputs, _ = errors.shape
-    now, past = errors.transpose(0, 2, 1), np.zeros((rows, LANES, _LAGS * outputs))
-    for k in range(_LAGS):
+    lags = max(_LAGS // outputs, 2)
+    now, past = errors.transpose(0, 2, 1), np.zeros((rows, LANES, lags * outputs))
+    for k in range(lags):
         lag = min(lead + k * spacing, rows)
         past[lag:, :, k * outputs : (k + 1) * outputs] = now[: rows - lag]
     fitted = past.reshape(rows * LANES, -1) @ regress(past[held], now[held], 0.0).T
