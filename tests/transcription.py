@@ -38,7 +38,7 @@ class Transcription:
         parts = []
         for segment, x, _, weights in self._segments(z):
             y = dense_map(self.problem.network.output, weights, x, segment.inputs)
-            parts += [segment.emphasis * (y - segment.targets), np.sqrt(precision) * (x[0] - mean)]
+            parts += [segment.weighting * (y - segment.targets), np.sqrt(precision) * (x[0] - mean)]
         return np.concatenate([part.ravel() for part in parts])
 
     def defects(self, z):

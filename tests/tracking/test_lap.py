@@ -14,7 +14,7 @@ from tautnet.tracking.oscillators.orbit import (
 )
 
 PHASES = np.linspace(0, LAP, 129)[:, None]
-SEGMENT = replace(even_laps(128, 1), targets=np.sin(2 * PHASES), emphasis=(PHASES < LAP) / 11.0)
+SEGMENT = replace(even_laps(128, 1), targets=np.sin(2 * PHASES), weighting=(PHASES < LAP) / 11.0)
 
 
 def with_third_neuron(row, leak, start):

@@ -14,7 +14,7 @@ from tautnet.trajectory.ipopt import solver as ipopt
 from tautnet.trajectory.ipopt.program import NonlinearProgram, casadi
 from tautnet.trajectory.ipopt.solver import Ipopt
 from tautnet.trajectory.nested.shooting import Nested
-from tautnet.trajectory.problem import Problem, replay
+from tautnet.trajectory.problem import Problem, rollout
 from tautnet.trajectory.schemes import RK4, SCHEMES
 from tautnet.trajectory.solution import Guess
 from tests.transcription import Transcription
@@ -37,7 +37,7 @@ def random_case(network, scheme, **terms):
     )
     problem = Problem(network, scheme, segments, **terms)
     guess = Guess(0.5 * rng.normal(size=network.size), rng.normal(size=(2, 1, network.states)))
-    return problem, replace(guess, states=replay(problem, guess.point).states)
+    return problem, replace(guess, states=rollout(problem, guess.point).states)
 
 
 @pytest.mark.parametrize("nested", [False, True])
@@ -51,7 +51,7 @@ def test_the_program_agrees_with_the_replay_and_the_dense_defects(network, schem
     program = NonlinearProgram(problem, guess.weights, nested)
     x, f, g = (program.expressions[name] for name in "xfg")
     objective, defects = casadi.Function("f", [x], [f, g])(program.arguments(guess)["x0"])
-    assert float(objective) == pytest.approx(replay(problem, guess.point).objective, rel=1e-12)
+    assert float(objective) == pytest.approx(rollout(problem, guess.point).objective, rel=1e-12)
     dense = Transcription(problem, guess.weights, np.vstack(guess.states))
     expected = [] if nested else dense.defects(dense.z0).ravel()
     np.testing.assert_allclose(defects.full().ravel(), expected, atol=1e-13)
@@ -66,7 +66,7 @@ def test_it_ends_where_the_adjoint_gradient_vanishes(formulation, hessian):
     nested = Nested(problem, solution.point)
     assert solution.status.converged
     assert np.abs(nested.gradient(nested.x0)).max() < 1e-5
-    assert solution.objective < replay(problem, guess.point).objective
+    assert solution.objective < rollout(problem, guess.point).objective
 
 
 def test_the_circle_has_the_papers_sizes():
@@ -100,9 +100,9 @@ def test_ctrl_c_returns_the_iterate_and_the_set_up_survives(monkeypatch):
         calls.append(None)
         if len(calls) == 4:
             signal.raise_signal(signal.SIGINT)
-        return replay(*arguments)
+        return rollout(*arguments)
 
-    monkeypatch.setattr(ipopt, "replay", press)
+    monkeypatch.setattr(ipopt, "rollout", press)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         solution = solver.solve(guess, stop_at=1e-12)

@@ -22,7 +22,7 @@ def twin_errors(network, scheme, segments, weights, starts):
     for segment, x in zip(segments, starts, strict=True):
         for t in range(len(segment)):
             y = dense_map(network.output, output, x, segment.inputs[t])
-            errors.append(segment.emphasis[t] * (y - segment.targets[t]))
+            errors.append(segment.weighting[t] * (y - segment.targets[t]))
             if t + 1 < len(segment):
                 h, slopes = segment.steps[t], []
                 for row, u in zip(scheme.coupling, segment.stage_inputs[:, t], strict=True):

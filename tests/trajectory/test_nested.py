@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 from tautnet.trajectory.nested.shooting import Nested
-from tautnet.trajectory.problem import Point, replay
+from tautnet.trajectory.problem import Point, rollout
 from tautnet.trajectory.schemes import EULER, RK4
 from tautnet.trajectory.sensitivities import misfits, pack
 from tests.numerics import NETWORKS, central_differences, random_problem
@@ -12,8 +12,8 @@ from tests.numerics import NETWORKS, central_differences, random_problem
 
 def residuals(nested, x):
     problem = nested.problem
-    pairs = zip(problem.segments, nested.replay(x).outputs, strict=True)
-    errors = [(segment.emphasis * (y - segment.targets)).ravel() for segment, y in pairs]
+    pairs = zip(problem.segments, nested.rollout(x).outputs, strict=True)
+    errors = [(segment.weighting * (y - segment.targets)).ravel() for segment, y in pairs]
     return np.concatenate([*errors, np.sqrt(problem.decay) * nested.point(x).weights])
 
 
@@ -53,7 +53,7 @@ def test_misfits_from_many_starts_are_those_of_separate_runs(name):
     problem, point = random_problem(NETWORKS[name], RK4, lengths=(30,))
     starts = np.random.default_rng(0).normal(size=(5, problem.network.states))
     run = pack(problem, problem.segments[0], point.weights, np.empty((30, starts.shape[1])))
-    separate = [replay(problem, Point(point.weights, start[None])).objective for start in starts]
+    separate = [rollout(problem, Point(point.weights, start[None])).objective for start in starts]
     assert_allclose(misfits(run, starts), separate, rtol=1e-12)
 
 

@@ -12,7 +12,7 @@ from tautnet.optimize.status import Reason, Status
 from tautnet.trajectory import solve as solver
 from tautnet.trajectory.grid import sampled_segment
 from tautnet.trajectory.interior import iteration, loop
-from tautnet.trajectory.problem import Point, Problem, free_run, replay
+from tautnet.trajectory.problem import Point, Problem, free_run, rollout
 from tautnet.trajectory.schemes import EULER, HERMITE_SIMPSON, RK4, SCHEMES, TRAPEZOID
 from tautnet.trajectory.simultaneous import state_penalties
 from tautnet.trajectory.simultaneous.defects import Simultaneous
@@ -28,7 +28,7 @@ def small(scheme=EULER, seed=0, **options):
     """Noise for targets, so that the residuals and the multipliers stay large."""
     options = {"decay": 0.2, "start_prior": (0.0, 0.1)} | options
     problem, point = random_problem(NETWORK, scheme, (8, 14), seed, **options)
-    return problem, Guess(point.weights, replay(problem, point).states)
+    return problem, Guess(point.weights, rollout(problem, point).states)
 
 
 def assert_kkt(problem, solution, tolerance=1e-4):
@@ -95,7 +95,7 @@ def test_l1_and_bounds_agree_with_scipy_on_the_split_problem(formulation):
 
     def objective(parts):
         weights = np.subtract(*parts.reshape(2, -1))
-        return replay(smooth, Point(weights, solution.point.starts)).objective + 0.1 * parts.sum()
+        return rollout(smooth, Point(weights, solution.point.starts)).objective + 0.1 * parts.sum()
 
     nearby = np.maximum(np.r_[found, -found], 0) * 0.9 + 0.01
     bounds = [(0, 0.5)] * len(found) + [(0, 0.3)] * len(found)
@@ -189,7 +189,7 @@ def test_the_circle_is_found_and_ipopt_cannot_improve_it():
     circle = Circle("S", 0.1)
     quick = solve(circle.problem(), circle.guess(0), Settings(stop_at=GOOD))
     assert quick.status.reason is Reason.TARGET_REACHED
-    assert replay(circle.problem(), quick.point).objective == quick.objective < GOOD
+    assert rollout(circle.problem(), quick.point).objective == quick.objective < GOOD
     found = solve(circle.problem(), circle.guess(0), Settings(max_iter=1000, tol=1e-11))
     assert_kkt(circle.problem(), found, tolerance=L1 / 10)
     polished = circle.ipopt(warm=True).solve(
@@ -214,7 +214,7 @@ def test_the_compiled_loop_takes_pythons_steps_however_often_it_returns(scheme, 
     every = np.arange(NETWORK.size)
     free = (every < NETWORK.rate.size) & (every % 4 > 0)
     problem, point = random_problem(NETWORK, scheme, (70,), free=free, free_start=False, **terms)
-    given = problem, Guess(point.weights, replay(problem, point).states), Settings(max_iter=12)
+    given = problem, Guess(point.weights, rollout(problem, point).states), Settings(max_iter=12)
     assert Simultaneous(*given).boxed() is not None
     compiled, stepwise = solve(*given), solve(*given, lambda row: None)
     monkeypatch.setattr(Simultaneous, "boxed", lambda self: None)
@@ -239,7 +239,7 @@ def test_ctrl_c_in_the_compiled_loop_returns_a_whole_iterate(monkeypatch):
     monkeypatch.setattr(loop, "_compiled", pressed)
     solution = solve(circle.problem(), circle.guess(0))
     assert (solution.status.reason, len(solution.history)) == (Reason.INTERRUPTED, len(calls[0]))
-    assert solution.objective == pytest.approx(replay(circle.problem(), solution.point).objective)
+    assert solution.objective == pytest.approx(rollout(circle.problem(), solution.point).objective)
 
 
 def test_a_warm_start_stays_at_the_solution():
@@ -269,7 +269,7 @@ def test_an_interrupt_returns_the_best_free_run_and_spares_the_guess(formulation
     solution = solve(problem, guess, Settings(formulation=formulation), interrupt)
     assert solution.status.reason is Reason.INTERRUPTED
     assert solution.objective == min(row.replayed for row in solution.history)
-    assert solution.objective == pytest.approx(replay(problem, solution.point).objective)
+    assert solution.objective == pytest.approx(rollout(problem, solution.point).objective)
     assert_array_equal(guess.weights, before[0])
     assert_array_equal(guess.states[0], before[1])
 

@@ -43,7 +43,7 @@ def test_step_jacobians_match_finite_differences(name, scheme):
     network, scheme = NETWORKS[name], SCHEMES[scheme]
     problem, point = random_problem(network, scheme, lengths=(2,))
     problem = replace(
-        problem, segments=(replace(problem.segments[0], emphasis=np.zeros((2, network.outputs))),)
+        problem, segments=(replace(problem.segments[0], weighting=np.zeros((2, network.outputs))),)
     )
     states = np.linspace(-1, 1, 2 * network.states).reshape(2, -1)
     dense = Transcription(problem, point.weights, states)

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tautnet.trajectory.nested.shooting import Nested
-from tautnet.trajectory.problem import replay
+from tautnet.trajectory.problem import rollout
 from tautnet.trajectory.schemes import EULER, SCHEMES
 from tautnet.trajectory.simultaneous.defects import Simultaneous
 from tautnet.trajectory.solution import Guess, Settings
@@ -86,7 +86,7 @@ def test_structured_step_equals_a_dense_solve(name, scheme, variant, piece, monk
 def test_nothing_cancels_with_stiff_defects_and_threads_change_no_digit():
     network = NETWORKS["state-space"]
     problem, point = random_problem(network, EULER, (9000, 1, 300), free_start=False)
-    guess = Guess(point.weights, replay(problem, point).states)
+    guess = Guess(point.weights, rollout(problem, point).states)
     one, two = (
         Simultaneous(problem, guess, Settings(jobs=jobs)).reduce(
             point.weights, np.vstack(guess.states), Terms(1e-30)

@@ -165,7 +165,7 @@ def nonzero(_typing: Any, x: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def keep_loops_rolled(_typing: Any) -> Any:
+def short_loops(_typing: Any) -> Any:
     """Call first in a function of short loops, which take longer to compile and to run unrolled."""
 
     def generate(_context: Any, builder: Any, _signature: Any, _operands: Any) -> None:

@@ -71,13 +71,3 @@ def _operations(adds: bool) -> tuple[Any, Any]:
 
 set_row, set_sum = _operations(adds=False)
 add_row, add_sum = _operations(adds=True)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def short_loops(_typing: Any) -> Any:
-    """Tell the compiler to leave the calling function's loops as they are written."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, _operands: Any) -> None:
-        builder.function.attributes.add("optsize")
-
-    return types.void(), generate

@@ -26,11 +26,11 @@ from tautnet.compiled.lanes import (
     at,
     cos,
     equal,
-    keep_loops_rolled,
     less,
     log,
     nonzero,
     power,
+    short_loops,
     sin,
     sqrt,
     where,
@@ -112,7 +112,7 @@ def record(function: Function, first_weight: int = 0) -> Indices:
 @routine
 def forward(tape: Pointer, w: Pointer, memory: Pointer) -> None:
     """Fill the memory from the arguments at its start. The result is at ``tape[RESULT]``."""
-    keep_loops_rolled()
+    short_loops()
     for k in range(tape[COUNT]):
         code = at(tape, HEADER + k * _WIDTH)
         operation, out, size = code[0], at(memory, code[1]), code[2]
@@ -177,7 +177,7 @@ def backward(tape: Pointer, w: Pointer, memory: Pointer, pull: Pointer, by_w: Po
     ``pull`` is laid out as the memory, and holds zeros but for the result's cotangent. It ends
     with the arguments' cotangents, and zeros after them.
     """
-    keep_loops_rolled()
+    short_loops()
     for k in range(tape[COUNT] - 1, -1, -1):
         code = at(tape, HEADER + k * _WIDTH)
         operation, out, value, size = code[0], at(pull, code[1]), at(memory, code[1]), code[2]

@@ -31,7 +31,7 @@ _LEAST_NOISE = 1e-6
 
 
 @dataclass(frozen=True)
-class Prior:
+class FilterStart:
     """The constants of a member's filter, whose state is z = [x, v[k], ..., v[k - L + 1]].
 
     Attributes:
@@ -54,7 +54,7 @@ class Prior:
     ceiling: float
 
 
-def prior(member: "TrainedNetwork", timing: Timing) -> Prior:
+def prior(member: "TrainedNetwork", timing: Timing) -> FilterStart:
     """What a member's filter knows before the first sample."""
     noise, n = member.noise_model or _moving_warmup(member, timing), member.network.states
     autoregression = np.hstack([*noise.autoregression] or [0.0 * noise.covariance])
@@ -63,7 +63,9 @@ def prior(member: "TrainedNetwork", timing: Timing) -> Prior:
     state[:n], covariance[:n, :n] = member.initial_state, noise.initial_covariance
     covariance[n:, n:] = _stationary(_companion(autoregression), noise.covariance)
     ceiling = _GROWTH * max(1.0, float(covariance.max()), float(np.abs(state).max()) ** 2)
-    return Prior(noise, state, covariance, autoregression, *_unlogged(member, timing), ceiling)
+    return FilterStart(
+        noise, state, covariance, autoregression, *_unlogged(member, timing), ceiling
+    )
 
 
 def _moving_warmup(member: "TrainedNetwork", timing: Timing) -> NoiseModel:
@@ -170,7 +172,7 @@ class Filter:
             known.unlogged_states,
             known.unlogged_outputs,
         )
-        shapes = (without_weights(one.shape) for one in (network.rate, network.output))
+        shapes = (without_weights(one.descriptor) for one in (network.rate, network.output))
         self._system = FilterSystem._make([*shapes, *map(_plain, arrays), known.ceiling])
         self._member, self._delays = member, member.delays * timing.substeps
         self.state, self.covariance = known.state, known.covariance

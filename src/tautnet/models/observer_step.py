@@ -27,7 +27,7 @@ from tautnet.equations.graph import (
 )
 from tautnet.equations.tangents import with_jacobians
 from tautnet.errors import InputError
-from tautnet.models.filtering import Prior, prior
+from tautnet.models.filtering import FilterStart, prior
 from tautnet.models.step import (
     Dynamics,
     Step,
@@ -137,7 +137,7 @@ class FilterGraph:
     prefix: str = ""
 
     @cached_property
-    def known(self) -> Prior:
+    def known(self) -> FilterStart:
         return prior(self.member, self.timing)
 
     @cached_property

@@ -123,7 +123,7 @@ class TrainedNetwork:
         """
         spread = self.spread
         weighted = replace(
-            segment, emphasis=segment.emphasis / np.maximum(self.noise, _LEAST_NOISE)
+            segment, weighting=segment.weighting / np.maximum(self.noise, _LEAST_NOISE)
         )
         fixed = np.zeros(self.network.size, dtype=bool)
         problem = Problem(self.network, SCHEMES[timing.scheme], (weighted,), free=fixed)
@@ -142,7 +142,7 @@ class TrainedNetwork:
             kept = refined(self.initial_state, np.where(stated, _FIXED, spread))
             # Coloured errors are the model's own, and a whole warm-up may share one.
             coloured = self.noise_model is not None and len(self.noise_model.autoregression) > 0
-            memory = max(np.count_nonzero(segment.emphasis), 1) if coloured else 1
+            memory = max(np.count_nonzero(segment.weighting), 1) if coloured else 1
             if kept.cost - best.cost < memory * (_REJECTED + 2 * stated.sum()):
                 return kept.x
         return best.x

@@ -46,7 +46,7 @@ def arrive_with_filter(
         return np.nan_to_num(misfit, nan=np.inf), one.state
 
     segment = member.segment(timing, t, u, y)[0]
-    segment.emphasis[: member.delays.max(initial=0) * timing.substeps] = 0.0
+    segment.weighting[: member.delays.max(initial=0) * timing.substeps] = 0.0
     fitted = member.estimate_start(timing, segment)
     guesses = filtered(fitted, wider, len(y)), filtered(member.initial_state, noise, len(y))
     z = min(guesses, key=lambda pair: pair[0])[1]

@@ -5,8 +5,7 @@ from typing import Any, TypeVar
 
 from tautnet.data import limits
 from tautnet.errors import InputError, require_count
-from tautnet.networks.ctrnn import CTRNN, CTRNNetwork
-from tautnet.networks.ctrnn_family import CTRNNFamily
+from tautnet.networks.ctrnn import CTRNN, CTRNNetwork, CTRNNFamily
 from tautnet.networks.family import Family
 from tautnet.networks.network import Network
 from tautnet.networks.physical import EquationNetwork

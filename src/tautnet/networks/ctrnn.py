@@ -4,13 +4,14 @@ Its rate's weights are W by rows, then the square roots of C's diagonal (so that
 a leak negative), then ``[B, bias]`` by rows. Its output is an affine read-out of v and u.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numba import carray
+from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from tautnet.arrays import Array, Indices
@@ -19,18 +20,29 @@ from tautnet.compiled.elementary import tanh
 from tautnet.compiled.lanes import Pointer
 from tautnet.equations import graph
 from tautnet.equations.graph import Node, dense, entrywise, join
-from tautnet.errors import require_count
-from tautnet.networks.maps import INPUTS, SIZE, STATES, map_shape
+from tautnet.errors import InputError, require_count
+from tautnet.networks.family import Family
+from tautnet.networks.maps import INPUTS, SIZE, STATES, map_descriptor
 from tautnet.networks.network import Network
-from tautnet.networks.state_space import AFFINE_DECAY, LayerMap
+from tautnet.networks.state_space import AFFINE_DECAY, LayerMap, StateSpaceNetwork, widened
+
+_NEURONS = (3, 5, 8, 12)
+# A CTRNN starts with its linear model in neurons this small, where tanh is nearly straight.
+_SMALL_SIGNAL = 0.25
 
 
 @inlined
 def _forward(
-    shape: Pointer, w: Pointer, count: int, v: Pointer, u: Pointer, value: Pointer, firing: Pointer
+    descriptor: Pointer,
+    w: Pointer,
+    count: int,
+    v: Pointer,
+    u: Pointer,
+    value: Pointer,
+    firing: Pointer,
 ) -> None:
     """Write the rate, and leave tanh(v) in ``firing`` (count, neurons)."""
-    n, m = shape[STATES], shape[INPUTS]
+    n, m = descriptor[STATES], descriptor[INPUTS]
     for i in range(count * n):
         firing[i] = tanh(v[i])
     for k in range(count):
@@ -45,7 +57,7 @@ def _forward(
 
 
 def _value(
-    shape: Pointer,
+    descriptor: Pointer,
     w: Pointer,
     count: int,
     v: Pointer,
@@ -55,11 +67,11 @@ def _value(
     _by_weights: Pointer,
     firing: Pointer,
 ) -> None:
-    _forward(shape, w, count, v, u, value, firing)
+    _forward(descriptor, w, count, v, u, value, firing)
 
 
 def _jacobians(
-    shape: Pointer,
+    descriptor: Pointer,
     w: Pointer,
     count: int,
     v: Pointer,
@@ -69,9 +81,9 @@ def _jacobians(
     by_weights: Pointer,
     firing: Pointer,
 ) -> None:
-    _forward(shape, w, count, v, u, value, firing)
-    n, m = shape[STATES], shape[INPUTS]
-    carray(by_weights, count * n * shape[SIZE]).fill(0.0)
+    _forward(descriptor, w, count, v, u, value, firing)
+    n, m = descriptor[STATES], descriptor[INPUTS]
+    carray(by_weights, count * n * descriptor[SIZE]).fill(0.0)
     for k in range(count):
         for r in range(n):
             for i in range(n):
@@ -79,9 +91,9 @@ def _jacobians(
                 by_state[(k * n + r) * n + i] = w[r * n + i] * (1.0 - rate * rate)
             root = w[n * n + r]
             by_state[(k * n + r) * n + r] -= root * root
-            if not shape[SIZE]:
+            if not descriptor[SIZE]:
                 continue
-            row = (k * n + r) * shape[SIZE]
+            row = (k * n + r) * descriptor[SIZE]
             for i in range(n):
                 by_weights[row + r * n + i] = firing[k * n + i]
             by_weights[row + n * n + r] = -2.0 * root * v[k * n + r]
@@ -103,9 +115,9 @@ class AdditiveMap:
         return self.states * (self.states + self.inputs + 2)
 
     @property
-    def shape(self) -> Indices:
+    def descriptor(self) -> Indices:
         n = self.states
-        return map_shape(_value, _jacobians, n, self.inputs, n, self.size, n)
+        return map_descriptor(_value, _jacobians, n, self.inputs, n, self.size, n)
 
 
 def additive_weights(connections: Array, leak: Array, drive: Array) -> Array:
@@ -183,3 +195,33 @@ class CTRNN:
     def __post_init__(self) -> None:
         if self.neurons is not None:
             require_count("neurons", self.neurons, 1)
+
+
+class CTRNNFamily(Family):
+    """The sizes that a ``CTRNN`` leaves open. Each grows from a linear model."""
+
+    def __init__(self, given: CTRNN) -> None:
+        fixed = [name for name, value in vars(given).items() if value is not None]
+        if extra := [name for name in fixed if name != "neurons"]:
+            raise InputError(f"fit trains all of a CTRNN; only track takes {', '.join(extra)}")
+        self._neurons, self.sized = given.neurons, given.neurons is not None
+
+    def first(self, linear: Network) -> Iterator[Network]:
+        larger = [n for n in _NEURONS if n > linear.states][:2]
+        for neurons in [self._neurons] if self._neurons else larger:
+            if neurons >= linear.states:
+                yield CTRNNetwork(neurons, linear.inputs, linear.outputs)
+
+    def inherit(
+        self, parent: Network, weights: Array, visited: Array, child: Network, rng: Generator
+    ) -> tuple[Array, Array] | None:
+        """With unit leaks, it matches the linear model while ``v = scale * x`` is small."""
+        if not isinstance(parent, StateSpaceNetwork):
+            return None
+        n, linear = child.states, StateSpaceNetwork(child.states, child.inputs, child.outputs)
+        rate, output = linear.layers(widened(parent, weights, visited, linear, rng))
+        scale = np.where(np.arange(n) < parent.states, _SMALL_SIGNAL, 1.0)
+        drive = scale[:, None] * rate.linear
+        own = additive_weights(drive[:, :n] / scale + np.eye(n), np.ones(n), drive[:, n:])
+        read_out = np.hstack([output.linear[:, :n] / scale, output.linear[:, n:]])
+        return np.append(own, read_out), np.diag(scale)[:, : parent.states]

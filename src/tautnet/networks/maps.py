@@ -7,13 +7,13 @@ A network is two maps of the state x and the input u, each with weights of its o
 A map supplies two kernels with the C signature below. Solvers call them by address, so a solver
 is compiled and cached once, whichever network it trains::
 
-    kernel(shape, weights, count, x, u, value, by_state, by_weights, scratch)
+    kernel(descriptor, weights, count, x, u, value, by_state, by_weights, scratch)
 
     x (count, states)    value      (count, rows)            both kernels write this
     u (count, inputs)    by_state   (count, rows, states)    only the second writes these
                          by_weights (count, rows, size)
 
-A ``shape`` whose size is zero asks the second kernel to leave ``by_weights`` out.
+A ``descriptor`` whose size is zero asks the second kernel to leave ``by_weights`` out.
 """
 
 from collections.abc import Callable
@@ -32,7 +32,7 @@ from tautnet.compiled import callback, kernel
 Network = SimpleNamespace  # pickles of version 0.1.0 name this
 MapKernel = Callable[..., None]
 
-# The entries of a map's ``shape``: its kernels' addresses, its sizes, and the scratch numbers
+# The entries of a map's ``descriptor``: its kernels' addresses, its sizes, and the scratch numbers
 # that it needs for each sample.
 VALUE, JACOBIANS, STATES, INPUTS, ROWS, SIZE, SCRATCH = range(7)
 
@@ -44,8 +44,8 @@ class Map(Protocol):
     """A function of state and input, with exact derivatives, for many samples at once."""
 
     @property
-    def shape(self) -> Indices:
-        """What ``map_shape`` returns for this map. Its addresses hold in this process only."""
+    def descriptor(self) -> Indices:
+        """What ``map_descriptor`` returns for this map. Its addresses hold in this process only."""
 
     @property
     def size(self) -> int:
@@ -58,23 +58,23 @@ def _compile(function: MapKernel) -> Any:
 
 
 @cache
-def map_shape(value: MapKernel, jacobians: MapKernel, *sizes: int) -> Indices:
+def map_descriptor(value: MapKernel, jacobians: MapKernel, *sizes: int) -> Indices:
     """Compile two kernels. ``sizes`` are states, inputs, rows, size and scratch."""
     return np.array([_compile(value).address, _compile(jacobians).address, *sizes], dtype=np.int64)
 
 
-def without_weights(shape: Indices) -> Indices:
-    """The shape that differentiates by the state alone, which is cheaper."""
-    shape = shape.copy()
-    shape[SIZE] = 0
-    return shape
+def without_weights(descriptor: Indices) -> Indices:
+    """The descriptor that differentiates by the state alone, which is cheaper."""
+    descriptor = descriptor.copy()
+    descriptor[SIZE] = 0
+    return descriptor
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def call(
     _typing: Any,
     address: Any,
-    shape: Any,
+    descriptor: Any,
     weights: Any,
     count: Any,
     x: Any,
@@ -97,7 +97,7 @@ def call(
         builder.call(builder.inttoptr(arguments[0], function.as_pointer()), passed)
 
     arrays = (x, u, value, by_state, by_weights, scratch)
-    return types.void(address, shape, weights, types.int64, *arrays), generate
+    return types.void(address, descriptor, weights, types.int64, *arrays), generate
 
 
 # Samples handled by one call, few enough that a map's scratch stays in the first-level cache.
@@ -105,17 +105,28 @@ _BATCH = 64
 
 
 @kernel
-def evaluate_into(shape: Indices, weights: Array, x: Array, u: Array, value: Array) -> None:
+def evaluate_into(descriptor: Indices, weights: Array, x: Array, u: Array, value: Array) -> None:
     """Fill a map's value."""
-    scratch = np.empty(_BATCH * shape[SCRATCH])
+    scratch = np.empty(_BATCH * descriptor[SCRATCH])
     for k in range(0, len(x), _BATCH):
         count = min(_BATCH, len(x) - k)
-        call(shape[VALUE], shape, weights, count, x[k:], u[k:], value[k:], value, value, scratch)
+        call(
+            descriptor[VALUE],
+            descriptor,
+            weights,
+            count,
+            x[k:],
+            u[k:],
+            value[k:],
+            value,
+            value,
+            scratch,
+        )
 
 
 @kernel
 def differentiate_into(
-    shape: Indices,
+    descriptor: Indices,
     weights: Array,
     x: Array,
     u: Array,
@@ -124,8 +135,19 @@ def differentiate_into(
     by_weights: Array,
 ) -> None:
     """Fill the first ``len(x)`` entries of a map's value and Jacobians."""
-    scratch = np.empty(len(x) * shape[SCRATCH])
-    call(shape[JACOBIANS], shape, weights, len(x), x, u, value, by_state, by_weights, scratch)
+    scratch = np.empty(len(x) * descriptor[SCRATCH])
+    call(
+        descriptor[JACOBIANS],
+        descriptor,
+        weights,
+        len(x),
+        x,
+        u,
+        value,
+        by_state,
+        by_weights,
+        scratch,
+    )
 
 
 def plain(*arrays: Array) -> list[Array]:
@@ -136,17 +158,17 @@ def plain(*arrays: Array) -> list[Array]:
 
 def evaluate(function: Map, weights: Array, x: Array, u: Array) -> Array:
     """The map's value, (samples, rows)."""
-    value = np.empty((len(x), function.shape[ROWS]))
+    value = np.empty((len(x), function.descriptor[ROWS]))
     weights, x, u = plain(weights, x, u)
-    evaluate_into(function.shape, weights, x, u, value)
+    evaluate_into(function.descriptor, weights, x, u, value)
     return value
 
 
 def differentiate(function: Map, weights: Array, x: Array, u: Array) -> tuple[Array, Array, Array]:
     """The map's value and its Jacobians by state and by weights."""
-    value = np.empty((len(x), function.shape[ROWS]))
+    value = np.empty((len(x), function.descriptor[ROWS]))
     by_state = np.empty((*value.shape, x.shape[1]))
     by_weights = np.empty((*value.shape, function.size))
     weights, x, u = plain(weights, x, u)
-    differentiate_into(function.shape, weights, x, u, value, by_state, by_weights)
+    differentiate_into(function.descriptor, weights, x, u, value, by_state, by_weights)
     return value, by_state, by_weights

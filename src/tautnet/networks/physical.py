@@ -47,7 +47,7 @@ class Layers(NamedTuple):
     width: Indices
 
 
-class Layout:
+class Positions:
     """Where each of the weights lies.
 
     Attributes:
@@ -130,8 +130,8 @@ class EquationNetwork(Network):
         return {"kind": self.kind, "states": self.states, "equations": text, "covariance": rows}
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.equations)
+    def layout(self) -> Positions:
+        return Positions(self.equations)
 
     @cached_property
     def size(self) -> int:

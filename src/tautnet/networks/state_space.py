@@ -22,7 +22,7 @@ from tautnet.compiled.lanes import Pointer
 from tautnet.equations.graph import Node, dense, entrywise, join
 from tautnet.errors import require_count
 from tautnet.networks.family import Family
-from tautnet.networks.maps import INPUTS, ROWS, SCRATCH, SIZE, STATES, map_shape
+from tautnet.networks.maps import INPUTS, ROWS, SCRATCH, SIZE, STATES, map_descriptor
 from tautnet.networks.network import Network, Structure
 
 # The affine terms carry the linear model, which decay should barely touch.
@@ -53,10 +53,21 @@ class Layer:
 
 @inlined
 def _forward(
-    shape: Pointer, w: Pointer, count: int, x: Pointer, u: Pointer, value: Pointer, units: Pointer
+    descriptor: Pointer,
+    w: Pointer,
+    count: int,
+    x: Pointer,
+    u: Pointer,
+    value: Pointer,
+    units: Pointer,
 ) -> None:
     """Write the value, and leave the units' activations in ``units`` (count, hidden)."""
-    n, m, rows, hidden = shape[STATES], shape[INPUTS], shape[ROWS], shape[SCRATCH]
+    n, m, rows, hidden = (
+        descriptor[STATES],
+        descriptor[INPUTS],
+        descriptor[ROWS],
+        descriptor[SCRATCH],
+    )
     width = n + m + 1
     inner = rows * width
     outer = inner + width * hidden
@@ -80,7 +91,7 @@ def _forward(
 
 
 def _value(
-    shape: Pointer,
+    descriptor: Pointer,
     w: Pointer,
     count: int,
     x: Pointer,
@@ -90,11 +101,11 @@ def _value(
     _by_weights: Pointer,
     units: Pointer,
 ) -> None:
-    _forward(shape, w, count, x, u, value, units)
+    _forward(descriptor, w, count, x, u, value, units)
 
 
 def _jacobians(
-    shape: Pointer,
+    descriptor: Pointer,
     w: Pointer,
     count: int,
     x: Pointer,
@@ -104,12 +115,17 @@ def _jacobians(
     by_weights: Pointer,
     units: Pointer,
 ) -> None:
-    _forward(shape, w, count, x, u, value, units)
-    n, m, rows, hidden = shape[STATES], shape[INPUTS], shape[ROWS], shape[SCRATCH]
+    _forward(descriptor, w, count, x, u, value, units)
+    n, m, rows, hidden = (
+        descriptor[STATES],
+        descriptor[INPUTS],
+        descriptor[ROWS],
+        descriptor[SCRATCH],
+    )
     width = n + m + 1
     inner = rows * width
     outer = inner + width * hidden
-    carray(by_weights, count * rows * shape[SIZE]).fill(0.0)
+    carray(by_weights, count * rows * descriptor[SIZE]).fill(0.0)
     for k in range(count):
         for r in range(rows):
             for i in range(n):
@@ -119,9 +135,9 @@ def _jacobians(
                     slope = w[outer + r * hidden + j] * (1.0 - unit * unit)
                     total += slope * w[inner + i * hidden + j]
                 by_state[(k * rows + r) * n + i] = total
-            if not shape[SIZE]:
+            if not descriptor[SIZE]:
                 continue
-            row = (k * rows + r) * shape[SIZE]
+            row = (k * rows + r) * descriptor[SIZE]
             slopes = row + outer - hidden  # the derivatives by the units' biases
             for j in range(hidden):
                 unit = units[k * hidden + j]
@@ -150,9 +166,9 @@ class LayerMap:
         return self.rows * width + self.hidden * (width + self.rows)
 
     @property
-    def shape(self) -> Indices:
+    def descriptor(self) -> Indices:
         sizes = (self.states, self.inputs, self.rows, self.size, self.hidden)
-        return map_shape(_value, _jacobians, *sizes)
+        return map_descriptor(_value, _jacobians, *sizes)
 
     def layer(self, weights: NDArray[Any]) -> Layer:
         width = self.states + self.inputs + 1

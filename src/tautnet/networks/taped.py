@@ -8,7 +8,7 @@ from tautnet.arrays import Indices
 from tautnet.compiled import row_routine
 from tautnet.compiled.lanes import Pointer, at
 from tautnet.equations.tape import MEMORY, RESULT, backward, forward
-from tautnet.networks.maps import INPUTS, ROWS, SCRATCH, SIZE, STATES, map_shape
+from tautnet.networks.maps import INPUTS, ROWS, SCRATCH, SIZE, STATES, map_descriptor
 
 # After a map's own entries come the number of its weights, which SIZE may hide, and its tape.
 _WEIGHTS, _TAPE = SCRATCH + 1, SCRATCH + 2
@@ -16,9 +16,14 @@ _WEIGHTS, _TAPE = SCRATCH + 1, SCRATCH + 2
 
 @row_routine
 def _sample(
-    shape: Pointer, w: Pointer, k: int, x: Pointer, u: Pointer, value: Pointer, memory: Pointer
+    descriptor: Pointer, w: Pointer, k: int, x: Pointer, u: Pointer, value: Pointer, memory: Pointer
 ) -> None:
-    n, m, rows, tape = shape[STATES], shape[INPUTS], shape[ROWS], at(shape, _TAPE)
+    n, m, rows, tape = (
+        descriptor[STATES],
+        descriptor[INPUTS],
+        descriptor[ROWS],
+        at(descriptor, _TAPE),
+    )
     for i in range(n + m):
         memory[i] = x[k * n + i] if i < n else u[k * m + i - n]
     forward(tape, w, memory)
@@ -27,7 +32,7 @@ def _sample(
 
 
 def _value(
-    shape: Pointer,
+    descriptor: Pointer,
     w: Pointer,
     count: int,
     x: Pointer,
@@ -38,11 +43,11 @@ def _value(
     memory: Pointer,
 ) -> None:
     for k in range(count):
-        _sample(shape, w, k, x, u, value, memory)
+        _sample(descriptor, w, k, x, u, value, memory)
 
 
 def _jacobians(
-    shape: Pointer,
+    descriptor: Pointer,
     w: Pointer,
     count: int,
     x: Pointer,
@@ -52,12 +57,17 @@ def _jacobians(
     by_weights: Pointer,
     memory: Pointer,
 ) -> None:
-    n, rows, size, tape = shape[STATES], shape[ROWS], shape[_WEIGHTS], at(shape, _TAPE)
+    n, rows, size, tape = (
+        descriptor[STATES],
+        descriptor[ROWS],
+        descriptor[_WEIGHTS],
+        at(descriptor, _TAPE),
+    )
     pull, unwanted = at(memory, tape[MEMORY]), at(memory, 2 * tape[MEMORY])
     for k in range(count):
-        _sample(shape, w, k, x, u, value, memory)
+        _sample(descriptor, w, k, x, u, value, memory)
         for row in range(k * rows, (k + 1) * rows):
-            by_w = at(by_weights, row * size) if shape[SIZE] else unwanted
+            by_w = at(by_weights, row * size) if descriptor[SIZE] else unwanted
             for p in range(size):
                 by_w[p] = 0.0
             for i in range(tape[MEMORY]):
@@ -79,7 +89,7 @@ class TapedMap:
     tape: Indices
 
     @property
-    def shape(self) -> Indices:
+    def descriptor(self) -> Indices:
         scratch = 2 * int(self.tape[MEMORY]) + self.size
         sizes = (self.states, self.inputs, self.rows, self.size, scratch, self.size)
-        return np.concatenate([map_shape(_value, _jacobians, *sizes), self.tape])
+        return np.concatenate([map_descriptor(_value, _jacobians, *sizes), self.tape])

@@ -1,8 +1,8 @@
-"""The training problem that both formulations solve, and its replay by a free run.
+"""The training problem that both formulations solve, and its rollout: a free run.
 
 Over the weights w and the states x, subject to every step of the scheme, minimise::
 
-    sum (emphasis * (output(x, u) - target))^2  +  sum decay * w^2  +  sum l1 * |w|
+    sum (weighting * (output(x, u) - target))^2  +  sum decay * w^2  +  sum l1 * |w|
 """
 
 import math
@@ -31,14 +31,14 @@ class Segment:
         inputs: (M, inputs) at the grid points.
         stage_inputs: (stages, M - 1, inputs) at the scheme's stages.
         targets: (M, outputs), finite everywhere.
-        emphasis: (M, outputs), zero where there is no target.
+        weighting: (M, outputs), zero where there is no target.
     """
 
     steps: Array
     inputs: Array
     stage_inputs: Array
     targets: Array
-    emphasis: Array
+    weighting: Array
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -46,13 +46,13 @@ class Segment:
     @cached_property
     def arrays(self) -> list[Array]:
         """The fields as kernels read them."""
-        return plain(self.steps, self.stage_inputs, self.inputs, self.targets, self.emphasis)
+        return plain(self.steps, self.stage_inputs, self.inputs, self.targets, self.weighting)
 
     def part(self, first: int, last: int) -> "Segment":
         """Grid points ``first`` up to, but not including, ``last``."""
         points, steps = slice(first, last), slice(first, min(last, len(self)) - 1)
         stages = np.ascontiguousarray(self.stage_inputs[:, steps])
-        signals = (self.targets[points], self.emphasis[points])
+        signals = (self.targets[points], self.weighting[points])
         return Segment(self.steps[steps], self.inputs[points], stages, *signals)
 
     def delayed(self, delays: Indices, earlier: Array) -> "Segment":
@@ -132,7 +132,7 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Replay:
+class Rollout:
     """A free run of every segment: its states, its outputs, and the objective they give."""
 
     states: list[Array]
@@ -144,7 +144,7 @@ def free_run(
     network: Network, scheme: Scheme, weights: Array, segment: Segment, start: Array
 ) -> tuple[Array, Array]:
     """States (M, states) and outputs (M, outputs) from ``start``, by an explicit scheme."""
-    run = replay(Problem(network, scheme, (segment,)), Point(weights, start[None]))
+    run = rollout(Problem(network, scheme, (segment,)), Point(weights, start[None]))
     return run.states[0], run.outputs[0]
 
 
@@ -159,8 +159,8 @@ def pack(
     rate, output = problem.network.rate, problem.network.output
     widths = widths or (rate.size, output.size)
     return PackedRun(
-        rate.shape if widths[0] else without_weights(rate.shape),
-        output.shape if widths[1] else without_weights(output.shape),
+        rate.descriptor if widths[0] else without_weights(rate.descriptor),
+        output.descriptor if widths[1] else without_weights(output.descriptor),
         *widths,
         not problem.scheme.explicit,
         problem.network.size - output.size,
@@ -170,7 +170,7 @@ def pack(
     )
 
 
-def replay(problem: Problem, point: Point) -> Replay:
+def rollout(problem: Problem, point: Point) -> Rollout:
     """Run freely from the weights and initial states alone. A diverging run scores infinity."""
     problem = problem.explicit()
     states, outputs, objective = [], [], problem.penalty(point)
@@ -180,4 +180,4 @@ def replay(problem: Problem, point: Point) -> Replay:
         objective += run_scored(pack(problem, segment, point.weights, x), y)
         states.append(x)
         outputs.append(y)
-    return Replay(states, outputs, objective if math.isfinite(objective) else math.inf)
+    return Rollout(states, outputs, objective if math.isfinite(objective) else math.inf)

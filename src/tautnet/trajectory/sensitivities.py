@@ -4,8 +4,8 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.compiled import kernel
-from tautnet.compiled.lanes import at, entries_of
-from tautnet.compiled.rows import add_sum, set_sum, short_loops
+from tautnet.compiled.lanes import at, entries_of, short_loops
+from tautnet.compiled.rows import add_sum, set_sum
 from tautnet.networks.maps import JACOBIANS
 from tautnet.trajectory.problem import pack
 from tautnet.trajectory.stepping import PackedRun, run_scored

@@ -29,7 +29,7 @@ class PackedRun(NamedTuple):
     stage_inputs: Array
     inputs: Array
     targets: Array
-    emphasis: Array
+    weighting: Array
     weights: Array
     states: Array
 
@@ -59,11 +59,11 @@ def run(
 
 
 @row_routine
-def squared_error(outputs: Pointer, targets: Pointer, emphasis: Pointer, count: int) -> float:
+def squared_error(outputs: Pointer, targets: Pointer, weighting: Pointer, count: int) -> float:
     """The objective's first sum, over so many numbers."""
     total = 0.0
     for k in range(count):
-        total += (emphasis[k] * (outputs[k] - targets[k])) ** 2
+        total += (weighting[k] * (outputs[k] - targets[k])) ** 2
     return total
 
 
@@ -73,5 +73,5 @@ def run_scored(packed: PackedRun, y: Array) -> float:
     weights, states = packed.weights, packed.states
     run(packed.rate, weights, packed.table, packed.steps, packed.stage_inputs, states)
     evaluate_into(packed.output, weights[packed.output_first :], states, packed.inputs, y)
-    targets, emphasis = entries_of(packed.targets), entries_of(packed.emphasis)
-    return squared_error(entries_of(y), targets, emphasis, y.size)
+    targets, weighting = entries_of(packed.targets), entries_of(packed.weighting)
+    return squared_error(entries_of(y), targets, weighting, y.size)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tautnet.identify.knowledge.conditions import Conditions, Rests
+from tautnet.identify.knowledge.conditions import Requirements, Rests
 from tautnet.networks.ctrnn import CTRNNetwork
 from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.trajectory.grid import Timing
@@ -9,7 +9,7 @@ from tautnet.trajectory.grid import Timing
 
 def inspector_of(network, scheme="euler", signs=((1, -1), (0, 1))):
     rng = np.random.default_rng(0)
-    conditions = Conditions(
+    conditions = Requirements(
         settles=True,
         signs=np.array(signs, float),
         limits=np.array([[0, -np.inf], [np.inf, 1]]),
@@ -81,6 +81,6 @@ def van_der_pol(push):
 )
 def test_only_a_network_that_settles_holds(push, settles):
     network, weights = van_der_pol(push)
-    of = Conditions(True, np.zeros((1, 1)), np.zeros((2, 1)), None, np.zeros((1, 1)), 100.0)
+    of = Requirements(True, np.zeros((1, 1)), np.zeros((2, 1)), None, np.zeros((1, 1)), 100.0)
     visited = np.array([[3.0, 0], [-3.0, 0]])
     assert of.on(network, Timing("rk4", 0.2), 1.0).holds(weights, visited, None) == settles

@@ -54,7 +54,7 @@ class Rests(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Conditions:
+class Requirements:
     """Statements in the networks' units.
 
     Attributes:
@@ -80,7 +80,7 @@ class Conditions:
         records: Sequence[Record],
         beginnings: Collection[float],
         points: int,
-    ) -> "Conditions":
+    ) -> "Requirements":
         """Of segments, some of which begin a record. The signals must hold the bounds."""
         inputs, outputs = signals.inputs, signals.outputs
         every = np.vstack([inputs.low, inputs.high, *(record.u for record in records)])
@@ -144,9 +144,9 @@ def _rests(segments: Sequence[Record], beginnings: Collection[float], signals: S
 
 @dataclass(frozen=True, eq=False)
 class Inspector:
-    """Conditions on the weights of one kind and size of network."""
+    """Requirements on the weights of one kind and size of network."""
 
-    conditions: Conditions
+    conditions: Requirements
     network: Network
     timing: Timing
     time_scale: float

@@ -10,7 +10,7 @@ import numpy as np
 from tautnet.data.record import Record
 from tautnet.errors import InputError, TautnetWarning, TrainingError
 from tautnet.identify.knowledge import outcome
-from tautnet.identify.knowledge.conditions import Conditions
+from tautnet.identify.knowledge.conditions import Requirements
 from tautnet.identify.knowledge.statements import Knowledge
 from tautnet.identify.knowledge.training import FINAL_POINTS, SEARCH_POINTS, KnowledgeConstraint
 from tautnet.identify.result import RecordFit
@@ -99,14 +99,14 @@ def _prepared(
     segments: Sequence[Record],
     beginnings: Collection[float],
     signals: Signals,
-) -> tuple[Knowledge, Conditions]:
+) -> tuple[Knowledge, Requirements]:
     knowledge = knowledge._named(signals.inputs.names, signals.outputs.names, signals.units)
     outcome.warn_of_values_outside(knowledge, segments)
     signals = replace(signals, bounds=knowledge.bounds)
-    return knowledge, Conditions.of(knowledge, signals, segments, beginnings, FINAL_POINTS)
+    return knowledge, Requirements.of(knowledge, signals, segments, beginnings, FINAL_POINTS)
 
 
-def _constraint(knowledge: Knowledge, conditions: Conditions) -> KnowledgeConstraint:
+def _constraint(knowledge: Knowledge, conditions: Requirements) -> KnowledgeConstraint:
     outputs, otherwise = len(conditions.signs), 0 if conditions.settles else None
     share = _SETTLING_SHARE if conditions.settles else 1.0
     return KnowledgeConstraint(conditions, outputs if knowledge.integrates else otherwise, share)

@@ -9,7 +9,7 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.data.record import Record
 from tautnet.errors import TautnetWarning, TrainingError, warn
-from tautnet.identify.knowledge.conditions import Conditions
+from tautnet.identify.knowledge.conditions import Requirements
 from tautnet.identify.knowledge.statements import Knowledge
 from tautnet.identify.result import RecordFit
 from tautnet.models.recurrent import RecurrentModel
@@ -26,7 +26,7 @@ _RESTING_ROWS = 30
 _HORIZON, _FORECAST_ROWS = 10, 4000
 
 
-def stated(result: RecordFit, knowledge: Knowledge, conditions: Conditions | None) -> RecordFit:
+def stated(result: RecordFit, knowledge: Knowledge, conditions: Requirements | None) -> RecordFit:
     """The result with its statements saved and its bounds in force. Every network is checked."""
     model = result.model
     if conditions:
@@ -44,7 +44,9 @@ def stated(result: RecordFit, knowledge: Knowledge, conditions: Conditions | Non
     return replace(result, model=replace(model, _signals=signals, _knowledge=saved))
 
 
-def _checked(member: TrainedNetwork, model: RecurrentModel, of: Conditions) -> list[TrainedNetwork]:
+def _checked(
+    member: TrainedNetwork, model: RecurrentModel, of: Requirements
+) -> list[TrainedNetwork]:
     """The network, starting from its rest if it has one, or nothing if it breaks a statement."""
     inspector, start = of.on(member.network, model._timing, member.time_scale), None
     if of.rests:
@@ -53,7 +55,7 @@ def _checked(member: TrainedNetwork, model: RecurrentModel, of: Conditions) -> l
     return [member] if inspector.holds(member.weights, member.visited, start) else []
 
 
-def kept_anyway(free: RecordFit, knowledge: Knowledge, of: Conditions) -> bool:
+def kept_anyway(free: RecordFit, knowledge: Knowledge, of: Requirements) -> bool:
     """Whether every network of a fit without the knowledge keeps to it all the same."""
     model = free.model
     if of.rests or free.status.reason is Reason.INTERRUPTED:  # no rest is exact by chance
@@ -79,7 +81,7 @@ def warn_of_values_outside(knowledge: Knowledge, records: Sequence[Record]) -> N
 
 
 def warn_of_cost(
-    held: RecordFit, free: RecordFit, knowledge: Knowledge, of: Conditions, record: Record
+    held: RecordFit, free: RecordFit, knowledge: Knowledge, of: Requirements, record: Record
 ) -> None:
     """Compare with a fit that had no knowledge, by the free run and by forecasts on a record."""
     broken, floor = list(_broken(free, knowledge, of)), _FINE * held.model.signals.outputs.scale
@@ -108,7 +110,7 @@ def _ahead(model: RecurrentModel, record: Record) -> Array:
         return rms(model.forecast(record, _HORIZON).y - record.y)
 
 
-def _broken(free: RecordFit, knowledge: Knowledge, of: Conditions) -> Iterator[str]:
+def _broken(free: RecordFit, knowledge: Knowledge, of: Requirements) -> Iterator[str]:
     """The statements that the leading network of a free fit plainly breaks."""
     model, member = free.model, free.model._members[0]
     inspector = of.on(member.network, model._timing, member.time_scale)

@@ -176,7 +176,11 @@ def _maps(network: Network) -> list[tuple[tuple[Indices, Indices], int, slice]]:
     rate, output = network.rate, network.output
     own = slice(rate.size), slice(network.size - output.size, None)
     return [
-        ((maps.without_weights(one.shape), one.shape), int(one.shape[maps.ROWS]), weights)
+        (
+            (maps.without_weights(one.descriptor), one.descriptor),
+            int(one.descriptor[maps.ROWS]),
+            weights,
+        )
         for one, weights in zip((rate, output), own, strict=True)
     ]
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tautnet.arrays import Array
 from tautnet.compiled.lanes import LANES, in_lanes
-from tautnet.identify.knowledge.conditions import Conditions, Inspector
+from tautnet.identify.knowledge.conditions import Inspector, Requirements
 from tautnet.identify.knowledge.penalty import CohortPenalty, NetworkPenalty
 from tautnet.identify.search.constraint import Constraint
 from tautnet.identify.search.design import Design, Draft
@@ -31,7 +31,7 @@ _NEAR_ENOUGH, _NO_KNEE = 0.8, 1e12  # in margins
 class KnowledgeConstraint(Constraint):
     """The constraint of a search that has the user's knowledge."""
 
-    conditions: Conditions
+    conditions: Requirements
     integrators: int | None
     budget_share: float
 

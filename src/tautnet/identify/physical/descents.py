@@ -12,7 +12,7 @@ from tautnet.arrays import Array
 from tautnet.compiled.lanes import LANES, in_lanes
 from tautnet.identify.physical.guesses import measured_states
 from tautnet.identify.physical.likelihood import LEAST_VARIANCE, Evidence
-from tautnet.identify.physical.scoring import Posterior
+from tautnet.identify.physical.scoring import LogPosterior
 from tautnet.identify.physical.unknowns import RelativeNetwork, Unknowns
 from tautnet.models.fit import Row
 from tautnet.networks.maps import Map
@@ -31,7 +31,7 @@ _HELD, _NEARLY_HELD = 1e30, 1e6
 _TOLERANCE = 1e-4
 
 
-class Candidate(NamedTuple):
+class Optimum(NamedTuple):
     """Costs are twice a negative log-posterior, and compare within one way of descent."""
 
     cost: float
@@ -69,9 +69,9 @@ def scoring(
     watch: Watch,
     iterations: int,
     near: bool = False,
-) -> Candidate:
+) -> Optimum:
     """Maximise the likelihood itself, from a point that may be ``near`` the optimum."""
-    posterior = Posterior(evidence, unknowns, point)
+    posterior = LogPosterior(evidence, unknowns, point)
     outcome = levenberg.levenberg_marquardt(
         posterior,
         posterior.x0,
@@ -83,7 +83,7 @@ def scoring(
         callback=lambda _: watch.note(posterior.mean_square),
     )
     watch.interrupted |= outcome.status.reason is Reason.INTERRUPTED
-    return Candidate(outcome.cost, posterior.point(outcome.x), outcome.status)
+    return Optimum(outcome.cost, posterior.point(outcome.x), outcome.status)
 
 
 def _deviations(evidence: Evidence, point: Array) -> Array | None:
@@ -106,7 +106,7 @@ def lock_step(
     points: Array,
     watch: Watch,
     iterations: int,
-) -> list[Candidate]:
+) -> list[Optimum]:
     """Minimise the free run's error from up to ``LANES`` points, until the best has settled."""
     network = RelativeNetwork.of(evidence.network.equations)
     x = unknowns.coordinates(points[np.minimum(np.arange(LANES), len(points) - 1)])
@@ -163,7 +163,7 @@ def lock_step(
         Reason.CONVERGED, f"Converged: steps gain less than {_TOLERANCE:g} of the error."
     )
     return [
-        Candidate(cost, point, settled if done else status.iteration_limit(iterations))
+        Optimum(cost, point, settled if done else status.iteration_limit(iterations))
         for cost, point, done in zip(own, reached, last.settled, strict=False)
     ]
 

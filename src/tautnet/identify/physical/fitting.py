@@ -15,10 +15,10 @@ from tautnet.equations.specification import Equations, Specification
 from tautnet.errors import InputError, warn
 from tautnet.identify.dataset import timing_of
 from tautnet.identify.physical import guesses
-from tautnet.identify.physical.descents import Candidate, Watch
+from tautnet.identify.physical.descents import Optimum, Watch
 from tautnet.identify.physical.likelihood import Evidence, Stretch
 from tautnet.identify.physical.result import EquationFit, estimates, trained_network
-from tautnet.identify.physical.search import Search
+from tautnet.identify.physical.search import Multistart
 from tautnet.identify.physical.uncertainty import covariance
 from tautnet.models.fit import history_columns
 from tautnet.models.recurrent import RecurrentModel
@@ -62,7 +62,7 @@ def fit_equations(
         guess = guesses.first_guess(evidence, old.weights if old else None)
         guesses.check_start(evidence, guess)
         rng, say = np.random.default_rng(seed), progress or (lambda _text: None)
-        search = Search(evidence, watch, formulation, restarts, count_jobs(jobs), rng, say)
+        search = Multistart(evidence, watch, formulation, restarts, count_jobs(jobs), rng, say)
         try:
             best = search.update(guess) if old else search.fit(guess)
         except KeyboardInterrupt:
@@ -162,7 +162,9 @@ def _timing(
     return start._timing if start else timing
 
 
-def _conclude(search: Search, best: Candidate, signals: Signals, old: Array | None) -> EquationFit:
+def _conclude(
+    search: Multistart, best: Optimum, signals: Signals, old: Array | None
+) -> EquationFit:
     evidence, point, unknowns = search.evidence, best.point, search.unknowns
     equations, layout = evidence.network.equations, evidence.network.layout
     # Error bars show what these records say of a parameter, whatever an older model said.

@@ -128,7 +128,9 @@ def scattered(
             if len(seen) and not states[k].initial:
                 means = np.cumsum(seen) / np.arange(1, len(seen) + 1)
                 options = [one for one in (*means, states[k].start) if one is not None]
-                points[:, place] = np.clip(rng.choice(options, count), *unknowns.bounds[:, place])
+                points[:, place] = np.clip(
+                    rng.choice(np.array(options), count), *unknowns.bounds[:, place]
+                )
     varied &= unknowns.free
     low, high = np.sort(guess[varied] * np.resize(_FACTORS, count)[:, None] ** [[[-1]], [[1]]], 0)
     low, high = (np.clip(end, *unknowns.bounds[:, varied]) for end in (low, high))

@@ -116,7 +116,7 @@ class _BoxedModel:
         return step, -float(step @ (g + self.curvature @ step / 2))
 
 
-class Posterior:
+class LogPosterior:
     """The cost with the prior, as a function of the free coordinates."""
 
     def __init__(self, evidence: Evidence, unknowns: Unknowns, point: Array) -> None:

@@ -10,7 +10,7 @@ from tautnet.arrays import Array
 from tautnet.compiled.lanes import LANES
 from tautnet.errors import TrainingError, warn
 from tautnet.identify.physical import descents, guesses
-from tautnet.identify.physical.descents import Candidate, Watch
+from tautnet.identify.physical.descents import Optimum, Watch
 from tautnet.identify.physical.likelihood import Evidence
 from tautnet.identify.physical.uncertainty import autoregressions
 from tautnet.identify.physical.unknowns import Unknowns
@@ -32,12 +32,12 @@ _DRIFT = 0.5
 _REJECTED = 3.0**2  # three standard errors
 
 
-def _by_cost(candidates: Sequence[Candidate]) -> list[Candidate]:
+def _by_cost(candidates: Sequence[Optimum]) -> list[Optimum]:
     return sorted((one for one in candidates if math.isfinite(one.cost)), key=lambda one: one.cost)
 
 
 @dataclass
-class Search:
+class Multistart:
     """Its ``evidence`` moves to finer grids as it goes.
 
     Attributes:
@@ -53,9 +53,9 @@ class Search:
     say: Callable[[str], None]
     memory: float = 1.0
     unknowns: Unknowns = field(init=False)
-    best: Candidate | None = None
+    best: Optimum | None = None
 
-    def fit(self, guess: Array) -> Candidate:
+    def fit(self, guess: Array) -> Optimum:
         """The optimum from a first guess."""
         filtered, learnt = self.evidence.filtered, self.evidence.network.layout.learnt
         self._stabilize(guess[None])
@@ -73,7 +73,7 @@ class Search:
         self.evidence = replace(self.evidence, filtered=filtered)
         return self._finish(self._best())
 
-    def update(self, old: Array) -> Candidate:
+    def update(self, old: Array) -> Optimum:
         """The optimum near an older model's point."""
         self._stabilize(old[None])
         unknowns, size = guesses.sized(self.evidence, old)[0], self.evidence.network.size
@@ -94,10 +94,10 @@ class Search:
                 self._keep(self._tempered(self._descend(self.unknowns, found[0].point[None])))
         return self._finish(self._best())
 
-    def _keep(self, found: Sequence[Candidate]) -> None:
+    def _keep(self, found: Sequence[Optimum]) -> None:
         self.best = found[0] if found else self.best
 
-    def _best(self) -> Candidate:
+    def _best(self) -> Optimum:
         if self.best is None:
             raise TrainingError(
                 "every run of the equations diverged or left their domain. Check the signs and the "
@@ -107,7 +107,7 @@ class Search:
 
     def _many(
         self, unknowns: Unknowns, guess: Array, likely: Array, asked: int | None, usual: int
-    ) -> Candidate:
+    ) -> Optimum:
         """The best optimum from the guess and the most promising points around it."""
         count = asked or usual
         others = guesses.scattered(self.evidence, unknowns, likely, max(count, _STARTS), self.rng)
@@ -118,7 +118,7 @@ class Search:
         promise = np.log(np.mean(errors**2 / variances, axis=1)) + np.log(variances).mean(axis=1)
         promise[0] = -np.inf
         points = points[np.argsort(promise, kind="stable")[:count]]
-        found: list[Candidate] = []
+        found: list[Optimum] = []
         if self.formulation == "simultaneous":
             found = self._opened(unknowns, points[: asked or _OPENINGS])
         for number, point in enumerate([] if found else points, start=1):
@@ -138,7 +138,7 @@ class Search:
         self._keep(found)
         return self._best()
 
-    def _opened(self, unknowns: Unknowns, points: Array) -> list[Candidate]:
+    def _opened(self, unknowns: Unknowns, points: Array) -> list[Optimum]:
         self.say("Fitting with the states as unknowns")
         if not (unknowns.free & ~unknowns.noisy)[: self.evidence.network.size].any():
             return []
@@ -152,7 +152,7 @@ class Search:
         tie = 0.1 + 1e-4 * len(self.evidence.output_of)
         return bool(np.sum(costs < costs.min(initial=np.inf) + tie) >= _AGREEING)
 
-    def _poor(self, candidate: Candidate) -> bool:
+    def _poor(self, candidate: Optimum) -> bool:
         errors = self.evidence.innovations(candidate.point[None]).errors[0]
         if np.median(self.evidence.rms(errors)) < _POOR:
             return False
@@ -162,9 +162,9 @@ class Search:
 
     def _descend(
         self, unknowns: Unknowns, points: Array, iterations: int = _FIRST
-    ) -> list[Candidate]:
+    ) -> list[Optimum]:
         """Scoring suits a few unknowns and the filter. Lock-step suits a network's many weights."""
-        evidence, found = self.evidence, list[Candidate]()
+        evidence, found = self.evidence, list[Optimum]()
         lanes = not evidence.filtered and unknowns.free[evidence.network.layout.learnt].any()
         for first in range(0, len(points), LANES if lanes else 1):
             if found and self.watch.stop:
@@ -178,14 +178,14 @@ class Search:
                 ]
         return _by_cost(found)
 
-    def _memory(self, candidate: Candidate) -> float:
+    def _memory(self, candidate: Optimum) -> float:
         """How many of its residuals count as one. At least ten independent ones remain."""
         errors, variances = self.evidence.innovations(candidate.point[None])
         colours = autoregressions(self.evidence, errors[0] / np.sqrt(variances[0]))
         memory = np.exp(np.mean([np.log(one.memory) for one in colours]))
         return float(np.clip(memory, 1.0, max(errors.size / 10, 1.0)))
 
-    def _tempered(self, found: list[Candidate]) -> list[Candidate]:
+    def _tempered(self, found: list[Optimum]) -> list[Optimum]:
         """Coloured residuals say less than their number suggests, so the prior counts for more."""
         self._keep(found)
         if not found or self.watch.stop:
@@ -195,7 +195,7 @@ class Search:
         points = np.array([one.point for one in found[:LANES]])
         return self._descend(self.unknowns, points, _LAST)
 
-    def _finish(self, best: Candidate) -> Candidate:
+    def _finish(self, best: Optimum) -> Optimum:
         """Refine the grid and the optimum in turn."""
         self.say("Refining the best fit")
         # A start that was stiffer than the optimum must not leave its steps in the model.
@@ -217,7 +217,7 @@ class Search:
             )
         return self._best()
 
-    def _polished(self, best: Candidate) -> Candidate:
+    def _polished(self, best: Optimum) -> Optimum:
         evidence, unknowns = self.evidence, self.unknowns
         if evidence.filtered or not len(evidence.network.layout.learnt):
             return descents.scoring(evidence, unknowns, best.point, self.watch, _LAST, near=True)

@@ -1,8 +1,9 @@
 """Records laid out in vector lanes, with the parts that are held out.
 
-A short record cannot spare any one part. So each lane trains a network of its own, and holds out
-a quarter of it. A long record is cut into stretches, one network runs in all lanes, and the
-end of the record, or of each of many, is held out. Either way, a held-out part is run forward from what came before it.
+A short record cannot spare any one part. So each lane trains a network of its own, and holds out a
+quarter of it. A long record is cut into stretches, one network runs in all lanes, and the end of
+the record, or of each of many, is held out. Either way, a held-out part is run forward from what
+came before it.
 """
 
 from collections.abc import Sequence
@@ -34,7 +35,7 @@ _LEAST_COARSE = 2500
 
 
 class Laid(NamedTuple):
-    """Tracks whose emphasis leaves out the held-out rows, and each row's block (rows, lanes)."""
+    """Tracks whose weighting leaves out the held-out rows, and each row's block (rows, lanes)."""
 
     tracks: Tracks
     blocks: Indices
@@ -96,8 +97,8 @@ class Layout:
                 gates[first + rows[:-1], :, lane] *= np.fmin(np.diff(run.t) / timing.step, 1)[
                     :, None
                 ]
-        emphasis = in_lanes(tracks.emphasis * (blocks == KEPT)[:, None])
-        return Laid(replace(tracks, emphasis=emphasis), blocks)
+        weighting = in_lanes(tracks.weighting * (blocks == KEPT)[:, None])
+        return Laid(replace(tracks, weighting=weighting), blocks)
 
 
 def whole_layout(data: Dataset) -> Layout:

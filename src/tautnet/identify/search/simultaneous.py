@@ -12,7 +12,7 @@ from tautnet.identify.search.layout import Layout
 from tautnet.optimize.status import Reason, Status
 from tautnet.trajectory.lockstep.objective import Likelihood
 from tautnet.trajectory.lockstep.training import Progress, levenberg_marquardt
-from tautnet.trajectory.problem import Point, Problem, replay
+from tautnet.trajectory.problem import Point, Problem, rollout
 from tautnet.trajectory.schemes import SCHEMES
 from tautnet.trajectory.solution import Guess, LogEntry, Settings
 from tautnet.trajectory.solve import solve
@@ -58,9 +58,9 @@ def _solve(
         for run in layout.runs(own):
             kept = replace(run, y=np.where(run.blocks[:, None] == KEPT, run.y, np.nan))
             segment, _ = layout.segment(kept, design.delays)
-            emphasis = segment.emphasis * variance**0.5 / deviations[:, own]
+            weighting = segment.weighting * variance**0.5 / deviations[:, own]
             segments.append(
-                replace(segment, steps=segment.steps / draft.time_scale, emphasis=emphasis)
+                replace(segment, steps=segment.steps / draft.time_scale, weighting=weighting)
             )
         precision = np.broadcast_to(cost.prior.decay, weights.shape)[:, own]
         problem = Problem(
@@ -75,7 +75,7 @@ def _solve(
         point = Point(
             weights[: network.size, own].copy(), np.array([starts[k, :, j] for k, j in slots])
         )
-        first = replay(problem, point)
+        first = rollout(problem, point)
         if first.objective == np.inf:
             continue
 

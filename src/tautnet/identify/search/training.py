@@ -96,7 +96,7 @@ def prior_of(design: Design) -> Prior:
 def _correlation_span(cohort: Cohort, design: Design, draft: Draft) -> Array:
     """(lanes,) how many errors in a row say no more than one does.."""
     run = cohort.run(in_lanes(draft.weights), in_lanes(draft.starts), design.corrected)
-    errors, total = run.errors * cohort.tracks.emphasis, cohort.tracks.total
+    errors, total = run.errors * cohort.tracks.weighting, cohort.tracks.total
     likeness = total((errors[1:] * errors[:-1]).sum(axis=0)) / total((errors**2).sum(axis=0))
     likeness = np.fmax(likeness, 0.0).mean(axis=0)
     longest = cohort.tracks.counts.mean(axis=0) / 10 + 1
@@ -173,7 +173,7 @@ def train(
 
 
 def _visited(cohort: Cohort, states: Array) -> Array:
-    measured = cohort.tracks.emphasis.max(axis=1) > 0
+    measured = cohort.tracks.weighting.max(axis=1) > 0
     pools = [states[measured[:, lane], :, lane] for lane in range(LANES)]
     if cohort.tracks.shared:
         pools = [np.vstack(pools)] * LANES

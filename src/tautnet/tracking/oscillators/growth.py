@@ -141,14 +141,16 @@ class Growth:
         """The samples on a grid of at least so many steps, each output weighed by its goal."""
         cycle, timing = self.cycle, Timing("rk4", LAP / steps, continuous=True)
         segment, _ = timing.segment(cycle.phases, np.empty((len(cycle.phases), 0)), cycle.values)
-        shares = np.sqrt(segment.emphasis.sum(axis=0) * len(self.goals))
-        return replace(segment, emphasis=segment.emphasis * self.goals.min() / self.goals / shares)
+        shares = np.sqrt(segment.weighting.sum(axis=0) * len(self.goals))
+        return replace(
+            segment, weighting=segment.weighting * self.goals.min() / self.goals / shares
+        )
 
     def _errors(self, orbit: Orbit, steps: int) -> Array:
         """A free run's errors at the samples, (samples, outputs), NaN where there is none."""
         segment = self._segment(steps)
-        errors = np.where(segment.emphasis > 0, orbit.run(segment)[1] - segment.targets, np.nan)
-        return np.asarray(errors[segment.emphasis.any(axis=1)])
+        errors = np.where(segment.weighting > 0, orbit.run(segment)[1] - segment.targets, np.nan)
+        return np.asarray(errors[segment.weighting.any(axis=1)])
 
     def _train(self, orbit: Orbit, steps: int, connections: NDArray[np.bool_]) -> tuple[Orbit, int]:
         """Train on a grid fine enough that the network cannot exploit it, and return that too."""
@@ -175,7 +177,7 @@ class Growth:
         """Train on one grid, for as many iterations as the time allows."""
         network, segment = orbit.network, self._segment(steps)
         n, size = network.states, network.size
-        sweep = len(segment) * 5 * n**2 * size + np.count_nonzero(segment.emphasis) * size**2 / 2
+        sweep = len(segment) * 5 * n**2 * size + np.count_nonzero(segment.weighting) * size**2 / 2
         work = _OVERHEAD + sweep + size**3 / 3
         # A stage's first iteration sweeps twice. Without the very first there is no model at all.
         if self._out_of_time(2 * work) and (self.history or 2 * work * self._pace > _GRACE):

@@ -47,7 +47,7 @@ class Lap:
     """A problem for ``levenberg_marquardt``, with ``move``. Its x is the weights and the start.
 
     Args:
-        segment: One lap, whose squared emphasis sums to about 1.
+        segment: One lap, whose squared weighting sums to about 1.
         aim: The RMS error aimed for.
         connections: (n, n) which entries of W are trained. A neuron with none is left as it is.
     """
@@ -57,7 +57,7 @@ class Lap:
     ) -> None:
         network, n = first.network, first.network.states
         self._network, self._segment, self._weight = network, segment, _MULTIPLIER_WEIGHT * aim
-        self._blind = replace(segment, emphasis=np.zeros_like(segment.emphasis))
+        self._blind = replace(segment, weighting=np.zeros_like(segment.weighting))
         # W, the leaks' roots, the biases, the read-out and the start.
         counts, own = [n * n, n, n, network.output.size, n], connections.any(axis=1)
         self._free = np.flatnonzero(np.r_[connections.ravel(), own, own, np.ones(counts[3]), own])

@@ -60,8 +60,8 @@ def add_listener(orbit: Orbit, lap: Segment, rng: np.random.Generator) -> Orbit:
     shifts = swings * rng.normal(size=_CANDIDATES) - signals.mean(axis=0)
     signals += shifts
 
-    seen = lap.emphasis.any(axis=1)
-    errors = (lap.emphasis * (outputs - lap.targets))[seen]
+    seen = lap.weighting.any(axis=1)
+    errors = (lap.weighting * (outputs - lap.targets))[seen]
     known = np.column_stack([np.ones(len(states)), states, firing])[seen]
     merit = sum(_explained(errors, new[seen], known) for new in (signals, np.tanh(signals)))
     best = np.argmax(merit / (1 + _WEIGHT_PRICE * np.sum(weights**2, axis=0)))

@@ -54,7 +54,7 @@ class Orbit:
         """The states alone of a free run from any start, in half the time."""
         states = np.empty((len(segment), len(start)))
         states[0] = start
-        rate, weights = self.network.rate.shape, self.network.split(self.weights)[0]
+        rate, weights = self.network.rate.descriptor, self.network.split(self.weights)[0]
         stepping.run(rate, weights, RK4.table, segment.steps, segment.stage_inputs, states)
         return states
 

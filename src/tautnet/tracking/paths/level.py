@@ -10,7 +10,7 @@ from tautnet.arrays import Array
 from tautnet.optimize.status import Reason
 from tautnet.tracking.paths.path import Path
 from tautnet.trajectory.accuracy import reference_run
-from tautnet.trajectory.problem import Problem, Replay, replay
+from tautnet.trajectory.problem import Problem, Rollout, rollout
 from tautnet.trajectory.refinement import refine
 from tautnet.trajectory.schemes import RK4
 from tautnet.trajectory.solution import Guess, Multipliers, Solution
@@ -50,7 +50,7 @@ class Level:
 
     def gap(self, outputs: Array) -> float:
         """The largest distance of outputs at the grid points from DOP853's, within the window."""
-        gaps = np.abs(outputs - self.reference)[self.problem.segments[0].emphasis > 0]
+        gaps = np.abs(outputs - self.reference)[self.problem.segments[0].weighting > 0]
         return float(np.where(np.isnan(gaps), np.inf, gaps).max())
 
     def departure(self) -> float:
@@ -59,20 +59,20 @@ class Level:
         A stop at ``stop_at`` rests on a free run, and leaves defects that no finer grid removes.
         """
         if self.problem.scheme.explicit or self.solution.status.reason is Reason.TARGET_REACHED:
-            return self.gap(replay(self.problem, self.solution.point).outputs[0])
+            return self.gap(rollout(self.problem, self.solution.point).outputs[0])
         return self.gap(self.solution.states[0][:, self.path.outputs])
 
-    def run(self) -> tuple[int, Replay]:
+    def run(self) -> tuple[int, Rollout]:
         """The substeps with which a model runs these weights, and that run."""
         if self.problem.scheme.explicit:
-            return 1, replay(self.problem, self.solution.point)
+            return 1, rollout(self.problem, self.solution.point)
 
-        def at(substeps: int) -> tuple[int, Replay]:
-            return substeps, replay(
+        def at(substeps: int) -> tuple[int, Rollout]:
+            return substeps, rollout(
                 self.path.problem(RK4, self.step, substeps), self.solution.point
             )
 
-        def near(run: tuple[int, Replay]) -> bool:
+        def near(run: tuple[int, Rollout]) -> bool:
             return self.gap(run[1].outputs[0][:: run[0]]) <= _RUN_AGREEMENT * self.size
 
         return refine(at(1), near, lambda run: at(2 * run[0]), _MOST_HALVINGS)[0]

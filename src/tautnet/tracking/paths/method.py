@@ -58,7 +58,7 @@ class PathSolver:
         guesses = [path.guess(problem, connections) for connections in starts]
         run = self._solver(path, problem, guesses[0])
         (segment,), solutions = problem.segments, []
-        negligible = _NEGLIGIBLE**2 * np.sum((segment.emphasis * segment.targets) ** 2)
+        negligible = _NEGLIGIBLE**2 * np.sum((segment.weighting * segment.targets) ** 2)
         enough = negligible if self.stop_at is None else self.stop_at / path.time_scale
         for guess in guesses:
             solutions.append(run(guess))

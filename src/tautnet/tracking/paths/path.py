@@ -94,7 +94,7 @@ class Path:
         """
         (segment,) = problem.segments
         rows = np.arange(len(segment))
-        first = int(np.argmax(segment.emphasis.any(axis=1)))
+        first = int(np.argmax(segment.weighting.any(axis=1)))
         repeated = first + (rows - first) % max(rows[-1] - first, 1)
         states = np.zeros((len(segment), self.network.states))
         states[:, self.outputs] = segment.targets[np.where(rows < first, repeated, rows)]

@@ -42,7 +42,7 @@ def result(last: Level, checked: bool) -> TrackFit:
     path, solution, (segment,) = last.path, last.solution, last.problem.segments
     substeps, run = last.run()
     states, outputs = run.states[0][::substeps], run.outputs[0][::substeps]
-    seen = segment.emphasis > 0
+    seen = segment.weighting > 0
     rmse = np.sqrt(np.mean((outputs - segment.targets) ** 2, axis=0, where=seen))
     scheme = last.problem.scheme.name if last.problem.scheme.explicit else "rk4"
     continuous = checked and last.gap(outputs) <= _CONTINUOUS * last.size

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tautnet.arrays import Array
 from tautnet.compiled import kernel
 from tautnet.compiled.dense import assign, dot, solve_definite
-from tautnet.compiled.rows import short_loops
+from tautnet.compiled.lanes import short_loops
 from tautnet.trajectory.problem import Problem
 
 _LOWER, _UPPER, _SPLIT = range(3)

@@ -13,7 +13,8 @@ from tautnet.arrays import Array, Indices
 from tautnet.compiled import inlined
 from tautnet.compiled.boxes import Box, address, boxed, call_at, method
 from tautnet.compiled.dense import assign, magnitude, zeros
-from tautnet.compiled.rows import padded, short_loops
+from tautnet.compiled.lanes import short_loops
+from tautnet.compiled.rows import padded
 from tautnet.trajectory.interior.formulation import Primal
 from tautnet.trajectory.stepping import PackedRun, run_scored
 from tautnet.trajectory.sweeps.elimination import Terms, eliminate, measure

@@ -15,7 +15,7 @@ from tautnet.equations.graph import interpret
 from tautnet.equations.symbolic import rules
 from tautnet.errors import import_extra
 from tautnet.networks.network import Network
-from tautnet.trajectory.problem import Point, Problem, Segment, replay
+from tautnet.trajectory.problem import Point, Problem, Segment, rollout
 from tautnet.trajectory.solution import Guess, Multipliers
 
 casadi: Any = import_extra("casadi", "ipopt")
@@ -97,7 +97,7 @@ class NonlinearProgram:
         # The multipliers that hold a part at zero belong to the penalty, not to the user's bounds.
         on_weights = np.where(self._l1 > 0, np.maximum(first, 0) - np.maximum(minus, 0), first)
         if self._nested:
-            states = replay(self._problem, point).states
+            states = rollout(self._problem, point).states
             on_states = [np.zeros_like(rows) for rows in states]
             defects = [rows[1:] for rows in on_states]
         else:
@@ -145,7 +145,7 @@ class NonlinearProgram:
                 reached = step(segment, states[:, :-1], states[:, 1:])
                 defects.append(casadi.vec(states[:, 1:] - reached))
             y = output(states, segment.inputs)
-            objective += casadi.sumsqr((y - segment.targets.T) * segment.emphasis.T)
+            objective += casadi.sumsqr((y - segment.targets.T) * segment.weighting.T)
             objective += casadi.dot((states[:, 0] - mean) ** 2, precision)
         return {"x": x, "f": objective, "g": casadi.vertcat(casadi.SX(0, 1), *defects)}
 

@@ -22,7 +22,7 @@ from tautnet.optimize.status import (
     time_limit,
 )
 from tautnet.trajectory.ipopt.program import NonlinearProgram, casadi
-from tautnet.trajectory.problem import Problem, replay
+from tautnet.trajectory.problem import Problem, rollout
 from tautnet.trajectory.solution import FORMULATIONS, Guess, LogEntry, Solution
 
 HESSIANS = ("exact", "limited-memory")
@@ -111,7 +111,7 @@ class Ipopt:
         """Return Ipopt's last iterate. Ctrl-C is not raised: it gives the reason INTERRUPTED.
 
         Args:
-            stop_at: Replay each iterate, and stop once that objective is below this.
+            stop_at: Rollout each iterate, and stop once that objective is below this.
             deadline: Stop once ``time.monotonic()`` passes this.
             overlap: Added to both parts of each split weight at the start.
         """
@@ -121,7 +121,7 @@ class Ipopt:
         else:
             arguments = program.arguments(guess, overlap)
         watch = _Watch(
-            lambda x: replay(self._problem, program.point(x)).objective, stop_at, deadline
+            lambda x: rollout(self._problem, program.point(x)).objective, stop_at, deadline
         )
         self._hook.visit = watch.visit
         with _on_interrupt(watch.interrupt):
@@ -135,7 +135,7 @@ class Ipopt:
             x = program.pruned(x, of_bounds, arguments["lbx"])
         last = program.guess(x, of_bounds, of_defects)
         assert last.multipliers is not None
-        objective = replay(self._problem, last.point).objective
+        objective = rollout(self._problem, last.point).objective
         return Solution(
             last.point,
             last.states,

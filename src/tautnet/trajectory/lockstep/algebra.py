@@ -26,8 +26,8 @@ from tautnet.compiled.lanes import (
     Pointer,
     across,
     at,
-    keep_loops_rolled,
     lanes_of,
+    short_loops,
     sqrt,
 )
 
@@ -82,7 +82,7 @@ def add_product(
     c: Pointer, a: Pointer, b: Pointer, width: int, a_width: int, rows: int, depth: int, skew: int
 ) -> None:
     """``c += a' b``, in each row i at least up to column ``i + skew``."""
-    keep_loops_rolled()
+    short_loops()
     i = 0
     while i < rows:
         count = _TILE_ROWS if rows - i >= _TILE_ROWS else min(rows - i, 2)
@@ -100,7 +100,7 @@ def add_product(
 @kernel
 def add_gram(rows: Array, edges: Indices, gram: Array, borders: Array) -> None:
     """Add the rows' products to the lower triangle. ``edges`` says where each span's rows start."""
-    keep_loops_rolled()
+    short_loops()
     size, width, n = gram.shape[0], gram.shape[1], borders.shape[1]
     total, border = lanes_of(gram), lanes_of(borders)
     for span in range(len(borders)):
@@ -115,7 +115,7 @@ def add_gram(rows: Array, edges: Indices, gram: Array, borders: Array) -> None:
 @routine
 def _forward_substitute(lower: Pointer, width: int, count: int, x: Pointer) -> None:
     """x becomes L^-1 x. A factor's diagonal is kept inverted."""
-    keep_loops_rolled()
+    short_loops()
     for i in range(count):
         row, even, odd = at(lower, i * width), x[i], 0.0
         for k in range(1, i, 2):
@@ -128,7 +128,7 @@ def _forward_substitute(lower: Pointer, width: int, count: int, x: Pointer) -> N
 
 @routine
 def _back_substitute(lower: Pointer, width: int, count: int, x: Pointer) -> None:
-    keep_loops_rolled()
+    short_loops()
     for i in range(count - 1, -1, -1):
         value = x[i] = x[i] * lower[i * width + i]
         for k in range(i):
@@ -138,7 +138,7 @@ def _back_substitute(lower: Pointer, width: int, count: int, x: Pointer) -> None
 @routine
 def _cholesky(matrix: Pointer, width: int, count: int, diagonal: Pointer) -> None:
     """Factor the matrix plus a diagonal, in place. A lane that is not definite gets NaN."""
-    keep_loops_rolled()
+    short_loops()
     for i in range(count):
         row = at(matrix, i * width)
         _forward_substitute(matrix, width, i, row)
@@ -151,7 +151,7 @@ def _cholesky(matrix: Pointer, width: int, count: int, diagonal: Pointer) -> Non
 @kernel
 def factor(gram: Array, borders: Array, diagonal: Array, shared: bool) -> None:
     """Overwrite the arrow plus a diagonal with its factors."""
-    keep_loops_rolled()
+    short_loops()
     n, width = borders.shape[1], gram.shape[1]
     q, h = len(gram) - n, lanes_of(gram)
     negated = at(h, q * width)
@@ -174,7 +174,7 @@ def factor(gram: Array, borders: Array, diagonal: Array, shared: bool) -> None:
 @kernel
 def substitute(gram: Array, borders: Array, right: Array, shared: bool) -> None:
     """Solve for ``right`` in place, from the factors. Shared lanes each give their part of it."""
-    keep_loops_rolled()
+    short_loops()
     n, width = borders.shape[1], gram.shape[1]
     q, x = len(gram) - n, lanes_of(right)
     for span in range(len(borders)):
@@ -198,7 +198,7 @@ def substitute(gram: Array, borders: Array, right: Array, shared: bool) -> None:
 @kernel
 def add_bend(rows: Array, edges: Indices, n: int, move: Array, change: Array, out: Array) -> None:
     """``out += J'(change - J move)``: the part of the residuals' change that J does not predict."""
-    keep_loops_rolled()
+    short_loops()
     width, q = rows.shape[1], len(move) - n * (len(edges) - 1)
     x, total = lanes_of(move), lanes_of(out)
     for span in range(len(edges) - 1):

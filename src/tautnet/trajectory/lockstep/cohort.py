@@ -26,7 +26,7 @@ class Tracks:
         inputs: (rows, inputs)
         targets: (rows, outputs)
         gates: (rows, outputs) how much of each error the gain may act on; zero without a target.
-        emphasis: (rows, outputs) each error's factor in training.
+        weighting: (rows, outputs) each error's factor in training.
         shared: Whether the lanes are stretches for one network, and not a network each.
     """
 
@@ -36,7 +36,7 @@ class Tracks:
     inputs: Array
     targets: Array
     gates: Array
-    emphasis: Array
+    weighting: Array
     shared: bool = False
 
     @classmethod
@@ -52,18 +52,21 @@ class Tracks:
         lengths = [max(len(own[k]) for own in lanes if k < len(own)) for k in range(count)]
         edges = np.cumsum([0, *lengths])
         steps, inputs = aligned(edges[-1]), aligned(edges[-1], like.inputs.shape[1])
-        targets, emphasis = (aligned(edges[-1], like.targets.shape[1]) for _ in range(2))
+        targets, weighting = (aligned(edges[-1], like.targets.shape[1]) for _ in range(2))
         for lane, own in enumerate(lanes):
             for first, segment in zip(edges, own, strict=False):
                 rows = slice(first, first + len(segment))
                 steps[first : rows.stop - 1, lane] = segment.steps
                 inputs[rows, :, lane] = segment.inputs
-                targets[rows, :, lane], emphasis[rows, :, lane] = segment.targets, segment.emphasis
+                targets[rows, :, lane], weighting[rows, :, lane] = (
+                    segment.targets,
+                    segment.weighting,
+                )
         table = scheme.table.copy()
         table[:, -2] = scheme.nodes * (interpolation == "linear")
         spans = np.column_stack([edges[:-1], edges[1:]])
         return cls(
-            table, spans, steps, inputs, targets, in_lanes(np.sign(emphasis)), emphasis, shared
+            table, spans, steps, inputs, targets, in_lanes(np.sign(weighting)), weighting, shared
         )
 
     def total(self, values: Array) -> Array:
@@ -72,8 +75,8 @@ class Tracks:
 
     @cached_property
     def counts(self) -> Array:
-        """(outputs,) each network's number of targets, by their squared emphasis."""
-        return self.total(np.einsum("tpl,tpl->pl", self.emphasis, self.emphasis))
+        """(outputs,) each network's number of targets, by their squared weighting."""
+        return self.total(np.einsum("tpl,tpl->pl", self.weighting, self.weighting))
 
 
 class Prediction(NamedTuple):

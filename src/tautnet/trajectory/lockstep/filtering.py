@@ -9,7 +9,7 @@ with F its Jacobian, J1 and J4 the rate's at rk4's first and last stage, and D t
 
 from tautnet.arrays import Array, Indices
 from tautnet.compiled import kernel, routine
-from tautnet.compiled.lanes import Number, Pointer, at, keep_loops_rolled, lanes_of, where
+from tautnet.compiled.lanes import Number, Pointer, at, lanes_of, short_loops, where
 from tautnet.equations.tape import MEMORY, RESULT, backward
 from tautnet.trajectory.lockstep.sweeps import Program, _machine, _output, _pull_output, _step
 
@@ -25,7 +25,7 @@ def room_size(states: int, outputs: int) -> int:
 @routine
 def _product(out: Pointer, a: Pointer, b: Pointer, n: int, across: int, down: int) -> None:
     """``out = a b``, where an entry of b lies ``down`` after the one above it."""
-    keep_loops_rolled()
+    short_loops()
     for i in range(n):
         for j in range(n):
             total = a[i * n] * b[j * across]
@@ -37,7 +37,7 @@ def _product(out: Pointer, a: Pointer, b: Pointer, n: int, across: int, down: in
 @routine
 def _spread(covariance: Pointer, a: Pointer, diagonal: Pointer, factor: Number, n: int) -> None:
     """``covariance += factor a diag(diagonal) a'``."""
-    keep_loops_rolled()
+    short_loops()
     for i in range(n):
         for j in range(n):
             for k in range(n):
@@ -64,7 +64,7 @@ def innovations(
     A row's outputs are taken in turn, so each error is that of a prediction which knows the outputs
     before it. ``start_variances`` and ``diffusion`` are (states,), and ``noise`` holds variances.
     """
-    keep_loops_rolled()
+    short_loops()
     c = _machine(program, weights, states.shape[1])
     n, p, area, width = c.n, c.p, c.n * c.n, c.stages + 2
     one = width - c.stages - 1  # as a literal, it would have routines compiled once more

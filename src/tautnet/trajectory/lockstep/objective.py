@@ -2,7 +2,7 @@
 
 For each network, with s an output's deviation::
 
-    sum (emphasis * error / s)^2 + sum precision * (x - centre)^2 + |penalty(weights)|^2
+    sum (weighting * error / s)^2 + sum precision * (x - centre)^2 + |penalty(weights)|^2
 
 Unless it is given, s is the output's present RMS error. Estimating it again at each iteration
 maximises the likelihood, and the prior then fades by itself as a fit becomes exact.
@@ -20,8 +20,8 @@ from tautnet.trajectory.lockstep.cohort import Cohort, Prediction
 
 # Errors below this part of a signal's spread are as good as none.
 EXACT = 1e-7
-# No output is emphasised more than this over a typical one, however well it is fitted.
-_MOST_EMPHASIS = 10.0
+# No output weighs more than this beside a typical one, however well it is fitted.
+_MOST_WEIGHTING = 10.0
 # A predictor must shrink a nudge to its state over this many rows.
 _NUDGE, _NUDGED_ROWS = 1e-6, 200
 
@@ -84,11 +84,11 @@ class Likelihood:
         # Shared lanes each count their part of what concerns the weights alone.
         self.parts = self.stacked(1 / LANES if self.tracks.shared else 1.0, 1.0)
         # Rows after a span's last target need no run.
-        wanted = np.flatnonzero(np.r_[True, self.tracks.emphasis.any(axis=(1, 2))])
+        wanted = np.flatnonzero(np.r_[True, self.tracks.weighting.any(axis=(1, 2))])
         first, last = self.tracks.spans.T
         ends = np.maximum(wanted[np.searchsorted(wanted, last, "right") - 1], first + 1)
         self.spans = np.column_stack([first, ends])
-        self._squared_emphasis = self.tracks.emphasis**2
+        self._squared_weighting = self.tracks.weighting**2
         self._nudged = cohort.room() if self.corrected else None
 
     def stacked(self, per_weight: Array | float, per_state: Array | float) -> Array:
@@ -105,7 +105,7 @@ class Likelihood:
         return self.cohort.run(*self.point(x), self.corrected, self.spans, into)
 
     def misfit(self, x: Array, run: Prediction) -> Misfit:
-        squares = np.einsum("tpl,tpl,tpl->pl", run.errors, run.errors, self._squared_emphasis)
+        squares = np.einsum("tpl,tpl,tpl->pl", run.errors, run.errors, self._squared_weighting)
         rest = self.tracks.total((self.parts * self.precision * (x - self.centre) ** 2).sum(axis=0))
         if self.prior.penalty:
             rest = rest + (self.prior.penalty.residuals(self.point(x)[0]) ** 2).sum(axis=0)
@@ -121,8 +121,8 @@ class Likelihood:
         noise = np.maximum(self.noise(misfit), EXACT / 10)
         if len(noise) == 1:
             return noise
-        typical = np.exp(np.log(np.maximum(noise, noise.max(axis=0) / _MOST_EMPHASIS**2)).mean(0))
-        return np.asarray(np.maximum(noise, typical / _MOST_EMPHASIS))
+        typical = np.exp(np.log(np.maximum(noise, noise.max(axis=0) / _MOST_WEIGHTING**2)).mean(0))
+        return np.asarray(np.maximum(noise, typical / _MOST_WEIGHTING))
 
     def growth(self, x: Array, run: Prediction) -> Array:
         """(lanes,) the factor by which the predictor amplifies a nudge to its state.
@@ -152,10 +152,10 @@ class Likelihood:
 
     def gradient(self, x: Array, run: Prediction, deviations: Array) -> Array:
         """Each lane's part of half the gradient, by the adjoint."""
-        gradient, emphasis = aligned(len(x)), in_lanes(self.tracks.emphasis / deviations)
+        gradient, weighting = aligned(len(x)), in_lanes(self.tracks.weighting / deviations)
         program, gates = self.cohort.program, self.cohort.gates(self.corrected)
         program.work[2] = 0.0
         weights = self.point(x)[0]
-        sweeps.adjoint(program, weights, gates, self.spans, *run, emphasis, self.trained, gradient)
+        sweeps.adjoint(program, weights, gates, self.spans, *run, weighting, self.trained, gradient)
         gradient += self.prior_gradient(x)[0]
         return gradient

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tautnet.arrays import Array, Indices
 from tautnet.compiled import kernel, routine, row_routine
-from tautnet.compiled.lanes import Pointer, at, entries_of, keep_loops_rolled, lanes_of, less, where
+from tautnet.compiled.lanes import Pointer, at, entries_of, lanes_of, less, short_loops, where
 from tautnet.equations.tape import MEMORY, RESULT, backward, forward
 from tautnet.trajectory.lockstep.algebra import add_product
 
@@ -69,7 +69,7 @@ def _machine(program: Program, weights: Array, n: int) -> _Machine:
 
 @row_routine
 def _output(c: _Machine, t: int, x: Pointer) -> Pointer:
-    keep_loops_rolled()
+    short_loops()
     for i in range(c.n):
         c.memory[i] = x[i]
     for i in range(c.m):
@@ -80,7 +80,7 @@ def _output(c: _Machine, t: int, x: Pointer) -> Pointer:
 
 @row_routine
 def _step(c: _Machine, t: int, x: Pointer, reached: Pointer) -> None:
-    keep_loops_rolled()
+    short_loops()
     first, size, h = at(c.memory, c.output[MEMORY]), c.rate[MEMORY], c.steps[t]
     slopes, u = at(first, c.rate[RESULT]), at(c.inputs, t * c.m)
     for s in range(c.stages):
@@ -100,7 +100,7 @@ def _step(c: _Machine, t: int, x: Pointer, reached: Pointer) -> None:
 @row_routine
 def _pull_output(c: _Machine, by_x: Pointer, stride: int) -> None:
     """Add to ``by_x`` and ``by_w`` what the cotangent in ``pull`` gives, after ``_output``."""
-    keep_loops_rolled()
+    short_loops()
     backward(c.output, c.w, c.memory, c.pull, c.by_w)
     for i in range(c.n):
         by_x[i * stride] += c.pull[i]
@@ -111,7 +111,7 @@ def _pull_output(c: _Machine, by_x: Pointer, stride: int) -> None:
 @row_routine
 def _pull_step(c: _Machine, t: int, cotangent: Pointer, by_x: Pointer, stride: int) -> None:
     """Set ``by_x`` and add to ``by_w``, after ``_step``."""
-    keep_loops_rolled()
+    short_loops()
     by_points, width = at(c.spare, 2 * c.n), c.stages + 2
     for i in range(c.n):
         by_x[i * stride] = cotangent[i]
@@ -140,7 +140,7 @@ def run(
     errors: Array,
 ) -> None:
     """Fill the spans' rows of ``states`` and ``errors``. Gates without rows are all shut."""
-    keep_loops_rolled()
+    short_loops()
     c = _machine(program, weights, states.shape[1])
     n, p, gate, targets = c.n, c.p, lanes_of(gates), lanes_of(program.targets)
     gain = at(c.w, len(weights) - n * p)
@@ -163,7 +163,7 @@ def run(
 @routine
 def _collect(by_w: Pointer, trained: Pointer, q: int, row: Pointer, width: int) -> None:
     """Move the trained weights' cotangents into a row. The others are never read."""
-    keep_loops_rolled()
+    short_loops()
     for k in range(q):
         source = at(by_w, trained[k])
         row[k], source[0] = source[0], 0.0
@@ -179,7 +179,7 @@ def sensitivities(
     spans: Indices,
     states: Array,
     errors: Array,
-    emphasis: Array,
+    weighting: Array,
     trained: Indices,
     sampling: Array,
     carried: Array,
@@ -189,10 +189,10 @@ def sensitivities(
 ) -> None:
     """Add ``J'r`` to the gradient, and write the rows of J whose ``sampling`` is not 0.
 
-    r is ``emphasis * errors``, and J its derivative by the trained weights and the span's start.
+    r is ``weighting * errors``, and J its derivative by the trained weights and the span's start.
     ``carried`` (2, states + outputs, width) takes turns holding those of the state and the errors.
     """
-    keep_loops_rolled()
+    short_loops()
     c = _machine(program, weights, states.shape[1])
     n, p, q, width, gate = c.n, c.p, len(trained), rows.shape[1], lanes_of(gates)
     fed, gain = p if len(gates) else 0, len(weights) - n * p
@@ -214,7 +214,7 @@ def sensitivities(
                 _collect(c.by_w, entries_of(trained), q, at(now, (n + r) * width), width)
             add_product(at(now, n * width), a, now, width, p, p, n, width)
             for r in range(p):
-                slope, weight = at(now, (n + r) * width), lanes_of(emphasis)[t * p + r]
+                slope, weight = at(now, (n + r) * width), lanes_of(weighting)[t * p + r]
                 residual = weight * weight * error[r]
                 for k in range(q):
                     total[k] += residual * slope[k]
@@ -250,12 +250,12 @@ def adjoint(
     spans: Indices,
     states: Array,
     errors: Array,
-    emphasis: Array,
+    weighting: Array,
     trained: Indices,
     gradient: Array,
 ) -> None:
     """Write the same ``J'r`` as ``sensitivities``, at the cost of a few runs."""
-    keep_loops_rolled()
+    short_loops()
     c = _machine(program, weights, states.shape[1])
     n, p, q, gate = c.n, c.p, len(trained), lanes_of(gates)
     gain, later = len(weights) - n * p, at(c.spare, n)
@@ -271,7 +271,7 @@ def adjoint(
                 _pull_step(c, t, later, costate, 1)
             _output(c, t, x)
             for r in range(p):
-                weight = lanes_of(emphasis)[t * p + r]
+                weight = lanes_of(weighting)[t * p + r]
                 pull = weight * weight * error[r]
                 for i in range(n if len(gates) else 0):
                     pull -= c.w[gain + i * p + r] * gate[t * p + r] * later[i]

@@ -66,7 +66,10 @@ class _GaussNewton:
         self._carried, self._factors = aligned(2, n + p, width), aligned((n + p) * max(n, p))
         self._gram, self._factor = aligned(columns, width), aligned(columns, width)
         self._borders, self._border_factors = (aligned(len(spans), n, width) for _ in range(2))
-        self._emphasis, self._probe = in_lanes(likelihood.tracks.emphasis), likelihood.cohort.room()
+        self._weighting, self._probe = (
+            in_lanes(likelihood.tracks.weighting),
+            likelihood.cohort.room(),
+        )
         self._diagonal, self._plain, self._near, self._bend = aligned(4, len(likelihood.x0))
         self._change = aligned(len(self._sampled), p)
         self._bounded = any(np.isfinite(limit).any() for limit in likelihood.bounds)
@@ -74,7 +77,7 @@ class _GaussNewton:
     def _sample(self, wanted: float) -> Array:
         """(rows,) each row's factor in the Gram matrix. The golden ratio beats with no period."""
         tracks = self._of.tracks
-        targeted, sampling = tracks.emphasis.any(axis=(1, 2)), np.zeros(len(tracks.steps))
+        targeted, sampling = tracks.weighting.any(axis=(1, 2)), np.zeros(len(tracks.steps))
         share = min(wanted / max(targeted.sum() * (LANES if tracks.shared else 1), 1), 1.0)
         rows = np.flatnonzero(targeted)
         sampling[rows] = (np.arange(len(rows)) * 0.6180339887 % 1 < share) / share**0.5
@@ -85,11 +88,11 @@ class _GaussNewton:
     def linearize(self, x: Array, run: Prediction, deviations: Array) -> None:
         of, q = self._of, len(self._of.trained)
         self._x, self._errors = x, run.errors[self._sampled]
-        np.divide(of.tracks.emphasis, deviations, out=self._emphasis)
+        np.divide(of.tracks.weighting, deviations, out=self._weighting)
         self._gradient, penalty = of.prior_gradient(x)
         sweeps.sensitivities(
             of.cohort.program, of.point(x)[0], of.cohort.gates(of.corrected), of.spans, *run,
-            self._emphasis, of.trained, self._sampling, self._carried, self._factors, self._rows,
+            self._weighting, of.trained, self._sampling, self._carried, self._factors, self._rows,
             self._gradient,
         )  # fmt: skip
         self._gram[:] = 0.0
@@ -97,7 +100,7 @@ class _GaussNewton:
         if penalty is not None:
             rows = penalty.transpose(2, 0, 1)
             self._gram[:q, :q] += (rows.transpose(0, 2, 1) @ rows).T * of.parts[0]
-        self._weights = self._emphasis[self._sampled] * self._sampling[self._sampled, None, None]
+        self._weights = self._weighting[self._sampled] * self._sampling[self._sampled, None, None]
 
     def step(self, damping: Array) -> tuple[Array, Array, Array]:
         """Where a step ends, its predicted decrease, and the share of it that its bend allows."""

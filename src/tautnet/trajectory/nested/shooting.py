@@ -12,7 +12,7 @@ from tautnet.optimize.status import Reason
 from tautnet.trajectory.interior.barrier import Barrier
 from tautnet.trajectory.interior.formulation import Formulation, Primal
 from tautnet.trajectory.interior.loop import InteriorPoint
-from tautnet.trajectory.problem import Point, Problem, Replay, pack, replay
+from tautnet.trajectory.problem import Point, Problem, Rollout, pack, rollout
 from tautnet.trajectory.sensitivities import adjoint
 from tautnet.trajectory.solution import Settings
 from tautnet.trajectory.sweeps.sweeper import Sweeper
@@ -41,7 +41,7 @@ class Nested(Formulation):
             _stacked(start, *parts)[self._free]
             for parts in ((0.0, mean), (problem.decay, precision))
         )
-        self._latest: tuple[Array, Replay] | None = None
+        self._latest: tuple[Array, Rollout] | None = None
 
     def point(self, x: Array, states: Array | None = None) -> Point:
         """The weights and initial states that x stands for."""
@@ -49,25 +49,25 @@ class Nested(Formulation):
         values[self._free] = x
         return Point(values[: network.size], values[network.size :].reshape(-1, network.states))
 
-    def replay(self, x: Array) -> Replay:
+    def rollout(self, x: Array) -> Rollout:
         """The free run at x. The latest one is kept, as the derivatives need it next."""
         if self._latest is None or not np.array_equal(x, self._latest[0]):
-            self._latest = x.copy(), replay(self.problem, self.point(x))
+            self._latest = x.copy(), rollout(self.problem, self.point(x))
         return self._latest[1]
 
     def cost(self, x: Array) -> float:
         """The objective without the L1 term."""
-        return self.replay(x).objective
+        return self.rollout(x).objective
 
     def gradient(self, x: Array) -> Array:
         """The gradient by the adjoint method, at the cost of a few free runs."""
-        run = self.replay(x)
+        run = self.rollout(x)
         problem, weights, gradient = self.problem, self.point(x).weights, np.zeros(len(self._all))
         by_starts = gradient[len(weights) :].reshape(len(run.states), -1)
         for segment, states, y, by_start in zip(
             problem.segments, run.states, run.outputs, by_starts, strict=True
         ):
-            pull = np.ascontiguousarray(2 * segment.emphasis**2 * (y - segment.targets))
+            pull = np.ascontiguousarray(2 * segment.weighting**2 * (y - segment.targets))
             adjoint(pack(problem, segment, weights, states), pull, gradient, by_start)
         return np.asarray(gradient[self._free] + 2 * self._stiffness * (x - self._rest))
 
@@ -75,7 +75,7 @@ class Nested(Formulation):
         """The gradient and the Gauss-Newton matrix."""
         own, n = self._sweeper.trained, self.problem.network.states * self.problem.free_start
         kept, total = np.concatenate([own, np.arange(-n, 0)]), np.zeros((len(x) + 1,) * 2)
-        where, states = np.arange(len(kept)), np.concatenate(self.replay(x).states)
+        where, states = np.arange(len(kept)), np.concatenate(self.rollout(x).states)
         with np.errstate(over="ignore", invalid="ignore"):
             for whole, _ in self._sweeper.stretches(self.point(x).weights, states):
                 total[where[:, None], where] += 2 * whole.gram.take(kept, 0).take(kept, 1)
@@ -84,7 +84,7 @@ class Nested(Formulation):
         return NormalEquations(matrix, total[0, 1:] + 2 * self._stiffness * (x - self._rest))
 
     def evaluate(self, x: Array, states: Array | None = None, more: Any = None) -> Primal:
-        run = self.replay(x)
+        run = self.rollout(x)
         return Primal(x, np.concatenate(run.states), run.objective)
 
     def model(self, at: Primal, variance: float) -> tuple[Array, Array, float]:

@@ -17,7 +17,7 @@ from tautnet.trajectory.interior.barrier import Barrier
 from tautnet.trajectory.interior.formulation import Formulation, Primal
 from tautnet.trajectory.interior.iteration import STIFFENING
 from tautnet.trajectory.interior.short_run import short_run
-from tautnet.trajectory.problem import Point, Problem, pack, replay
+from tautnet.trajectory.problem import Point, Problem, pack, rollout
 from tautnet.trajectory.simultaneous.state_penalties import StateIterate, StatePenalties
 from tautnet.trajectory.solution import Guess, Settings
 from tautnet.trajectory.sweeps.elimination import Terms
@@ -50,7 +50,7 @@ class Simultaneous(Formulation):
         self._given, self._free = guess.weights, problem.trained.nonzero()[0]
         self._decay = np.full(problem.network.size, problem.decay, dtype=np.float64)
         self._decays, self._decay_share = bool(self._decay.any()), 1.0
-        self.variance = _BANDWIDTH**2 * _time_per_emphasis(problem)
+        self.variance = _BANDWIDTH**2 * _time_per_weighting(problem)
         self._penalties = StatePenalties(problem, self.spans)
         x = self.barrier.inside(guess.weights[self._free], warm)
         states = self._penalties.admit(plain(np.concatenate(guess.states))[0], warm)
@@ -87,7 +87,7 @@ class Simultaneous(Formulation):
         return Point(self._weights(x), states[self._firsts])
 
     def replayed(self, at: Primal) -> float:
-        return replay(self._explicit, self.point(at.x, at.states)).objective
+        return rollout(self._explicit, self.point(at.x, at.states)).objective
 
     def damp(self, damping: float) -> None:
         self._start_damping = max(damping / 2, _LEAST_DAMPING)
@@ -190,8 +190,10 @@ class Simultaneous(Formulation):
         return Terms(variance, *self._penalties.squares(inner))
 
 
-def _time_per_emphasis(problem: Problem) -> float:
-    """The segments' duration over an output's total squared emphasis."""
+def _time_per_weighting(problem: Problem) -> float:
+    """The segments' duration over an output's total squared weighting."""
     duration = sum(float(segment.steps.sum()) for segment in problem.segments)
-    total = sum(float(np.vdot(segment.emphasis, segment.emphasis)) for segment in problem.segments)
+    total = sum(
+        float(np.vdot(segment.weighting, segment.weighting)) for segment in problem.segments
+    )
     return duration * problem.network.outputs / total if duration and total else 1.0

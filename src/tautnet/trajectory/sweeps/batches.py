@@ -9,8 +9,8 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.compiled import inlined, routine
-from tautnet.compiled.lanes import Pointer, at, entries_of
-from tautnet.compiled.rows import add_row, add_sum, set_row, set_sum, short_loops
+from tautnet.compiled.lanes import Pointer, at, entries_of, short_loops
+from tautnet.compiled.rows import add_row, add_sum, set_row, set_sum
 from tautnet.networks.maps import SCRATCH, SIZE, call
 from tautnet.trajectory.schemes import BLEND, QUADRATURE
 from tautnet.trajectory.stepping import PackedRun
@@ -82,8 +82,8 @@ def reach(run: PackedRun, first: int, count: int, batch: Batch, entry: np.int64)
     n, m, q, stages = run.states.shape[1], run.inputs.shape[1], run.targets.shape[1], len(run.table)
     rate, output, weights = entries_of(run.rate), entries_of(run.output), entries_of(run.weights)
     x, steps = at(entries_of(run.states), first * n), at(entries_of(run.steps), first)
-    emphasis, blank = at(entries_of(run.emphasis), first * q), 0
-    while blank < count * q and emphasis[blank] == 0.0:
+    weighting, blank = at(entries_of(run.weighting), first * q), 0
+    while blank < count * q and weighting[blank] == 0.0:
         blank += 1
     blank //= q
     call(output[entry], output, at(weights, run.output_first), count - blank, at(x, blank * n),

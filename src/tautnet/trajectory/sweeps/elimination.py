@@ -12,8 +12,8 @@ import numpy as np
 from tautnet.arrays import Array, Indices
 from tautnet.compiled import kernel, routine, row_routine
 from tautnet.compiled.dense import add_squares
-from tautnet.compiled.lanes import Pointer, at, entries_of
-from tautnet.compiled.rows import add_row, set_row, set_sum, short_loops
+from tautnet.compiled.lanes import Pointer, at, entries_of, short_loops
+from tautnet.compiled.rows import add_row, set_row, set_sum
 from tautnet.networks.maps import JACOBIANS, SIZE, VALUE
 from tautnet.trajectory.stepping import PackedRun, squared_error
 from tautnet.trajectory.sweeps.batches import Batch, chain, new_batch, reach
@@ -120,14 +120,14 @@ def _absorb_point(
     short_loops()
     n, q = sweep.n, run.targets.shape[1]
     for r in range(q):
-        emphasis, own = entries_of(run.emphasis)[point * q + r], k * q + r
-        if emphasis != 0.0:
+        weighting, own = entries_of(run.weighting)[point * q + r], k * q + r
+        if weighting != 0.0:
             error = batch.y[own] - entries_of(run.targets)[point * q + r]
             by_weights = at(batch.y_by_weights, own * run.output[SIZE])
-            set_row(by_weights, run.output_width, emphasis, by_weights)
-            set_row(at(sweep.directions, row * n), n, emphasis, at(batch.y_by_state, own * n))
+            set_row(by_weights, run.output_width, weighting, by_weights)
+            set_row(at(sweep.directions, row * n), n, weighting, at(batch.y_by_state, own * n))
             _absorb(
-                sweep, row, emphasis * error, n + 1 + run.rate_width, by_weights, run.output_width
+                sweep, row, weighting * error, n + 1 + run.rate_width, by_weights, run.output_width
             )
             row += 1
     for r in range(n if len(terms.stiffness) else 0):
@@ -244,10 +244,10 @@ def measure(run: PackedRun, first: int, last: int) -> tuple[float, float, float,
     for begin in range(first, last, batch.capacity):
         count = min(batch.capacity, last - begin)
         blank = reach(run, begin, count, batch, np.int64(VALUE)) * q
-        targets, emphasis = entries_of(run.targets), entries_of(run.emphasis)
+        targets, weighting = entries_of(run.targets), entries_of(run.weighting)
         seen = begin * q + blank
         misfit += squared_error(
-            at(batch.y, blank), at(targets, seen), at(emphasis, seen), count * q - blank
+            at(batch.y, blank), at(targets, seen), at(weighting, seen), count * q - blank
         )
         for k in range(min(count, len(run.steps) - begin)):
             total, end = 0.0, at(entries_of(run.states), (begin + k + 1) * n)
