@@ -133,8 +133,8 @@ class _Forward:
             rank = reduce(add, below + [less(other, member) for other in members[k + 1 :]])
             inside = less(cut - 1, rank) * less(rank, len(members) - cut)
             kept.append(where(self._spread(inside), part, 0.0))
-        total: Node = reduce(add, kept)
-        return total / (len(members) - 2 * cut)
+        total: Node = reduce(add, kept) / (len(members) - 2 * cut)
+        return total
 
     def _call(self, node: Node, tangents: list[Node | None]) -> _Dual:
         """Call a function whose operands and result are each a value followed by its tangent."""

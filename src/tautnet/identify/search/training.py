@@ -28,6 +28,8 @@ TOLERANCE = 1e-3
 _START_DECAY = 0.3
 # States kept from the training run. They are the first guesses of a warm-up, and its prior.
 _VISITED = 64
+# Initial states are placed on as many first rows as this many operations allow.
+_PLACING_WORK = 30_000_000
 # An iteration of Levenberg-Marquardt gains about as much as this many quasi-Newton ones,
 _GRADIENTS = 100
 # and is worth its price until it costs this many times as much as they do.
@@ -184,6 +186,12 @@ def _visited(cohort: Cohort, states: Array) -> Array:
 def placed(cohort: Cohort, draft: Draft, iterations: int) -> Draft:
     """The draft with initial states that suit the cohort's tracks."""
     prior, none = Prior(start_precision=_START_DECAY), np.empty(0, dtype=np.int64)
-    likelihood = Likelihood(cohort, draft.weights, draft.starts, none, prior)
+    tracks, network = cohort.tracks, cohort.network
+    rows = max(_PLACING_WORK // (network.states * network.size * len(tracks.spans)), network.states)
+    weighting = in_lanes(tracks.weighting)
+    for first, last in tracks.spans:
+        weighting[first + rows : last] = 0.0
+    heads = Cohort(network, replace(tracks, weighting=weighting), np.full(LANES, draft.time_scale))
+    likelihood = Likelihood(heads, draft.weights, draft.starts, none, prior)
     found = levenberg_marquardt(likelihood, iterations, TOLERANCE, np.full(LANES, 1e-3))
     return replace(draft, starts=found.starts)
