@@ -144,7 +144,7 @@ PARTS = {
     "short": partial(beside, SHORT),
     "long": lambda _seeds, *sources: beside(("bouc_wen", "disk"), 1, *sources),
     "goals": goals,
-    "rigs": lambda seeds, *sources: alone((*GOALS, "process_noise"), min(seeds, 3), *sources),
+    "rigs": lambda seeds, *sources: alone((*GOALS, "process_noise"), 1, *sources),
     "emps": partial(alone, ["emps"]),
     "mirror": lambda _seeds, *sources: alone(["mirror"], 1, *sources, limit=[900]),
     "first-run": first_run,

@@ -103,3 +103,13 @@ def test_silverbox_beats_the_survey(data, run, tmp_path):
     assert run("fit", folder / "silverbox_train.csv", *flags).status == 0
     done = run("score", model, folder / "silverbox_test_multisine.csv", "--warmup", 50, "--json")
     assert json.loads(done.out)["outputs"][0]["rmse"] < 0.25e-3
+
+
+def test_the_search_is_kept_until_the_model_is_saved(demo, run, tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError("no space left")
+
+    monkeypatch.setattr("tautnet.identify.search.checkpoint._WORTH_KEEPING", 0.0)
+    monkeypatch.setattr(tautnet.RecurrentModel, "save", full_disk)
+    assert run("fit", demo / "test.csv", *COLUMNS, *SMALL, "-o", tmp_path / "m.npz").status == 2
+    assert list((tmp_path / "m.npz.search").iterdir())

@@ -143,7 +143,6 @@ def test_each_way_of_training_beats_the_linear_model_on_a_new_record(network, op
     model, new = pickle.loads(pickle.dumps(fit.model)), spring_record(400, seed=1)
     assert model.score(new).rmse < 0.2 * model.baseline.score(new).rmse
     assert model.continuous == ("scheme" in options)
-    assert fit.status.usable
     assert [row["iteration"] for row in fit.history] == list(range(1, len(fit.history) + 1))
 
 

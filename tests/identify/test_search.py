@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tautnet
 from benchmarks import plants
 from tautnet import Record, StateSpace
+from tautnet.identify import planning
 from tautnet.identify.demo_plant import spring_record
 from tautnet.identify.search import checkpoint
 from tautnet.identify.search.trial import Trial
@@ -107,3 +109,25 @@ def test_a_grown_network_begins_as_its_parent_ended():
     )
     assert child.network.size == len(child.weights) > len(parent.weights)
     assert_allclose(child.run(*run)[1], parent.run(*run)[1], atol=1e-12)
+
+
+@pytest.mark.parametrize("samples", [400, 4400], ids=["a network a lane", "shared lanes"])
+def test_a_quasi_newton_method_trains_the_networks(samples):
+    record, network = spring_record(samples, seed=0), StateSpace(2, 4)
+    fit = tautnet.fit(record, network, solver="hartley", max_iter=2, restarts=1, jobs=1)
+    assert fit.rmse < 0.5 * fit.linear_rmse
+
+
+def test_a_search_that_the_clock_cut_short_says_so_though_its_linear_model_converged(monkeypatch):
+    train, _ = plants.records(plants.wiener, 0, 400, noise=0.03)
+    monkeypatch.setattr(planning, "_SEARCH_SHARE", 0.0)
+    fit = tautnet.fit(train, time_limit=1000, jobs=1)
+    assert fit.status.reason == "time_limit"
+    assert "search" in fit.status.message
+
+
+def test_a_checkpoint_that_another_search_deletes_costs_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "_WORTH_KEEPING", 0.0)
+    other, replace_file = checkpoint.Checkpoint(tmp_path / "search"), Path.replace
+    monkeypatch.setattr(Path, "replace", lambda *paths: other.forget() or replace_file(*paths))
+    assert_array_equal(quick_fit(checkpoint=other.folder).model.weights, quick_fit().model.weights)

@@ -62,3 +62,14 @@ def test_an_unreachable_scheduler_is_named():
 def test_a_scheduler_without_workers_is_named(scheduler):
     with pytest.raises(tautnet.InputError, match="no workers"):
         quick_fit(cluster=scheduler.scheduler_address)
+
+
+def test_the_search_goes_on_here_when_the_last_worker_is_lost(scheduler, workers, monkeypatch):
+    def kill_all(_line):
+        for worker in workers:
+            worker.kill()
+
+    monkeypatch.setattr("tautnet.identify.search.workers._CONNECT_SECONDS", 2)
+    with pytest.warns(tautnet.TautnetWarning, match="lost its workers"):
+        weights = quick_fit(cluster=scheduler.scheduler_address, progress=kill_all)
+    assert_array_equal(weights, quick_fit())

@@ -87,7 +87,9 @@ def check_size(family: Family, data: Dataset) -> None:
     linear = build_network("state-space", family.order or 1, data.inputs, data.outputs)
     networks = [linear] if family.allows_linear else list(family.first(linear))
     limits.check(limits.STATES, min(network.states for network in networks), "the network")
-    if (weights := min(network.size for network in networks)) > MOST_WEIGHTS:
+    weights = min(network.size for network in networks)
+    limits.check(limits.WEIGHTS, weights, "the network")
+    if weights > MOST_WEIGHTS:
         raise InputError(
             f"the network has {weights:,} weights; the limit for a recurrent one is "
             f"{MOST_WEIGHTS:,}. Use fewer states or units"

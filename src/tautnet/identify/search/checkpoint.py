@@ -20,7 +20,7 @@ from tautnet.identify.search.validation import Validation
 from tautnet.optimize.status import Reason
 
 # A trial of fewer estimated seconds is as soon run again as written.
-_WORTH_KEEPING = 0.1
+_WORTH_KEEPING = 0.01
 
 
 @dataclass(frozen=True)
