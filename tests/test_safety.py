@@ -64,7 +64,7 @@ def finish(process):
 def test_a_stop_in_mid_fit(out, stop):
     process = start(*FIT, "--time-limit", 200, "-o", out)
     finished_trials = out.with_name("out.search")
-    while process.poll() is None and len(list(finished_trials.glob("*"))) < 20:
+    while process.poll() is None and len(list(finished_trials.glob("*"))) < 3:
         time.sleep(0.05)
     process.send_signal(stop)
     status, _ = finish(process)
