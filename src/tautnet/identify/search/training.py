@@ -156,7 +156,9 @@ def train(
     elif solver == "simultaneous":
         found = simultaneous.train(layout, design, draft, likelihood, iterations, record)
     else:
-        found = descend(likelihood, solver, iterations, _GRADIENTS, TOLERANCE, record)
+        found = descend(
+            likelihood, solver, iterations, _GRADIENTS, TOLERANCE, record, effort.deadline
+        )
     if effort.l1 and reason is not Reason.INTERRUPTED:
         draft = replace(draft, weights=found.weights, starts=found.starts)
         likelihood = Likelihood(cohort, found.weights, found.starts, trained, prior)

@@ -3,6 +3,7 @@
 The lanes' costs are summed, so they share one line search.
 """
 
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -23,8 +24,12 @@ def descend(
     steps: int,
     tolerance: float,
     watch: Callable[[Progress], bool],
+    deadline: float,
 ) -> Progress:
-    """Take rounds of so many steps by one of ``updates.RULES``. ``watch`` sees each round."""
+    """Take rounds of so many steps by one of ``updates.RULES``. ``watch`` sees each round.
+
+    A round ends early once ``time.time()`` passes the deadline.
+    """
     tracks, q, run = likelihood.tracks, len(likelihood.trained), likelihood.cohort.room()
     # Shared lanes have one copy of the weights among the unknowns.
     places = np.arange(likelihood.x0.size).reshape(-1, LANES)
@@ -52,7 +57,7 @@ def descend(
     seen = [progress(likelihood.x0.ravel()[first], np.inf)]
 
     def observe(unknowns: Array, now: tuple[float, ...]) -> Status | None:
-        if now[0] % steps:
+        if now[0] % steps and time.time() < deadline:
             return None
         seen[0] = progress(unknowns, seen[0].noise)
         return Status(Reason.STOPPED, "") if watch(seen[0]) or seen[0].settled.all() else None

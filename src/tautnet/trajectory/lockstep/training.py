@@ -8,6 +8,7 @@ the long curved valleys of a network's cost. It takes one more run, and saves mo
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -161,7 +162,7 @@ def levenberg_marquardt(
 
 class _Descent:
     def __init__(self, likelihood: Likelihood, damping: Array | None) -> None:
-        self._of, self._model, self._x = likelihood, _GaussNewton(likelihood), likelihood.x0
+        self._of, self._x = likelihood, likelihood.x0
         self._run, self._tried = likelihood.cohort.room(), likelihood.cohort.room()
         self._misfit = likelihood.misfit(self._x, likelihood.run(self._x, self._run))
         self._growth = likelihood.growth(self._x, self._run)
@@ -170,6 +171,11 @@ class _Descent:
         self._damping = self._count if damping is None else np.fmin(damping, self._count)
         self._gains = [np.full(LANES, np.inf)] * _SETTLING
         self.settled = ~(self._misfit.squares.sum(axis=0) < np.inf) | (self._count == 0)
+
+    @cached_property
+    def _model(self) -> _GaussNewton:
+        """Its matrices are large, and a caller may only want to know where training stands."""
+        return _GaussNewton(self._of)
 
     def advance(self, tolerance: float) -> None:
         of, deviations = self._of, self._of.deviations(self._misfit)
