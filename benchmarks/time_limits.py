@@ -68,7 +68,7 @@ JOBS = {
             "wide: 200 inputs": ({"samples": 2000, "inputs": 200}, ""),
             "many: 1,000 records": ({"samples": 100, "count": 1000}, ""),
             "cap: 200 states": ({"samples": 2000}, "--states 200 --hidden 10"),
-            "cap: 600 hidden units": ({"samples": 2000}, "--states 4 --hidden 600"),
+            "cap: 4,830 weights": ({"samples": 2000}, "--states 4 --hidden 480"),
         },
     ),
     "train": (

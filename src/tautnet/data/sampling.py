@@ -20,8 +20,8 @@ def whole_steps(intervals: Array, step: float) -> Array:
 
 def stray_step(intervals: Array, step: float, tolerance: float = JITTER) -> float | None:
     """A step found among the intervals that contradicts ``step``, or None if they are even."""
-    if not len(intervals):
-        return None
+    if np.abs(intervals - step).max(initial=0.0) < DRIFT * step / 2:
+        return None  # the usual case, and quantiles are slow on many short records
     counts = whole_steps(intervals, step)
     excess = intervals - counts * step
     checks = (

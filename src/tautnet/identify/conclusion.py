@@ -48,7 +48,9 @@ def conclude(search: Search, finisher: Finisher, signals: Signals, most: int | N
     validation, data = together(team), finisher.data
     networks = _networks(final, most)
     baseline = networks if team == [linear] else _networks([yardstick], 1)
-    errors = [training_error(own, data) for own in (networks, baseline)]
+    errors = [training_error(networks, data)] * 2
+    if baseline is not networks:
+        errors[1] = training_error(baseline, data)
     # Training on all the data can go wrong where the search did not.
     simulates = search.space.family.allows_linear and search.ranking.shares[FREE]
     if simulates and data.timing == timing and np.log(errors[0] / errors[1]).mean() > _WORSE:

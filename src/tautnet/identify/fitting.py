@@ -1,5 +1,6 @@
 """``tautnet.fit``: from records to a model that simulates them."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -116,7 +117,7 @@ def fit(
         raise InputError(f"start must be a recurrent model, not {type(start).__name__}")
     if knowledge is not None and not isinstance(knowledge, Knowledge):
         raise InputError(f"knowledge must be a tautnet.Knowledge, not {type(knowledge).__name__}")
-    given = without_spikes(dataset.listed(records))
+    given = without_spikes(dataset.listed(records), deadline=began + (time_limit or math.inf) / 4)
     if start or isinstance(network, Equations):
         for finding in sensor_findings(given):
             warn(finding.message)

@@ -6,6 +6,8 @@ Suspects are picked by that pattern and their sizes are fitted together. One is 
 size is far beyond the residuals that then remain around it, and no input accounts for it.
 """
 
+import math
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -39,10 +41,19 @@ _LONGEST_DELAY = 50
 _MOST_NAMED = 10
 
 
-def without_spikes(records: Sequence[Record], role: str = "record") -> list[Record]:
-    """The records with their outputs' glitches as missing values. One warning names the rows."""
+def without_spikes(
+    records: Sequence[Record], role: str = "record", deadline: float = math.inf
+) -> list[Record]:
+    """The records with their outputs' glitches as missing values. One warning names the rows.
+
+    Records that are reached after ``time.time()`` passes the deadline are left as they are.
+    """
     cleaned, places = [], []
     for number, record in enumerate(records, 1):
+        if number > 1 and time.time() > deadline:
+            warn(f"the time limit left no time to look for spikes from {role} {number} on")
+            cleaned += records[number - 1 :]
+            break
         y = record.y
         for k, name in enumerate(record.outputs):
             if len(rows := glitches(record.t, record.u, record.y[:, k])):
