@@ -48,7 +48,8 @@ def without_spikes(
 
     Records that are reached after ``time.time()`` passes the deadline are left as they are.
     """
-    cleaned, places = [], []
+    cleaned: list[Record] = []
+    places = []
     for number, record in enumerate(records, 1):
         if number > 1 and time.time() > deadline:
             warn(f"the time limit left no time to look for spikes from {role} {number} on")
