@@ -27,6 +27,8 @@ def old():
 def test_an_update_follows_a_drift_and_keeps_the_states_meaning(old, drift):
     fit, new = tautnet.fit(plant(1, 150, **drift), start=old), plant(2, 1000, **drift)
     assert fit.model.score(new).rmse < 0.5 * old.score(new).rmse
+    afresh = tautnet.fit(plant(1, 150, **drift), jobs=1).model
+    assert fit.model.score(new).rmse < afresh.score(new).rmse
     assert fit.held_out_rmse < fit.earlier_held_out_rmse
     [before], [after] = (model.run(new, 50).states for model in (old, fit.model))
     assert np.corrcoef(before.T, after.T)[[0, 1], [2, 3]].min() > 0.9
