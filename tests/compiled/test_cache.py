@@ -37,6 +37,7 @@ FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3
 def package(tmp_path):
     source, copy = Path(tautnet.__file__).parent, tmp_path / "tautnet"
     shutil.copytree(source / "compiled", copy / "compiled", ignore=shutil.ignore_patterns("*.nb?"))
+    shutil.copy(source / "errors.py", copy)
     (copy / "__init__.py").touch()
     (copy / "inner.py").write_text(INNER.format(2.0))
     (copy / "between.py").write_text("from tautnet.inner import factor\n")
@@ -44,9 +45,10 @@ def package(tmp_path):
     return copy
 
 
-def result(package, setup=""):
+def result(package, setup="", **variables):
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("NUMBA", "XDG"))}
     environment |= {"PYTHONPATH": str(package.parent), "HOME": str(package / "outer.py")}
+    environment |= variables
     command = [sys.executable, "-B", "-c", setup + PROGRAM]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
@@ -57,6 +59,14 @@ def test_a_change_to_an_inlined_kernel_shows_with_the_old_cache_in_place(package
     assert [result(package), result(package)] == ["2.0 compiled", "2.0 cached"]
     (package / "inner.py").write_text(INNER.format(3.0))
     assert result(package) == "3.0 compiled"
+
+
+def test_machines_with_other_lanes_share_a_cache(package):
+    (package / "inner.py").write_text(
+        "from tautnet.compiled.width import LANES" + INNER.format("LANES")
+    )
+    found = [result(package, TAUTNET_LANES=lanes) for lanes in "484"]
+    assert found == ["4.0 compiled", "8.0 compiled", "4.0 cached"]
 
 
 def test_a_truncated_cache_costs_one_compile(package):

@@ -2,12 +2,12 @@
 
 Numba stamps a kernel with its own file alone, and so goes on running old code from the files that
 the kernel inlines. Here the stamp covers every source of the package that the kernel's file
-imports, however indirectly.
+imports, however indirectly. Each number of lanes has files of its own, so machines may share them.
 """
 
+import ast
 import hashlib
 import inspect
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -16,17 +16,21 @@ from typing import Any
 
 from numba.core import caching
 
+from tautnet.compiled.width import LANES
+
 _PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(r"^from tautnet([.\w]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 @cache
 def _imported(source: Path) -> list[Path]:
     """The package's files that this one names in its imports."""
-    stems = []
-    for module, names in _IMPORT.findall(source.read_text(encoding="utf-8")):
-        stem = _PACKAGE.joinpath(*module.split("."))
-        stems += [stem, *(stem / name for name in re.findall(r"\w+", names))] if module else []
+    modules = []
+    for line in ast.parse(source.read_bytes()).body:
+        if isinstance(line, ast.Import):
+            modules += [alias.name for alias in line.names]
+        elif isinstance(line, ast.ImportFrom):
+            modules += [f"{line.module}", *(f"{line.module}.{alias.name}" for alias in line.names)]
+    stems = (_PACKAGE.joinpath(*m.split(".")[1:]) for m in modules if m.startswith("tautnet."))
     files = (file for stem in stems for file in (stem.with_suffix(".py"), stem / "__init__.py"))
     return [file for file in files if file.is_file()]
 
@@ -44,7 +48,11 @@ class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _stamp(Path(inspect.getfile(function)))
+        self._cache_file = caching.IndexDataCacheFile(
+            cache_path=self._cache_path,
+            filename_base=f"{self._impl.filename_base}.lanes{LANES}",
+            source_stamp=_stamp(Path(inspect.getfile(function))),
+        )
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typeconv import Conversion
@@ -25,13 +25,12 @@ from numba.extending import (
 )
 
 from tautnet.arrays import Array
+from tautnet.compiled.width import LANES as LANES
 
 Number = Any  # a float, or lanes
 Pointer = Any
 
-WIDE = bool(binding.get_host_cpu_features().get("avx512f"))
-# LLVM splits a vector where registers are narrower than four numbers.
-LANES = 8 if WIDE else 4
+WIDE = LANES == 8
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 
