@@ -31,7 +31,7 @@ QUICK_FIT = (*FIT, "--states", 2, "--hidden", 2, "--max-iter", 3)
 
 TRAIN = ("train", TABLE, "--target", "z", "--restarts", 1, "--max-iter", 3)
 PREDICT = ("predict", FIXTURES / "regressor.npz", TABLE)
-OLD = b"the old file"
+OLD = (FIXTURES / "state_space.npz").read_bytes()
 MEMORY_CAP = 400_000_000  # beyond what the imports take
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
@@ -68,11 +68,9 @@ def test_a_stop_in_mid_fit(out, stop):
         time.sleep(0.05)
     process.send_signal(stop)
     status, _ = finish(process)
-    if stop == signal.SIGKILL:
-        assert (status, out.read_bytes()) == (-stop, OLD)
-    else:
-        assert status == 130
-        assert tautnet.load(out).outputs == ("position",)
+    assert (status, out.read_bytes()) == (130 if stop == signal.SIGINT else -stop, OLD)
+    if stop == signal.SIGINT:
+        assert tautnet.load(out.with_name("out.interrupted")).outputs == ("position",)
 
 
 @pytest.mark.parametrize(("stop", "expected"), [("SIGINT", 130), ("SIGKILL", -signal.SIGKILL)])
@@ -90,7 +88,7 @@ def test_a_full_disk(run, out, command):
     room = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (500, room[1]))
     try:
-        done = run(*command, "-o", out)
+        done = run(*command, "-o", out, "--force")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, room)
     assert (done.status, out.read_bytes()) == (2, OLD)

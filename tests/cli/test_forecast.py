@@ -114,5 +114,5 @@ def test_equations_keep_the_records_time_and_name_their_states(run, tmp_path, ga
     assert_allclose(found.x, np.sin(t), atol=1e-3)
     assert run("forecast", *files, "--horizon", 5).status == 0
     assert_allclose(pd.read_csv(files[-1]).y[5:], 2 * np.sin(t[5:]), atol=1e-3)
-    assert run("report", *files).status == 0
+    assert run("report", *files, "--force").status == 0
     assert "<td>cos(t)</td>" in files[-1].read_text(encoding="utf-8")

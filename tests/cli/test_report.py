@@ -26,6 +26,8 @@ def test_bad_input_leaves_the_old_page(run, tmp_path, flags, cause):
     table_rows(model)[1].to_csv(tmp_path / "rows.csv", index=False)
     page = tmp_path / "page.html"
     page.write_text("old")
-    finished = run("report", tmp_path / "model.npz", tmp_path / "rows.csv", *flags, "-o", page)
+    finished = run(
+        "report", tmp_path / "model.npz", tmp_path / "rows.csv", *flags, "-o", page, "--force"
+    )
     assert (finished.status, page.read_text()) == (2, "old")
     assert cause in finished.err

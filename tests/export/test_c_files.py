@@ -39,7 +39,7 @@ def test_a_header_that_cannot_be_written_leaves_the_old_source(tmp_path):
     (tmp_path / "plant.c").write_text("old")
     (tmp_path / "plant.h").mkdir()
     with pytest.raises(tautnet.InputError, match=r"plant\.h"):
-        tautnet.to_c(random_model("euler"), tmp_path / "plant.c")
+        tautnet.to_c(random_model("euler"), tmp_path / "plant.c", force=True)
     assert (tmp_path / "plant.c").read_text() == "old"
 
 

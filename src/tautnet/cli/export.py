@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from tautnet.cli.console import tell
+from tautnet.cli.options import Force
 from tautnet.errors import InputError
 
 # The forms that take each flag.
@@ -21,6 +22,7 @@ def export(
     float32: bool = False,
     observer: bool = False,
     std: bool = False,
+    force: Force = False,
 ) -> None:
     """Write a model as C99, an FMU, ONNX, equations or linear matrices, with its scaling inside.
 
@@ -34,6 +36,7 @@ def export(
         std: Add a table model's standard deviation.
     """
     import tautnet
+    from tautnet.data.outputs import EXPORTS
     from tautnet.data.writing import atomic_output, check_output
     from tautnet.export.c_files import c_paths, write_c
     from tautnet.export.description import describe
@@ -46,11 +49,11 @@ def export(
             raise InputError(f"--{flag} needs --to {' or '.join(_TAKEN_BY[flag])}, not {to}")
     paths = c_paths(out) if to == "c" else (out,)
     for path in paths:
-        check_output(path, [model])
+        check_output(path, [model], EXPORTS[to], force)
     loaded = tautnet.load(model)
     step = describe(loaded, observer=observer).step  # refuses a model that has no observer
     if to == "c":
-        for remark in write_c(loaded, out, "float32" if float32 else "float64", std):
+        for remark in write_c(loaded, out, "float32" if float32 else "float64", std, force):
             print(remark)
     elif to == "fmu":
         to_fmu(loaded, out)

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from tautnet.cli.console import progress
+from tautnet.cli.files import save_model
 from tautnet.cli.knowledge import NOTHING, Known
-from tautnet.cli.options import AS_FOUND, Reading, split_names
+from tautnet.cli.options import AS_FOUND, Force, Reading, split_names
 from tautnet.cli.summary import summarize
 from tautnet.errors import InputError
 
@@ -48,12 +49,13 @@ def fit(
     cluster: str | None = None,
     json: bool = False,
     known: Known = NOTHING,
+    force: Force = False,
     reading: Reading = AS_FOUND,
 ) -> None:
     """Train a recurrent network that simulates a logged record.
 
-    What is not given is chosen from the data. Ctrl-C saves the best model so far, and the same
-    command then resumes the search.
+    What is not given is chosen from the data. Ctrl-C saves the best model so far, beside any
+    earlier one, and the same command then resumes the search.
 
     Args:
         files: One record or several, of the same system.
@@ -88,13 +90,16 @@ def fit(
         json: Print the summary as JSON.
     """
     import tautnet
+    from tautnet.data.outputs import MODEL
     from tautnet.data.writing import check_output, is_stream
     from tautnet.identify.search.checkpoint import Checkpoint
     from tautnet.readers.reading import read_records
     from tautnet.readers.remembered import read_as_trained
 
     began = time.perf_counter()
-    check_output(out, [*files, *(validation or ()), *filter(None, [equations, start])])
+    check_output(
+        out, [*files, *(validation or ()), *filter(None, [equations, start])], MODEL, force
+    )
     knowledge = known.parsed()
     old = tautnet.load(start) if start else None
     if start and not isinstance(old, tautnet.RecurrentModel):
@@ -147,9 +152,10 @@ def fit(
             checkpoint=checkpoint,
             progress=say,
         )
-    result.model.save(out)
-    summarize(result, out, time.perf_counter() - began, json)
-    if result.status.reason == "interrupted":
+    interrupted = result.status.reason == "interrupted"
+    saved = save_model(result.model, out, interrupted)
+    summarize(result, saved, time.perf_counter() - began, json)
+    if interrupted:
         raise KeyboardInterrupt
     if checkpoint:
         checkpoint.forget()

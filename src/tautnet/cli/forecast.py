@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from tautnet.cli.console import progress, tell
-from tautnet.cli.options import AS_FOUND, Reading
+from tautnet.cli.options import AS_FOUND, Force, Reading
 from tautnet.errors import InputError, require_count
 
 
@@ -17,6 +17,7 @@ def forecast(
     *,
     out: Annotated[Path, Parameter(alias="-o")],
     horizon: int = 1,
+    force: Force = False,
     reading: Reading = AS_FOUND,
 ) -> None:
     """Predict a file's outputs from its inputs and its earlier outputs, with 95% intervals.
@@ -30,13 +31,14 @@ def forecast(
     """
     import tautnet
     from tautnet.cli.running import read_for
+    from tautnet.data.outputs import results
     from tautnet.data.writing import check_output, write_csv
 
     require_count("--horizon", horizon, 1)
-    check_output(out, [model, file])
     loaded = tautnet.load(model)
     if not isinstance(loaded, tautnet.RecurrentModel):
         raise InputError(f"{model} is a model of a table: use tautnet predict")
+    check_output(out, [model, file], results(loaded.outputs, loaded.inputs), force)
     run = read_for(loaded, file, reading)
     with progress("Forecasting"):
         result = loaded.forecast(run.record, horizon)

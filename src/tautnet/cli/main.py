@@ -13,6 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from tautnet import __version__
 from tautnet.cli.console import show_warning, tell
+from tautnet.cli.files import expanded
 from tautnet.errors import InputError, TautnetWarning, TrainingError
 
 # Each is a function in the module of the same name.
@@ -39,7 +40,6 @@ def _application() -> App:
         help="Train small neural networks to high accuracy in seconds.",
         version=__version__,
         default_parameter=Parameter(negative=()),
-        result_action="return_value",
     )
     for position, name in enumerate(COMMANDS):
         module = importlib.import_module(f"tautnet.cli.{name}")
@@ -55,7 +55,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         warnings.simplefilter("default", TautnetWarning)
         warnings.showwarning = show_warning
         try:
-            _application()(arguments, exit_on_error=False, print_error=False)
+            command, given, _ = _application().parse_args(
+                arguments, exit_on_error=False, print_error=False
+            )
+            given.arguments = {name: expanded(name, one) for name, one in given.arguments.items()}
+            command(*given.args, **given.kwargs)
         except (CycloptsError, InputError, OSError) as error:
             tell(f"error: {error}")
             return BAD_INPUT

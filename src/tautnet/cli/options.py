@@ -1,4 +1,4 @@
-"""The flags that every command which reads a user's file shares.
+"""The flags that commands share.
 
 A command takes ``reading: Reading = AS_FOUND`` and passes it on to a function of
 ``readers.reading``.
@@ -11,9 +11,12 @@ from cyclopts import Parameter
 
 from tautnet.readers.options import AS_FOUND, ReadOptions
 
-__all__ = ["AS_FOUND", "Reading", "split_names"]
+__all__ = ["AS_FOUND", "Force", "Reading", "split_names"]
 
 Reading = Annotated[ReadOptions, Parameter(name="*", group="Reading the file")]
+Force = Annotated[
+    bool, Parameter(help="Replace a file that does not look like an earlier output of this kind.")
+]
 
 _NAME = re.compile(r'\s*"((?:[^"]|"")*)"(?=\s*(?:,|$))|((?:\([^()]*\)|\[[^\[\]]*\]|[^,])+)')
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from tautnet.cli.console import print_json, print_table, progress
-from tautnet.cli.options import AS_FOUND, Reading, split_names
+from tautnet.cli.options import AS_FOUND, Force, Reading, split_names
 
 
 def oscillator(
@@ -22,6 +22,7 @@ def oscillator(
     restarts: int | None = None,
     time_limit: float | None = None,
     seed: int = 0,
+    force: Force = False,
     reading: Reading = AS_FOUND,
     json: bool = False,
 ) -> None:
@@ -43,10 +44,11 @@ def oscillator(
         json: Print JSON.
     """
     import tautnet
+    from tautnet.data.outputs import MODEL
     from tautnet.data.writing import check_output
     from tautnet.readers.reading import read_signals
 
-    check_output(out, [file])
+    check_output(out, [file], MODEL, force)
     record = read_signals(file, reading, split_names(outputs))
     given: dict[str, Any] = {"tolerance": tolerance, "restarts": restarts}
     with progress("Growing an oscillator"):

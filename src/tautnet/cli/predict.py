@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from tautnet.cli.options import AS_FOUND, Reading
+from tautnet.cli.options import AS_FOUND, Force, Reading
 from tautnet.errors import InputError
 
 
@@ -17,6 +17,7 @@ def predict(
     out: Annotated[Path, Parameter(alias="-o")],
     std: bool = False,
     probabilities: bool = False,
+    force: Force = False,
     reading: Reading = AS_FOUND,
 ) -> None:
     """Write a prediction for each row of a table, under the target's name.
@@ -29,12 +30,12 @@ def predict(
         probabilities: Add a column p_CLASS for each of a classifier's classes.
     """
     from tautnet.cli.console import tell
+    from tautnet.data.outputs import results
     from tautnet.data.writing import check_output, write_csv
     from tautnet.models.loading import load
     from tautnet.models.table import TableModel
     from tautnet.readers.reading import read_table_for
 
-    check_output(out, [model, file])
     trained = load(model)
     if not isinstance(trained, TableModel):
         raise InputError(f"{model} is a recurrent model. Run it with tautnet simulate")
@@ -42,8 +43,10 @@ def predict(
         raise InputError(f"{model} is a classifier: give --probabilities in place of --std")
     if probabilities and not trained.classes:
         raise InputError(f"{model} is a regressor: give --std in place of --probabilities")
-    table = read_table_for(file, reading, trained.reading, trained.inputs)
     names = [target.name for target in trained.targets]
+    kind = results(names, [one.name for one in trained.inputs], labels=bool(trained.classes))
+    check_output(out, [model, file], kind, force)
+    table = read_table_for(file, reading, trained.reading, trained.inputs)
     columns: list[tuple[str, Any]]
     if trained.classes:
         labels, shares = trained.targets[0].labels, trained.predict_proba(table)

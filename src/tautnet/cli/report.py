@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from tautnet.cli.console import progress, tell
-from tautnet.cli.options import AS_FOUND, Reading
+from tautnet.cli.options import AS_FOUND, Force, Reading
 from tautnet.errors import InputError
 
 
@@ -17,6 +17,7 @@ def report(
     *,
     out: Annotated[Path, Parameter(alias="-o")],
     warmup: int | None = None,
+    force: Force = False,
     reading: Reading = AS_FOUND,
 ) -> None:
     """Write one HTML page of a model's scores and charts on a file.
@@ -30,10 +31,11 @@ def report(
     """
     import tautnet
     from tautnet.cli.running import read_for
+    from tautnet.data.outputs import REPORT
     from tautnet.data.writing import check_output
     from tautnet.readers.reading import read_table_for
 
-    check_output(out, [model, file])
+    check_output(out, [model, file], REPORT, force)
     loaded = tautnet.load(model)
     data: object
     if isinstance(loaded, tautnet.RecurrentModel):

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from tautnet.cli.console import progress, tell
-from tautnet.cli.options import AS_FOUND, Reading
+from tautnet.cli.options import AS_FOUND, Force, Reading
 from tautnet.errors import InputError, require_count, warn
 
 
@@ -20,6 +20,7 @@ def simulate(
     duration: float | None = None,
     band: bool = False,
     states: bool = False,
+    force: Force = False,
     reading: Reading = AS_FOUND,
 ) -> None:
     """Run a model freely on a file's inputs, and write its outputs.
@@ -37,15 +38,16 @@ def simulate(
     """
     import tautnet
     from tautnet.cli.running import read_for
+    from tautnet.data.outputs import results
     from tautnet.data.writing import check_output, write_csv
 
     if (file is None) == (duration is None):
         raise InputError("give either a FILE or, for a model without inputs, --duration")
     require_count("--warmup", warmup, 0)
-    check_output(out, [model, file] if file else [model])
     loaded = tautnet.load(model)
     if not isinstance(loaded, tautnet.RecurrentModel):
         raise InputError(f"{model} is a model of a table: use tautnet predict")
+    check_output(out, filter(None, [model, file]), results(loaded.outputs, loaded.inputs), force)
     run = None if file is None else read_for(loaded, file, reading, warmup)
     if band and len(loaded.members) == 1:
         warn(

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter, validators
 
 from tautnet.cli.console import print_json, progress
-from tautnet.cli.options import AS_FOUND, Reading, split_names
+from tautnet.cli.options import AS_FOUND, Force, Reading, split_names
 from tautnet.errors import InputError
 
 
@@ -30,6 +30,7 @@ def train(
     time_limit: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
+    force: Force = False,
     reading: Reading = AS_FOUND,
     json: bool = False,
 ) -> None:
@@ -56,6 +57,7 @@ def train(
         jobs: Threads, for large tables.
         json: Print JSON.
     """
+    from tautnet.data.outputs import MODEL
     from tautnet.data.writing import check_output
     from tautnet.estimators.columns import training_rows
     from tautnet.estimators.settings import TableSettings
@@ -73,7 +75,7 @@ def train(
         jobs=jobs,
         **{name: value for name, value in given.items() if value is not None},
     )
-    check_output(out, [file])
+    check_output(out, [file], MODEL, force)
     table = read_table(file, reading)
     # A column's own name may hold a comma.
     targets = [target] if target in table.names else split_names(target) or [target]

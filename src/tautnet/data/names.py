@@ -1,7 +1,9 @@
 """Matching a column to the name that a user typed, and to the unit that a model expects."""
 
 import difflib
+import os
 import re
+import shlex
 import unicodedata
 from collections.abc import Callable, Sequence
 
@@ -62,6 +64,14 @@ def listed(names: Sequence[str]) -> str:
     """Quote names for a message, cutting a long list short."""
     more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
     return (", ".join(map(repr, names[:_MOST_LISTED])) or "none") + more
+
+
+def for_shell(word: str | os.PathLike[str]) -> str:
+    """A name or a path as the user must type it. Windows' cmd knows no single quotes."""
+    text = os.fspath(word)
+    if os.name != "nt":
+        return shlex.quote(text)
+    return text if re.fullmatch(r"[\w.:/\\-]+", text) else '"' + text.replace('"', '""') + '"'
 
 
 def is_time_name(name: str) -> bool:

@@ -1,6 +1,5 @@
 """A measured record, and the rules for gaps in inputs, repeated times and long pauses."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -20,7 +19,7 @@ from tautnet.data.arguments import (
     signal_names,
     time_index,
 )
-from tautnet.data.names import check_unit, find
+from tautnet.data.names import check_unit, find, for_shell
 from tautnet.data.units import split_unit
 from tautnet.errors import InputError, warn
 
@@ -229,6 +228,6 @@ def _hold_inputs(u: Array, names: Sequence[str]) -> Mask:
         warn(
             f"the input {name!r} is missing in {gaps.sum()} row(s), first row "
             f"{gaps.argmax() + 1}; its last value is held. If it is logged only when it "
-            f"changes, give --hold-inputs {shlex.quote(name)}"
+            f"changes, give --hold-inputs {for_shell(name)}"
         )
     return lost

@@ -1,6 +1,7 @@
 """Writing results so that a failure never costs the user a file."""
 
 import csv
+import itertools
 import os
 import re
 import secrets
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from tautnet.data.outputs import Kind
 from tautnet.errors import InputError
 
 FilePath = str | os.PathLike[str]
@@ -21,17 +23,52 @@ FilePath = str | os.PathLike[str]
 _FORMULA = re.compile(r"(?![+-]?[\d.]+([eE][+-]?\d+)?\Z)(\s*[=+@-]|[\t\r])")
 _ROWS_AT_ONCE = 50_000
 _MOST_LINKS = 40  # as many as Linux follows
+_HELD = "another program has it open, or it is protected"
 
 
-def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
-    """Refuse, before any work is done, a path that cannot be written or that is an input."""
+def check_output(
+    path: FilePath, inputs: Iterable[FilePath] = (), kind: Kind | None = None, force: bool = False
+) -> None:
+    """Refuse, before any work is done, a path that cannot be written or that must not be.
+
+    Args:
+        path: The output.
+        inputs: The files that are read, which are never replaced.
+        kind: What is written. A file of any other kind is replaced only with ``force``.
+        force: The user has allowed that.
+    """
     if os.path.exists(path):
         for source in inputs:
             if os.path.exists(source) and os.path.samefile(path, source):
                 raise InputError(f"{path} is also an input; choose another output path")
-    if not is_stream(path):
-        with _reported(path):
-            _create_beside(_target(path)).unlink()
+    if is_stream(path):
+        return
+    with _reported(path):
+        _create_beside(target := _target(path)).unlink()
+    if kind and not force and holds_data(target) and not kind.includes(target):
+        raise InputError(
+            f"{path} exists, and does not look like {kind.name} from tautnet. "
+            "Choose another output path, or replace it with --force"
+        )
+    try:
+        # This changes nothing, but Windows refuses it for a file that is open, as in Excel.
+        target.replace(target)
+    except PermissionError as error:
+        raise InputError(f"cannot write {path}: {_HELD}") from error
+    except OSError:
+        pass  # there is no such file yet
+
+
+def holds_data(path: FilePath) -> bool:
+    """Whether writing here would replace anything."""
+    return not is_stream(path) and os.path.isfile(path) and os.path.getsize(path) > 0
+
+
+def beside(path: Path, word: str) -> Path:
+    """A name that is free: model.WORD.npz for model.npz, or else model.WORD-2.npz and so on."""
+    words = itertools.chain([word], (f"{word}-{k}" for k in itertools.count(2)))
+    paths = (path.with_name(f"{path.stem}.{one}{path.suffix}") for one in words)
+    return next(other for other in paths if not os.path.lexists(other))
 
 
 @contextmanager
@@ -74,7 +111,11 @@ def _replaced(path: FilePath) -> Iterator[Path]:
             os.fsync(file.fileno())
         with suppress(OSError):  # there is no old file, or the drive has no permissions to set
             shutil.copymode(target, scratch)
-        scratch.replace(target)
+        try:
+            scratch.replace(target)
+        except PermissionError as error:  # it was opened while the work went on
+            kept = scratch.replace(beside(target, "new"))
+            raise InputError(f"cannot write {path}: {_HELD}. The result is in {kept}") from error
     finally:
         scratch.unlink(missing_ok=True)
     with suppress(OSError):  # Windows and some network drives cannot sync a folder

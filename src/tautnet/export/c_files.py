@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from tautnet.data.outputs import EXPORTS
 from tautnet.data.writing import FilePath, atomic_output, check_output
 from tautnet.errors import InputError, require_choice
 from tautnet.export.c_code import TYPES, Source
@@ -101,7 +102,9 @@ void {name}_predict_std(const {real} *u, {real} *y, {real} *std)
 """
 
 
-def to_c(model: Any, path: FilePath, *, dtype: str = "float64", std: bool = False) -> None:
+def to_c(
+    model: Any, path: FilePath, *, dtype: str = "float64", std: bool = False, force: bool = False
+) -> None:
     """Write ``name.c`` and ``name.h``: C99 that allocates nothing and needs only ``math.h``.
 
     The header declares ``NAME_STATES``, ``name_init(x)`` and ``name_step(x, u, y)``. A model with
@@ -114,16 +117,17 @@ def to_c(model: Any, path: FilePath, *, dtype: str = "float64", std: bool = Fals
         dtype: ``"float32"`` makes every number a ``float``. The header then gives the measured
             error, and a warning says if single precision is not enough.
         std: Add a table model's ``name_predict_std(u, y, std)``.
+        force: Replace a source or a header that is not an earlier export.
     """
-    write_c(model, path, dtype, std)
+    write_c(model, path, dtype, std, force)
 
 
-def write_c(given: Any, path: FilePath, dtype: str, std: bool) -> list[str]:
+def write_c(given: Any, path: FilePath, dtype: str, std: bool, force: bool) -> list[str]:
     """``to_c``, which also returns the header's remarks on the observer and on precision."""
     require_choice("dtype", dtype, TYPES)
     source_path, header_path = c_paths(path)
-    check_output(source_path)
-    check_output(header_path)
+    for one in (source_path, header_path):
+        check_output(one, kind=EXPORTS["c"], force=force)
     model = as_model(given)
     descriptions, remarks = [describe(model)], []
     step = descriptions[0].step
