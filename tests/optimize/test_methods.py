@@ -5,6 +5,7 @@ import pytest
 import scipy.optimize
 from scipy.optimize import rosen, rosen_der
 
+from benchmarks.minimize import logistic_regression
 from benchmarks.quasi_newton import paper_loss
 from tautnet import InputError, TautnetWarning, optimize
 from tautnet.optimize.line_search import LINE_SEARCHES
@@ -161,11 +162,31 @@ def test_memory_at_a_million_unknowns(method):
         return 0.5 * x @ gradient, gradient
 
     tracemalloc.start()
-    result = optimize.minimize(quadratic, x0, jac=True, method=method, maxiter=4)
+    iterations = 10 if method == "lbfgs" else 4  # enough to fill its memory
+    result = optimize.minimize(quadratic, x0, jac=True, method=method, maxiter=iterations)
     vectors = tracemalloc.get_traced_memory()[1] / x0.nbytes
     tracemalloc.stop()
-    assert result.nit == 4
-    assert vectors < (13.1 if method in ("hartley", "diagonal") else 6.1)
+    assert result.nit == iterations
+    assert vectors < {"lbfgs": 29.1, "hartley": 13.1, "diagonal": 13.1}.get(method, 6.1)
+
+
+def test_the_default_solves_an_unscaled_regression_sooner_than_scipy_gives_up():
+    function, start = logistic_regression()
+    peer = scipy.optimize.minimize(function, start, jac=True, method="L-BFGS-B")
+    result = optimize.minimize(function, start, jac=True)
+    assert result.success
+    assert result.fun == pytest.approx(59.070127, abs=1e-6)
+    assert result.history["evaluations"][result.history["cost"] < 59.071][0] < peer.nfev
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_default_copes_with_unknowns_in_any_units(seed):
+    units = 10 ** np.random.default_rng(seed).uniform(-3, 3, 10)
+    result = optimize.minimize(
+        lambda x: (rosen(x * units), units * rosen_der(x * units)), np.zeros(10), jac=True
+    )
+    np.testing.assert_allclose(result.x * units, 1, atol=1e-3)
+    assert result.nfev < 400
 
 
 def test_hartley_needs_fewer_iterations_than_ln_on_the_papers_iris_task():

@@ -1,9 +1,12 @@
+from functools import reduce
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tautnet import InputError
+from tautnet.optimize import updates
 from tautnet.optimize.updates import SecantPair, hartley_transform, make_rule
 
 # The directions after two fixed steps on a tridiagonal quadratic, by dense algebra.
@@ -101,6 +104,20 @@ def test_directions_match_dense_algebra(method, secant, n, seed, alpha0):
         matrix = bfgs(nearest(method, matrix, step), step)
         expected = np.linalg.solve(matrix if secant else nearest(method, matrix, step), -step.g)
         np.testing.assert_allclose(d, expected, atol=1e-8 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("n", [2, 7, 31])
+def test_lbfgs_corrects_its_diagonal_for_the_latest_steps(n, monkeypatch):
+    monkeypatch.setattr(updates, "MOST_PAIRS", 3)
+    rng = np.random.default_rng(n)
+    root = rng.normal(size=(n, n))
+    hessian, lengths = root @ root.T / n + np.eye(n), rng.uniform(0.1, 0.6, 7)
+    diagonal, seen = np.eye(n), []
+    for step, d in steps(make_rule("lbfgs"), hessian, rng.normal(size=n), lengths):
+        seen.append(step)
+        diagonal *= step.y @ np.linalg.solve(diagonal, step.y) / step.ys
+        diagonal = np.diag(np.diag(bfgs(diagonal, step)))
+        np.testing.assert_allclose(d, np.linalg.solve(reduce(bfgs, seen[-3:], diagonal), -step.g))
 
 
 @given(SIZES)

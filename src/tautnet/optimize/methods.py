@@ -93,7 +93,7 @@ def minimize(
     x0: ArrayLike,
     args: Any = (),
     *,
-    method: str = "hartley",
+    method: str = "lbfgs",
     jac: Callable[..., Any] | bool | None = None,
     bounds: Any = None,
     constraints: Any = (),
@@ -108,7 +108,8 @@ def minimize(
         fun: ``fun(x, *args)`` returns a number.
         x0: The starting vector.
         args: A tuple of further arguments, or a single one.
-        method: "oss", "ln", "gb1", "gb2", "hartley" or "diagonal".
+        method: "lbfgs", which learns each unknown's scale, or "hartley", "diagonal", "gb2", "gb1",
+            "ln" or "oss", which need less memory.
         jac: True if ``fun`` returns the value and the gradient, a function that returns the
             gradient, or None for central differences.
         bounds: Refused if given.

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
+from scipy.linalg import blas
 
 from tautnet.arrays import Array
 from tautnet.errors import InputError, require_choice
@@ -23,6 +24,9 @@ FirstAlpha = float | Literal["auto", "p"]
 # well below p costs some backtracking; starting at p costs thousands of short steps.
 SAFE_SHARE_OF_P = 0.01
 FLOOR = 1e-12  # the most that one update may shrink an eigenvalue of L, so that it stays positive
+# L-BFGS keeps as many steps as fit in so many numbers. Forty take a third of the evaluations that
+# ten do on a logistic regression, and where the unknowns are few they cost next to nothing.
+FEWEST_PAIRS, MOST_PAIRS, PAIR_NUMBERS = 8, 40, 2**18
 
 
 class SecantPair(NamedTuple):
@@ -171,6 +175,41 @@ def _nearest_eigenvalues(z: Array, s: Array, y: Array, ys: float) -> Array:
     return np.maximum(v, FLOOR * z, out=v)
 
 
+class LimitedMemory:
+    """L-BFGS on a diagonal L = diag(z) that learns the scale of each unknown.
+
+    L is corrected for each of the latest steps, not for one. With those steps as the rows of S, the
+    changes of gradient as the rows of Y, and R the upper triangle of S Y',
+
+        a = R^-1 S g,    r = (g - Y'a) / z,    d = -r - S' R'^-1 (diag(R) a - Y r).
+
+    After Gilbert and Lemaréchal, each step scales z so that y'L^-1 y = y's, and then replaces it by
+    the diagonal of its BFGS update.
+    """
+
+    def restart(self, gradient: Array) -> None:
+        self.pairs = min(max(PAIR_NUMBERS // gradient.size, FEWEST_PAIRS), MOST_PAIRS)
+        self.z = np.ones(gradient.size)
+        self.s = self.y = np.empty((0, gradient.size))
+        self.r = np.empty((0, 0))
+
+    def direction(self, step: SecantPair) -> Array:
+        self._remember(step)
+        self.z *= step.y.dot(step.y / self.z) / step.ys
+        self.z = _nearest_eigenvalues(self.z, step.s, step.y, step.ys)
+        a = blas.dtrsv(self.r, self.s @ step.g)
+        r = (step.g - a @ self.y) / self.z
+        b = blas.dtrsv(self.r, self.r.diagonal() * a - self.y @ r, trans=1)
+        return np.asarray(-r - b @ self.s)
+
+    def _remember(self, step: SecantPair) -> None:
+        old = slice(len(self.s) == self.pairs, None)
+        self.s = np.vstack([self.s[old], step.s])
+        self.y = np.vstack([self.y[old], step.y])
+        kept, self.r = self.r[old, old], np.zeros((len(self.s),) * 2, order="F")
+        self.r[:-1, :-1], self.r[:, -1] = kept, self.s @ step.y
+
+
 RULES: dict[str, Callable[[FirstAlpha, bool], Rule]] = {
     "oss": lambda alpha0, secant: Memoryless(1.0),
     "ln": lambda alpha0, secant: Memoryless("p"),
@@ -178,6 +217,7 @@ RULES: dict[str, Callable[[FirstAlpha, bool], Rule]] = {
     "gb2": lambda alpha0, secant: GeneralizedBattiti(nearest_after_update, alpha0),
     "hartley": lambda alpha0, secant: LQN(hartley_transform, alpha0, secant),
     "diagonal": lambda alpha0, secant: LQN(np.copy, alpha0, secant),
+    "lbfgs": lambda alpha0, secant: LimitedMemory(),
 }
 
 
