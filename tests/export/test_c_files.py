@@ -22,10 +22,10 @@ from tests.random_models import random_model
 )
 def test_any_file_name_gives_an_identifier(stem, name, tmp_path):
     tautnet.to_c(random_model("euler"), tmp_path / f"{stem}.c")
-    x = np.zeros(3)
+    x = np.zeros(5)
     getattr(compile_c(tmp_path / f"{stem}.c"), f"{name}_init")(ctypes.c_void_p(x.ctypes.data))
-    np.testing.assert_array_equal(x, tautnet.initial_state(random_model("euler")))
-    assert f"#define {name.upper()}_STATES 3" in (tmp_path / f"{stem}.h").read_text()
+    np.testing.assert_array_equal(x[:3], tautnet.initial_state(random_model("euler")))
+    assert f"#define {name.upper()}_STATES 5" in (tmp_path / f"{stem}.h").read_text()
 
 
 @pytest.mark.parametrize("name", ["model.h", "model", 'a"b.c', "a\nb.c"])

@@ -1,6 +1,7 @@
 """FMUs in two importers that share no code: FMPy, and libcosim, which loads them by FMI Library."""
 
 import subprocess
+import sys
 import zipfile
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,9 +14,13 @@ from fmpy.fmi1 import FMICallException
 from fmpy.validation import validate_fmu
 
 import tautnet
+from tautnet.export.description import describe
+from tautnet.export.feedthrough import feedthrough
+from tautnet.networks.state_space import StateSpaceNetwork
+from tautnet.trajectory.grid import Timing
 from tests.export.test_observer import from_equations
 from tests.exported import STRICT, pulses, random_table_model, table_rows
-from tests.random_models import STEP, random_model
+from tests.random_models import STEP, model_of, random_member, random_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(extrapolates|unexplained)")
 INPUTS, OUTPUTS = [0, 1], [2, 3]
@@ -108,6 +113,69 @@ def test_steps_across_samples_hold_the_inputs_of_each_instant(plant):
     np.testing.assert_allclose(found, simulate(sampled)[-1], atol=1e-8)
 
 
+@pytest.mark.parametrize("parts", [(1.0,), (0.3, 0.7), (0.02,) * 50])
+@pytest.mark.parametrize("clock", [1 - 5e-4, 1 + 5e-4])
+def test_steps_at_a_clocks_nominal_rate_never_slip(plant, parts, clock):
+    path, u, simulate = plant
+    u = np.tile(u, (3, 1))
+    with started(path) as fmu:
+        found = stepped(fmu, u, parts=[clock * part for part in parts])
+    np.testing.assert_allclose(found, simulate(u), atol=1e-8)
+
+
+def test_a_missing_input_keeps_its_last_value(plant):
+    path, u, simulate = plant
+    gappy = u.copy()
+    gappy[5:20, 0] = gappy[12, 1] = np.nan
+    with started(path) as fmu, pytest.warns(tautnet.TautnetWarning, match="last value is held"):
+        np.testing.assert_allclose(stepped(fmu, gappy), simulate(gappy), atol=1e-8)
+
+
+@pytest.mark.parametrize(("delays", "direct"), [([0, 0], [0, 1]), ([3, 0], [1]), ([1, 2], [])])
+def test_outputs_declare_the_inputs_that_reach_them_at_once(delays, direct, tmp_path):
+    member = random_member(StateSpaceNetwork(2, 2, 2, output_hidden=2), delays=delays)
+    tautnet.to_fmu(model_of([member], Timing("euler", STEP)), tmp_path / "plant.fmu")
+    assert validate_fmu(str(tmp_path / "plant.fmu")) == []
+    about = fmpy.read_model_description(tmp_path / "plant.fmu")
+    for output in (*about.outputs, *about.initialUnknowns):
+        assert [one.valueReference for one in output.dependencies] == direct
+
+
+def test_a_zero_weight_is_no_feedthrough():
+    member = random_member(network := StateSpaceNetwork(2, 2, 2))
+    weights = member.weights.copy()
+    network.output.layer(network.split(weights)[1]).linear[:, 2:4] = [[0, 1], [0, 0]]
+    model = model_of([replace(member, weights=weights)], Timing("euler", STEP))
+    assert feedthrough(describe(model)).tolist() == [[False, True], [False, False]]
+
+
+def test_a_binary_is_filed_under_the_platform_that_it_is_for(run, tmp_path, monkeypatch):
+    """The stand-in for a cross compiler writes the header of a 64-bit DLL."""
+    (compiler := tmp_path / "cross cc.py").write_text(
+        "import sys; header = b'MZ'.ljust(60) + bytes([64, 0, 0, 0]) + b'PE  d\\x86'\n"
+        "open(sys.argv[sys.argv.index('-o') + 1], 'wb').write(header)"
+    )
+    monkeypatch.setenv("CC", f'"{sys.executable}" "{compiler}"')
+    random_model("euler").save(tmp_path / "m.npz")
+
+    def binaries(*flags):
+        assert run("export", tmp_path / "m.npz", "--to", "fmu", "-o", path, *flags).status == 0
+        with zipfile.ZipFile(path) as archive:
+            return [name for name in archive.namelist() if name.startswith("binaries")]
+
+    path, dll = tmp_path / "p.fmu", "binaries/win64/p.dll"
+    assert binaries() == [dll]
+    assert binaries("--platform", "win64,linux64") == [dll, "binaries/linux64/p.so"]
+
+
+def test_a_platform_that_cannot_be_built_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setitem(sys.modules, "ziglang", None)
+    with pytest.raises(tautnet.InputError, match=r"no C compiler for win64.*\[fmu\]"):
+        tautnet.to_fmu(random_model("euler"), tmp_path / "plant.fmu", platform="win64")
+    assert not list(tmp_path.iterdir())
+
+
 def test_instances_saved_states_and_resets_keep_apart(plant):
     path, u, simulate = plant
     with started(path) as fmu:
@@ -135,7 +203,7 @@ def test_instances_saved_states_and_resets_keep_apart(plant):
         (lambda fmu: fmu.getReal([4]), "no such variable"),
         (lambda fmu: fmu.doStep(0.0, -1.0), "go forward"),
         (lambda fmu: fmu.deSerializeFMUstate(bytes(1000)), "no state of this model"),
-        (lambda fmu: stepped(fmu, np.full((3, 2), np.nan)), "not finite"),
+        (lambda fmu: stepped(fmu, np.full((9, 2), 1e308)), "diverged"),
     ],
 )
 def test_misuse_is_an_error_with_a_reason(plant, misuse, message, capfd):

@@ -54,6 +54,18 @@ MODELS = {
 }
 
 
+def test_in_c_a_missing_input_keeps_its_last_value(tmp_path):
+    model = MODELS["single"]()
+    record = measured(model, 30)
+    gappy, held = record.u.copy(), record.u.copy()
+    gappy[5:9, 0], held[5:9, 0] = np.nan, held[4, 0]
+    observer = model.observer()
+    expected = [observer.step(*row) for row in zip(held, record.y, strict=True)]
+    np.testing.assert_allclose(
+        OBSERVERS["c"](model, gappy, record.y, tmp_path), expected, atol=1e-8
+    )
+
+
 def with_gaps(model):
     if model.inputs:
         record = measured(model, 60)

@@ -6,11 +6,16 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from tautnet.cli.console import tell
-from tautnet.cli.options import Force
+from tautnet.cli.options import Force, split_names
 from tautnet.errors import InputError
 
 # The forms that take each flag.
-_TAKEN_BY = {"float32": ("c",), "observer": ("c", "onnx", "mat"), "std": ("c", "onnx", "equations")}
+_TAKEN_BY = {
+    "platform": ("fmu",),
+    "float32": ("c",),
+    "observer": ("c", "onnx", "mat"),
+    "std": ("c", "onnx", "equations"),
+}
 
 
 def export(
@@ -22,6 +27,7 @@ def export(
     float32: bool = False,
     observer: bool = False,
     std: bool = False,
+    platform: list[str] | None = None,
     force: Force = False,
 ) -> None:
     """Write a model as C99, an FMU, ONNX, equations or linear matrices, with its scaling inside.
@@ -34,6 +40,8 @@ def export(
         observer: Write the observer, which corrects the model with measurements. C and mat hold
             it anyway, if the model has one.
         std: Add a table model's standard deviation.
+        platform: Build the FMU for win64, linux64 or darwin64, and not for this system. May be
+            repeated.
     """
     import tautnet
     from tautnet.data.outputs import EXPORTS
@@ -44,7 +52,8 @@ def export(
     from tautnet.export.mat_file import to_mat
     from tautnet.models.observer_step import has_observer
 
-    for flag, given in {"float32": float32, "observer": observer, "std": std}.items():
+    flags = {"float32": float32, "observer": observer, "std": std, "platform": platform}
+    for flag, given in flags.items():
         if given and to not in _TAKEN_BY[flag]:
             raise InputError(f"--{flag} needs --to {' or '.join(_TAKEN_BY[flag])}, not {to}")
     paths = c_paths(out) if to == "c" else (out,)
@@ -56,7 +65,7 @@ def export(
         for remark in write_c(loaded, out, "float32" if float32 else "float64", std, force):
             print(remark)
     elif to == "fmu":
-        to_fmu(loaded, out)
+        to_fmu(loaded, out, platform=split_names(",".join(platform or ())))
     elif to == "onnx":
         tautnet.to_onnx(loaded, out, observer=observer, std=std)
     elif to == "mat":

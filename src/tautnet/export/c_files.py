@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from tautnet.arrays import Array
 from tautnet.data.outputs import EXPORTS
 from tautnet.data.writing import FilePath, atomic_output, check_output
 from tautnet.errors import InputError, require_choice
@@ -13,6 +16,7 @@ from tautnet.export.c_code import TYPES, Source
 from tautnet.export.description import Description, as_model, describe
 from tautnet.export.precision import single_precision
 from tautnet.models.observer_step import NO_OBSERVER, has_observer
+from tautnet.models.step import Step
 
 _HEADER = """\
 {comment}
@@ -39,7 +43,7 @@ _STEP_PROTOTYPES = """\
 // Put the stored initial state into x[{NAME}_STATES].
 void {name}_init({real} *x);
 
-// Give this sample's outputs y for its inputs u, and then advance x.{null}
+// Give this sample's outputs y for its inputs u, and then advance x.{about_u}
 void {name}_step({real} *x, const {real} *u, {real} *y);"""
 
 _OBSERVER_PROTOTYPES = """\
@@ -47,7 +51,7 @@ _OBSERVER_PROTOTYPES = """\
 void {name}_observer_init({real} *z);
 
 // Predict this sample's outputs, and then correct z with the measured y. NAN marks a missing
-// measurement. To forecast, go on with a copy of z, and NAN for every y.{null}
+// measurement. To forecast, go on with a copy of z, and NAN for every y.{about_u}
 void {name}_observe({real} *z, const {real} *u, const {real} *y, {real} *predicted);"""
 
 _RECURRENT = """\
@@ -58,10 +62,16 @@ void {name}_{init}({real} *{x})
 
 void {name}_{step}({real} *{x}, {signals}{real} *{output})
 {{
-    {real} next[{size}];
-{body}
-    for (int i = 0; i < {size}; ++i) {x}[i] = next[i];
+    {real} next[{states}];
+{hold}{body}
+    for (int i = 0; i < {states}; ++i) {x}[i] = next[i];
 }}
+"""
+
+_HOLD = """\
+    for (int i = 0; i < {inputs}; ++i)
+        if (isfinite(u[i])) {x}[{states} + i] = u[i];
+    u = {x} + {states};
 """
 
 _TABLE_PROTOTYPES = """\
@@ -169,8 +179,10 @@ def c_texts(
 ) -> tuple[str, str]:
     """The source and the header of a model, and perhaps of its observer or standard deviation."""
     first, source, name = descriptions[0], Source(dtype), identifier(stem)
-    null = "" if first.inputs else " u may be NULL."
-    names = {"name": name, "NAME": name.upper(), "real": source.real, "null": null}
+    about_u = (
+        "\n// An input that is NaN keeps its last value." if first.inputs else " u may be NULL."
+    )
+    names = {"name": name, "NAME": name.upper(), "real": source.real, "about_u": about_u}
     prototypes, code = zip(*(_public(one, source, names) for one in descriptions), strict=True)
     lines = [*first.notes, *remarks, "", *first.legend("{}[{}]", 0)]
     macros: dict[str, object] = {"STATES": 1}
@@ -178,7 +190,9 @@ def c_texts(
     for one, size, letter in zip(descriptions, ("STATES", "OBSERVER_STATES"), "xz", strict=False):
         if one.step:
             lines += [f"{letter}[{at[0]}..{at[-1]}]  {meaning}" for at, meaning in one.step.layout]
-            macros |= {"STEP": source.number(one.step.interval), size: len(one.step.initial)}
+            states, whole = len(one.step.initial), len(c_state(one.step))
+            lines += [f"{letter}[{states}..{whole - 1}]  the last inputs"] * (whole > states)
+            macros |= {"STEP": source.number(one.step.interval), size: whole}
     # Line comments, because no text can end one early.
     header = _HEADER.format(
         comment="\n".join(f"// {line}".rstrip() for line in lines),
@@ -188,6 +202,11 @@ def c_texts(
     )
     top = f'// {first.notes[0]}\n\n#include "{stem}.h"\n\n#include <math.h>\n\n{source}\n'
     return "\n".join([top, *code]), header
+
+
+def c_state(step: Step) -> Array:
+    """The initial state in C, which ends with the last inputs. Those start at their means."""
+    return np.concatenate([step.initial, step.signals.inputs.offset])
 
 
 def _public(description: Description, source: Source, names: dict[str, str]) -> tuple[str, str]:
@@ -206,15 +225,18 @@ def _public(description: Description, source: Source, names: dict[str, str]) -> 
         if "z" in arguments
         else (_STEP_PROTOTYPES, "init", "step", "STATES")
     )
+    sizes = {"x": arguments[0], "states": len(description.step.initial)}
+    hold = _HOLD.format(inputs=f"{names['NAME']}_INPUTS", **sizes) if description.inputs else ""
     code = _RECURRENT.format(
         init=init,
         step=step,
         size=f"{names['NAME']}_{size}",
-        x=arguments[0],
+        hold=hold,
         signals="".join(f"const {source.real} *{name}, " for name in arguments[1:]),
         output=results[1],
         body=source.body(function, arguments, ["next", results[1]]),
-        initial=source.array("initial_state", description.step.initial),
+        initial=source.array("initial_state", c_state(description.step)),
+        **sizes,
         **names,
     )
     return prototypes.format(**names), code

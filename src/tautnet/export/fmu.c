@@ -1,6 +1,6 @@
 // FMI 2.0 co-simulation around an exported model. The lines above give its names and sizes.
 //
-// The model samples its inputs at start + k * STEP, and advances whenever time reaches the next of
+// The model samples its inputs once every STEP, and advances whenever time reaches the next of
 // those instants. So a communication step may have any length.
 
 #include <math.h>
@@ -42,7 +42,7 @@ typedef struct {
 typedef struct {
     double x[STATES], u[INPUTS + 1];
     double sampled[INPUTS + 1]; // the inputs at the last sample's instant
-    double start, time, samples;
+    double time, phase; // the phase is the time since that instant
     int has_sampled, running;
 } State;
 
@@ -120,7 +120,7 @@ API fmi2Status fmi2SetupExperiment(fmi2Component c, int has_tolerance, double to
                                    double start, int has_stop, double stop)
 {
     (void)has_tolerance, (void)tolerance, (void)has_stop, (void)stop;
-    state_of(c)->start = state_of(c)->time = start;
+    state_of(c)->time = start;
     return fmi2OK;
 }
 
@@ -175,18 +175,21 @@ API fmi2Status fmi2DoStep(fmi2Component c, double time, double length, int no_re
         return refuse(c, "A step must be finite, and go forward.");
     s->time = time + length;
     if (!(STEP > 0) || length == 0) return fmi2OK; // a table model has no state
-    // Importers round their times, so an instant that is nearly reached counts as reached.
-    const double slack = 0.01 * fmin(length, STEP), elapsed = s->time - s->start;
-    while (s->samples * STEP < elapsed - slack) {
+    // Importers round their times, and step at the nominal rate of a logger whose clock was a
+    // little off. So an instant near the end of this step moves there, and no error adds up. Near
+    // is a hundredth of the shorter step, or a thousandth of the longer one.
+    const double shorter = fmin(length, STEP), longer = fmax(length, STEP);
+    const double slack = fmin(fmax(0.01 * shorter, 0.001 * longer), 0.5 * shorter);
+    for (s->phase += length; s->phase > slack; s->phase -= STEP) {
         double y[OUTPUTS];
         if (!s->has_sampled) memcpy(s->sampled, s->u, sizeof s->u);
-        s->has_sampled = (s->samples + 1) * STEP > elapsed + slack;
-        if (s->has_sampled) break;
+        s->has_sampled = s->phase < STEP - slack;
+        if (s->has_sampled) return fmi2OK;
         ADVANCE(s->x, s->sampled, y);
-        s->samples += 1;
         for (int i = 0; i < OUTPUTS; ++i)
-            if (!isfinite(y[i])) return refuse(c, "The run diverged, or an input is not finite.");
+            if (!isfinite(y[i])) return refuse(c, "The run diverged.");
     }
+    s->phase = 0;
     return fmi2OK;
 }
 

@@ -1,26 +1,24 @@
 """The FMI 2.0 co-simulation export: the exported C, the wrapper ``fmu.c``, and the XML."""
 
-import os
 import re
-import shlex
-import shutil
-import subprocess
-import sys
 import uuid
 import zipfile
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
 
 from tautnet import __version__
+from tautnet.data.names import for_shell
 from tautnet.data.writing import FilePath, atomic_output, check_output
-from tautnet.errors import InputError, warn
+from tautnet.errors import InputError, require_choice, warn
+from tautnet.export.binaries import TARGETS, compiled
 from tautnet.export.c_files import c_texts, identifier
 from tautnet.export.description import Description, codes, describe, distinct
+from tautnet.export.feedthrough import feedthrough
 
 _WRAPPER = """\
 #include "{name}.h"
@@ -36,23 +34,26 @@ _WRAPPER = """\
 enum {{ STATES = {NAME}_STATES, INPUTS = {NAME}_INPUTS, OUTPUTS = {NAME}_OUTPUTS }};
 
 """
-_FLAGS = ("-std=c99", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-DFMU_ALONE")
-_PLATFORMS = {"win32": ("win", "dll"), "darwin": ("darwin", "dylib")}
 # What XML cannot hold, and the tab and line ends that the standard forbids in a name.
 _FORBIDDEN = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def to_fmu(model: Any, path: FilePath) -> None:
+def to_fmu(model: Any, path: FilePath, *, platform: str | Sequence[str] = ()) -> None:
     """Write an FMI 2.0 co-simulation FMU, whose variables have the columns' names and units.
 
-    It holds its C sources, and a binary for this platform if there is a C compiler: the one that
-    the environment's ``CC`` names, or else ``cc``, ``gcc`` or ``clang``. Without one, a warning
-    says how to finish it.
+    It holds its C sources, and a binary for this system if there is a C compiler: the one that
+    the environment's ``CC`` names, or else ``cc``, ``gcc``, ``clang`` or that of the extra ``fmu``.
+    Without one, a warning says how to finish it.
 
     Args:
         model: Any model, or a fitted estimator.
         path: The file to write, which ends in ``.fmu``.
+        platform: One or more of ``"win64"``, ``"linux64"`` and ``"darwin64"`` to build for
+            instead. If one cannot be built, nothing is written.
     """
+    platforms = [platform] if isinstance(platform, str) else list(platform)
+    for one in platforms:
+        require_choice("platform", one, TARGETS)
     if Path(path).suffix != ".fmu":
         raise InputError(f"an FMU needs a path that ends in .fmu, such as plant.fmu, not {path}")
     check_output(path)
@@ -74,7 +75,7 @@ def to_fmu(model: Any, path: FilePath) -> None:
     entries = {
         "modelDescription.xml": _model_description(description, name, guid, starts),
         **{f"sources/{file}": text for file, text in sources.items()},
-        **_binary(sources, name, path),
+        **_binaries(sources, name, platforms, path),
     }
     with atomic_output(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for entry, content in entries.items():
@@ -83,29 +84,19 @@ def to_fmu(model: Any, path: FilePath) -> None:
             archive.writestr(info, content, zipfile.ZIP_DEFLATED)
 
 
-def _binary(sources: dict[str, bytes], name: str, path: FilePath) -> dict[str, bytes]:
-    """The archive's entry for this platform's library, if it can be built."""
-    system, extension = _PLATFORMS.get(sys.platform, (sys.platform, "so"))
-    library, bits = f"{name}.{extension}", 64 if sys.maxsize > 2**32 else 32
-    found = next(filter(shutil.which, ("cc", "gcc", "clang")), "cc")
-    compiler = shlex.split(os.environ.get("CC", ""), posix=os.name == "posix") or [found]
-    command = [*compiler, *_FLAGS, f"{name}.c", f"{name}_fmu.c", "-o", library, "-lm"]
-    with TemporaryDirectory() as folder:
-        for file, text in sources.items():
-            Path(folder, file).write_bytes(text)
-        try:
-            subprocess.run(command, cwd=folder, capture_output=True, check=True)
-            return {f"binaries/{system}{bits}/{library}": Path(folder, library).read_bytes()}
-        except OSError:
-            cause = "no C compiler was found"
-        except subprocess.CalledProcessError as error:
-            said = error.stderr.decode(errors="replace").strip().partition("\n")[0]
-            cause = f"{compiler[0]} failed ({said or f'status {error.returncode}'})"
-    warn(
-        f"{cause}, so the FMU holds only its sources. To finish it where there is a compiler, "
-        f"export it again, or run: pip install fmpy && fmpy compile {shlex.quote(os.fspath(path))}"
-    )
-    return {}
+def _binaries(
+    sources: dict[str, bytes], name: str, platforms: list[str], path: FilePath
+) -> dict[str, bytes]:
+    if platforms:
+        return dict(pair for one in platforms for pair in compiled(sources, name, one).items())
+    try:
+        return compiled(sources, name, None)
+    except InputError as error:
+        warn(
+            f"the FMU holds only its sources: {error} and export it again. Or, where there is a "
+            f"compiler, run: fmpy compile {for_shell(path)}"
+        )
+        return {}
 
 
 def _text(text: str) -> str:
@@ -151,8 +142,11 @@ def _model_description(
         if causality == "input":
             real.set("start", repr(starts[k]))
     structure = SubElement(root, "ModelStructure")
+    direct = [" ".join(map(str, np.flatnonzero(row) + 1)) for row in feedthrough(description)]
     for part in ("Outputs", "InitialUnknowns"):
-        outputs = range(len(starts) + 1, len(variables) + 1)
-        SubElement(structure, part).extend([Element("Unknown", index=str(k)) for k in outputs])
+        SubElement(structure, part).extend(
+            Element("Unknown", index=str(k), dependencies=inputs)
+            for k, inputs in enumerate(direct, start=len(starts) + 1)
+        )
     indent(root)
     return bytes(tostring(root, encoding="UTF-8", xml_declaration=True))

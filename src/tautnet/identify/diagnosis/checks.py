@@ -1,12 +1,11 @@
 """Run every check on some records, and put what they find into words."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tautnet.data.names import listed
+from tautnet.data.names import for_shell, listed
 from tautnet.data.record import Record
 from tautnet.identify.diagnosis import excitation, feedback, sensors
 
@@ -63,7 +62,7 @@ def _slow_sensors(records: Sequence[Record]) -> Iterator[Finding]:
         if (rows := sensors.rows_per_reading(record.u, y))
     }
     if slow:
-        flags = " ".join(f"--drop-repeats {shlex.quote(name)}" for name in slow)
+        flags = " ".join(f"--drop-repeats {for_shell(name)}" for name in slow)
         yield Finding(
             "slow sensor",
             f"each value of {listed(list(slow))} is repeated for about {min(slow.values()):.0f} "
@@ -81,7 +80,7 @@ def _wrapped_angles(records: Sequence[Record]) -> Iterator[Finding]:
         if (period := sensors.wrapping_period(signal))
     }
     if wrapped:
-        flags = " ".join(f"--unwrap {shlex.quote(f'{n},{p}')}" for n, p in wrapped.items())
+        flags = " ".join(f"--unwrap {for_shell(f'{n},{p}')}" for n, p in wrapped.items())
         periods = " or ".join(dict.fromkeys(wrapped.values()))
         yield Finding(
             "wrapped angle",
