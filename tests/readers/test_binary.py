@@ -87,6 +87,11 @@ def modelica(path):
     scipy.io.savemat(path, variables, format="4")
 
 
+def plotted(path):
+    variables = {"Aclass": ["Atrajectory", "1.0", "", "binNormal"], "names": ["Time", "u", "y"]}
+    scipy.io.savemat(path, variables | {"data": SAMPLES}, format="4")
+
+
 def tdms(path, every=1):
     channels = [
         nptdms.ChannelObject("rig", name, values, {"wf_increment": step, "unit_string": unit})
@@ -111,6 +116,7 @@ PLAIN = {
     "log.csv.gz": lambda path: path.write_bytes(gzip.compress(TIDY.encode())),
     "log.zip": lambda path: zipped(path, **{"a/log.csv": TIDY, "__MACOSX/a/._log.csv": "x"}),
     "log.xls": old_workbook,
+    "plotted.mat": plotted,
     "7.3.mat": lambda path: matlab_73(path, VECTORS | {"note": "words"}),
     "workspace.mat": lambda path: scipy.io.savemat(
         path, {"u": scope(("", U)), "y": scope(("", Y))}

@@ -111,6 +111,19 @@ def test_clocks_are_aligned(every_u, every_y, lag, jitter):
     assert_array_equal(record.y[:, 0], np.where(np.arange(12) % every_y, NAN, Y))
 
 
+@pytest.mark.parametrize(("lag", "drift"), [(0.5, 0), (-0.5, 0), (0.3, 0.001)])
+def test_jittery_clocks_half_a_step_apart_lose_no_sample(lag, drift):
+    k, jitter = np.arange(400), np.random.default_rng(0).normal(0, 0.03, (2, 400))
+    frame = long(u=(k + jitter[0], k / 7), y=(k * (1 + drift) + lag + jitter[1], k / 9))
+    with pytest.warns(TautnetWarning) as told:
+        record = read_record(frame, "u", "y")
+    assert "give way" not in str(told[0].message)
+    assert_allclose(np.diff(record.t), 1, atol=0.2)
+    measured = ~np.isnan(record.y[:, 0])
+    assert_array_equal(record.y[measured, 0], k / 9)
+    assert_allclose(record.u[measured, 0], k / 7, atol=1.01 / 7)
+
+
 def test_a_gap_in_the_fastest_clock_is_filled_on_its_beat():
     frame = long(u=(np.delete(T, 5), np.delete(U, 5)), y=(T[3:8] + 4, Y[3:8]))
     with pytest.warns(TautnetWarning, match="12 common rows. Times move by up to 4 s"):

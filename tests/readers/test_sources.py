@@ -1,6 +1,7 @@
 """One record gives identical arrays in every form."""
 
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,21 @@ def test_encodings(saved, encoding, unit):
     record = read_record(saved(f"t,u,y [{unit}]\n" + forms.body(), encoding), ["u"], ["y"])
     assert_clean(record)
     assert record.units == {"y": unit}
+
+
+def test_a_short_greek_heading_is_not_taken_for_windows_1252(saved):
+    assert read_table(saved("t,Δp,y [Ω]\n1,2,3\n")).names == ["t", "Δp", "y"]
+
+
+@pytest.mark.parametrize(
+    "form", ["title", "units row", "metadata table", "blank rows", "totals", "repeated header"]
+)
+def test_a_sheet_holds_what_a_text_file_does_beside_its_table(tmp_path, form):
+    warnings.filterwarnings("ignore", ".*were skipped")
+    lines = (forms.TEXTS.get(form) or forms.WARNED[form][0]).splitlines()
+    rows = [[float(c) if c[-1:].isdigit() else c for c in line.split(",")] for line in lines]
+    forms.workbook(tmp_path / "a.xlsx", rows, notes=False)
+    assert_clean(read_record(tmp_path / "a.xlsx", "u", "y"))
 
 
 @pytest.mark.parametrize("name", forms.BINARIES)

@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from tautnet import InputError, Record, TautnetWarning, read_record
 
@@ -114,6 +114,13 @@ def test_a_rising_temperature_is_not_the_time(saved):
     assert_array_equal(read_record(saved("time_s,T,y\n0,20,1\n1,21,1\n2,22,1\n")).t, [0, 1, 2])
 
 
+def test_a_lone_t_is_the_time_only_if_it_ticks(times):
+    assert times(0, 1, 2.5, name="T") == [0, 1, 2.5]
+    assert times(5, 6, 7, name="T") == [5, 6, 7]
+    with pytest.raises(InputError, match="no time column"):
+        times(20.1, 20.8, 21.3, name="T")
+
+
 def test_a_signal_is_not_the_time(saved):
     with pytest.raises(InputError, match="no time column"):
         read_record(saved("u,T\n1,20\n1,21\n"), "u", "T")
@@ -202,3 +209,46 @@ def test_a_conductance_is_not_the_time(times):
     with pytest.raises(InputError, match="no time column"):
         times(1, 2, 3, name="conductance [mS]")
     assert times(0, 2, name="time [mS]") == [0, 0.002]
+
+
+@pytest.mark.parametrize("name", ["tout", "timestamps"])
+def test_simulators_names_for_time(times, name):
+    assert times(0, 2, name=name) == [0, 2]
+
+
+@pytest.mark.parametrize("step", [0.1, 1, 3600, DAY])
+def test_matlabs_dates_are_days(step):
+    with pytest.warns(TautnetWarning, match="MATLAB's dates"):
+        record = read_record({"t": 739_000 + np.arange(9) * step / DAY})
+    assert_allclose(record.t, np.arange(9) * step, atol=1e-4)
+
+
+def test_a_counter_as_large_as_a_date_is_not_one(times):
+    assert times(739_000, 739_010) == [739_000, 739_010]
+    assert times(739_000, 739_000.02) == [739_000, 739_000.02]
+
+
+def cycler(t, elapsed):
+    clock = pd.Timestamp("2024-03-14 09:00") + pd.to_timedelta(np.floor(t), "s")
+    return pd.DataFrame({"Wall": clock, "Dwell (s)": 0.5, "Test Time (ms)": 1000 * elapsed})
+
+
+@pytest.mark.parametrize("step", [0.125, 1.5])
+def test_an_exact_elapsed_time_beats_a_rounded_clock(step):
+    t = np.arange(200) * step
+    record = read_record(cycler(t, t))
+    assert (record.time_name, record.t.tolist()) == ("Test Time", t.tolist())
+    assert_allclose(read_record(cycler(t, t % t[50])).t, t, atol=1.5)  # it starts again
+    paused = t + 600 * (t > t[100])
+    assert_allclose(read_record(cycler(paused, t)).t, paused, atol=1)
+
+
+def test_a_duration_that_disagrees_with_the_clock_is_not_the_time():
+    t = np.arange(200) * 1.5
+    assert read_record(cycler(t, 0.7 * t)).time_name == "Wall"
+    assert read_record(cycler(t, t), time="Wall").time_name == "Wall"
+
+
+def test_a_stated_step_beats_a_temperature():
+    with pytest.warns(TautnetWarning, match="Ts of 2 s"):
+        assert read_record({"T": np.arange(20, 23), "Ts": 2}).t.tolist() == [0, 2, 4]

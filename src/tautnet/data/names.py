@@ -76,7 +76,7 @@ def for_shell(word: str | os.PathLike[str]) -> str:
 
 def is_time_name(name: str) -> bool:
     """Whether people or instruments use this name for time, with or without a unit."""
-    usual = r"t|time|timestamp|datetime|elapsed(time)?|xvalue|zeit|temps|tiempo"
+    usual = r"t|tout|time|timestamps?|datetime|datenum|elapsed(time)?|xvalue|zeit|temps|tiempo"
     return bool(re.fullmatch(usual, fold(split_suffix(split_brackets(name)[0])[0])))
 
 

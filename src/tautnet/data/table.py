@@ -35,6 +35,7 @@ class Column:
     ambiguous: Any = None  # which rows hold something like 1,234, if any do
     aliases: tuple[str, ...] = ()  # other names that the file gives it
     clock: "Time | None" = None  # its own times, where the columns do not share rows
+    group: str = ""  # the run or the block that it is in, where it goes by its first alias
 
     def take(self, rows: Any) -> "Column":
         """A slice of the rows, or those at some positions, where -1 stands for an empty cell."""
@@ -52,6 +53,10 @@ class Column:
         if not self.markers:
             return self.values
         return np.where(np.isin(self.values, self.markers), np.nan, self.values)
+
+    def empty(self) -> Any:
+        """Which cells hold nothing."""
+        return np.isnan(self.values) if self.cells is None else self.cells.isna().to_numpy()
 
     def faults(self) -> Any:
         """The rows whose cells are neither missing nor finite numbers."""

@@ -10,6 +10,7 @@ _SECONDS = {
     for seconds, spellings in {
         1e-12: "ps picosecond",
         1e-9: "ns nsec nanosecond",
+        1e-7: "100ns",
         1e-6: "us μs usec μsec microsecond micros",
         1e-3: "ms msec millisecond millis millisekunden",
         1.0: "s sec second sek sekunde sekunden seconde segundo",

@@ -8,12 +8,14 @@ import pandas as pd
 
 from tautnet.arrays import Array
 from tautnet.data import limits
+from tautnet.data.sampling import whole_steps
 from tautnet.data.table import Column, Time
 from tautnet.data.units import in_seconds
 from tautnet.errors import InputError, warn
 
 # Just over half a step, so that rounding cannot decide where a sample midway goes.
 _REACH = 0.5 + 1e-6
+_CLOSE = 0.25  # in steps: within this of a row, a sample's place is in no doubt
 
 
 def clock_of(seconds: Array) -> Time:
@@ -25,8 +27,8 @@ def clock_of(seconds: Array) -> Time:
 def align(columns: Sequence[Column], held: int = 0) -> tuple[Time, list[Column]]:
     """Put columns that have clocks on the rows of the one with most samples.
 
-    A sample goes to the nearest row, or gets a new one if none is within half a step. The first
-    ``held`` columns keep their last value between samples, and the others are empty there.
+    A sample goes to the nearest row, or gets a new one in a gap. The first ``held`` columns keep
+    their last value between samples, and the others are empty there.
     """
     clocks = [column.clock for column in columns if column.clock]
     base = max(clocks, key=lambda clock: len(clock.values))
@@ -36,7 +38,7 @@ def align(columns: Sequence[Column], held: int = 0) -> tuple[Time, list[Column]]
         raise InputError("the signals have different clocks, and one of them goes back")
     sources = [base, *clocks]  # a row is written with the base's time if it has one
     grid, stamped = np.unique(base.values), np.concatenate([c.values for c in sources])
-    placed = _placed(stamped, grid) if len(grid) > 1 else stamped
+    placed = np.concatenate([_placed(clock.values, grid) for clock in sources])
     times, first, rows = np.unique(placed, return_index=True, return_inverse=True)
     limits.check(limits.CELLS, len(times) * len(columns), "the aligned table")
     own_rows = np.split(rows, np.cumsum([len(clock.values) for clock in sources]))[1:-1]
@@ -58,12 +60,22 @@ def align(columns: Sequence[Column], held: int = 0) -> tuple[Time, list[Column]]
 
 
 def _placed(times: Array, grid: Array) -> Array:
-    """The nearest point of the grid, which goes on at its usual step where it has a gap."""
+    """Each time's point of the grid, which goes on at its usual step where it has a gap."""
+    if len(grid) < 2 or np.array_equal(times, grid):
+        return times
     step = np.median(np.diff(grid))
-    nearest = grid[np.searchsorted(grid[:-1] + _REACH * np.diff(grid), times)]
-    before = grid[np.maximum(np.searchsorted(grid, times) - 1, 0)]
-    on_the_beat = before + step * np.floor((times - before) / step + 1 - _REACH)
-    return np.where(np.abs(times - nearest) <= _REACH * step, nearest, on_the_beat)
+    ends = step * np.ceil(np.maximum([grid[0] - times[0], times[-1] - grid[-1]], step) / step)
+    grid = np.concatenate([[grid[0] - ends[0]], grid, [grid[-1] + ends[1]]])
+    beats = np.cumsum([0, *whole_steps(np.diff(grid), step)])
+    exact = np.interp(times, grid, beats)
+    nearest = np.floor(exact + 1 - _REACH)
+    # Jitter sends samples that lie midway now to one side and now to the other, so that they
+    # collide. They keep to one side if each stays as far from its row as the one before it.
+    lag = np.unwrap(exact - nearest, period=1)
+    sure = np.maximum.accumulate(np.arange(len(lag)) * (np.abs(exact - nearest) < _CLOSE))
+    steady = np.rint(exact - lag + np.rint(lag[sure]))
+    ways = [nearest, steady] if np.abs(exact - steady).max() < 1 else [nearest]
+    return np.asarray(np.interp(max(ways, key=lambda rows: len(np.unique(rows))), beats, grid))
 
 
 def _joined(parts: Sequence[Column]) -> Column:

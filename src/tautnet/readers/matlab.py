@@ -25,6 +25,7 @@ _HEADER_BYTES, _COMPRESSED = 128, 15
 _SAMPLES = re.compile(
     r"(?P<signal>(?P<root>(?:.*\.)?)(?:signals|Y)(?:\.\d+)?\.)(?:values|Data)(?P<index>\d*)"
 )
+_MODELICA = (("name", "dataInfo", "data_2"), ("names", "data"))
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def read_matlab(path: Path, options: ReadOptions) -> Table:
     if version == 1:
         limits.check(limits.UNPACKED_BYTES, sum(_packed_variable_sizes(path)), "it")
     variables = _load_hdf5(path) if version == 2 else _load(path)
-    if {"Aclass", "name", "dataInfo", "data_2"} <= variables.keys():
+    if any({"Aclass", *layout} <= variables.keys() for layout in _MODELICA):
         return _modelica(
             matlab.loadmat(str(path), appendmat=False, chars_as_strings=False), options
         )
@@ -187,10 +188,13 @@ def _modelica(variables: Mapping[str, Any], options: ReadOptions) -> Table:
         return ["".join(row).strip(" \0") for row in characters]
 
     flipped = "binTrans" in lines(variables["Aclass"])
-    names, notes, places, samples = (
-        variables[key].T if flipped else variables[key]
-        for key in ("name", "description", "dataInfo", "data_2")
-    )
+    parts = {key: part.T if flipped else part for key, part in variables.items() if key[0] != "_"}
+    if "dataInfo" in parts:
+        names, places, samples = (parts[key] for key in _MODELICA[0])
+    else:  # exported as plotted, with a column for each name
+        names, samples = (parts[key] for key in _MODELICA[1])
+        places = [(2, k + 1) for k in range(len(names))]
+    notes = parts.get("description", [""] * len(names))
     check_size(*samples.shape)
     columns: dict[str, Column] = {}
     seen = set()

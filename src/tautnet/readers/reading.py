@@ -8,7 +8,7 @@ import numpy as np
 
 from tautnet.arrays import Array, Indices
 from tautnet.data import limits
-from tautnet.data.names import check_unit
+from tautnet.data.names import check_unit, listed
 from tautnet.data.record import Record
 from tautnet.data.table import Column, Table, Time
 from tautnet.data.units import in_seconds, seconds_in, split_suffix
@@ -98,7 +98,7 @@ def read_record(
         unwrap=_words(unwrap),
     )
     table = open_table(source, options)
-    [run_read] = _timed_runs(table, options, _words(inputs), _words(outputs), only=True)
+    run_read = _only(table, _timed_runs(table, options, _words(inputs), _words(outputs)))
     return _record(table, run_read, len(_words(inputs)), options)
 
 
@@ -107,16 +107,16 @@ def read_records(
 ) -> list[Record]:
     """Read each of a file's runs as a record."""
     table = open_table(source, options)
-    runs = _timed_runs(table, options, inputs, outputs, only=False)
+    runs = _timed_runs(table, options, inputs, outputs)
     if len(runs) > 1:
-        warn(f"time starts again in {table.source}, which is read as {len(runs)} records")
+        warn(f"{table.source} holds several runs, {_why(runs)}, and is read as {len(runs)} records")
     return [_record(table, run, len(inputs), options) for run in runs]
 
 
 def read_signals(source: Any, options: ReadOptions, outputs: Sequence[str]) -> Record:
     """Read outputs alone. If the table has no time, the record's times only count the rows."""
     table = open_table(source, options)
-    [run] = _runs(table, select(table, options, (), outputs), options)
+    run = _only(table, select(table, options, (), outputs))
     return _record(table, run, 0, options)._with(_timed=run.timed)
 
 
@@ -197,7 +197,7 @@ def read_run(
     def read(flags: ReadOptions) -> FileRun:
         table = open_table(source, flags)
         found = select(table, flags, inputs, wanted, unread=unread, time_name=time_name, step=step)
-        [run] = _runs(table, found, flags)
+        run = _only(table, found)
         signals = []
         for name, column in zip([*inputs, *wanted], run.signals, strict=True):
             suffix = split_suffix(column.name)[1] if column.name != name else ""
@@ -229,26 +229,31 @@ def _in_the_models_unit(time: Time, step: float) -> Time:
 
 
 def _timed_runs(
-    table: Table, options: ReadOptions, inputs: Sequence[str], outputs: Sequence[str], only: bool
+    table: Table, options: ReadOptions, inputs: Sequence[str], outputs: Sequence[str]
 ) -> list[Selection]:
-    found = select(table, options, inputs, outputs)
-    if not found.timed:
-        raise InputError(f"{table.source} has no time column. Give --time COLUMN or --dt SECONDS")
-    return _runs(table, found, options, only)
-
-
-def _runs(
-    table: Table, found: Selection, options: ReadOptions, only: bool = True
-) -> list[Selection]:
-    """The runs, which with ``only`` must be one."""
-    runs = found.runs(options.run)
-    if only and len(runs) > 1:
+    runs = select(table, options, inputs, outputs)
+    if not all(run.timed for run in runs):
+        axis = f": its samples lie along {table.how['axis']}" if "axis" in table.how else ""
         raise InputError(
-            f"{table.source} holds {len(runs)} runs, for its time starts again in row "
-            f"{len(runs[0].time.values) + 1}. Choose one with --run 1 to --run {len(runs)}; "
-            "tautnet fit takes them all as separate records"
+            f"{table.source} has no time column{axis}. Give --time COLUMN or --dt SECONDS"
         )
     return runs
+
+
+def _only(table: Table, runs: Sequence[Selection]) -> Selection:
+    if len(runs) > 1:
+        raise InputError(
+            f"{table.source} holds {len(runs)} runs, {_why(runs)}. Choose one with --run 1 to "
+            f"--run {len(runs)}; tautnet fit takes them all as separate records"
+        )
+    return runs[0]
+
+
+def _why(runs: Sequence[Selection]) -> str:
+    groups = list(dict.fromkeys(tuple(c.group for c in run.signals) for run in runs))
+    if len(groups) > 1:
+        return f"one in each of {listed([max(own) for own in groups])}"
+    return f"for its time starts again in row {len(runs[0].time.values) + 1}"
 
 
 def _record(

@@ -9,9 +9,10 @@ from tautnet.data.names import fold, listed
 from tautnet.data.table import Column, Table, Time
 from tautnet.errors import InputError, warn
 from tautnet.readers.clocks import align
+from tautnet.readers.groups import parts_with, with_clocks
 from tautnet.readers.long import find_long_form
 from tautnet.readers.options import ReadOptions
-from tautnet.readers.runs import find_runs
+from tautnet.readers.runs import chosen, find_runs
 from tautnet.readers.timing import even_time, find_time, stated_step, time_columns
 
 
@@ -29,11 +30,11 @@ class Selection:
     time: Time
     timed: bool = True
 
-    def runs(self, chosen: int | None) -> list["Selection"]:
-        """Each run, or the chosen one."""
+    def runs(self) -> list["Selection"]:
+        """The stretches between which the time starts again."""
         return [
             Selection([c.take(rows) for c in self.signals], self.time.take(rows), self.timed)
-            for rows in find_runs(self.time.values, chosen)
+            for rows in find_runs(self.time.values)
         ]
 
 
@@ -46,8 +47,8 @@ def select(
     unread: Sequence[str] = (),
     time_name: str = "",
     step: float = 1.0,
-) -> Selection:
-    """Find signals and their time.
+) -> list[Selection]:
+    """Find signals and their time, in each of a table's runs or in the chosen one.
 
     Args:
         table: The table.
@@ -58,8 +59,27 @@ def select(
         time_name: The time column to try first.
         step: The step for a table that has no time.
     """
+    names = [*inputs, *outputs, *filter(table.has, unread), *filter(None, [options.time])]
+    parts = parts_with(table, names)
+    found = [_select(part, options, inputs, outputs, unread, time_name, step) for part in parts]
+    return chosen([run for whole in found for run in whole.runs()], options.run)
+
+
+def _select(
+    table: Table,
+    options: ReadOptions,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    unread: Sequence[str],
+    time_name: str,
+    step: float,
+) -> Selection:
     names = [*inputs, *outputs]
     clocked = not (options.time or options.time_unit or options.dt is not None)
+    if not options.time and options.dt is None and len({c.group for c in table.columns} - {""}) > 1:
+        timed = with_clocks(table, options)
+        if names and all(timed.has(name) and timed.column(name).clock for name in names):
+            table, clocked = timed, clocked or len(timed.columns) < len(table.columns)
     if not all(map(table.has, names)):
         time = find_time(table, options, (), time_name) if options.dt is None else None
         if form := find_long_form(table, time, names):

@@ -17,10 +17,12 @@ from tautnet.data.table import Table
 from tautnet.errors import InputError
 from tautnet.readers import variables
 from tautnet.readers.archives import unpack_gzip, unpack_zip
-from tautnet.readers.daq import read_mdf, read_tdms
+from tautnet.readers.groups import grouped
 from tautnet.readers.matlab import read_matlab
+from tautnet.readers.mdf import read_mdf
 from tautnet.readers.options import ReadOptions
 from tautnet.readers.parquet import read_parquet
+from tautnet.readers.tdms import read_tdms
 from tautnet.readers.text.delimited import read_text
 from tautnet.readers.workbook import read_workbook
 
@@ -65,7 +67,7 @@ def open_table(source: Any, options: ReadOptions) -> Table:
     except Exception as error:  # each library has its own errors for a damaged file
         cause = getattr(error, "strerror", None) or f"it is damaged or is no table ({error})"
         raise InputError(f"cannot read {name}: {cause}") from error
-    return replace(table, source=name)
+    return grouped(replace(table, source=name))
 
 
 def _read_object(source: Any, options: ReadOptions) -> Table:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from tautnet.data.record import Record
 from tautnet.data.table import AmbiguityError, Column, Time
 from tautnet.errors import InputError, warn
+from tautnet.readers.groups import parts_with, repeated_names, with_clocks
 from tautnet.readers.long import find_long_form
 from tautnet.readers.options import ReadOptions
 from tautnet.readers.reading import warn_of_marker
-from tautnet.readers.runs import find_runs
+from tautnet.readers.runs import chosen, find_runs
 from tautnet.readers.sources import open_table
 from tautnet.readers.timing import even_time, find_time, stated_step
 
@@ -22,8 +24,15 @@ def summarize(source: Any, options: ReadOptions) -> dict[str, Any]:
     table = open_table(source, options)
     told = bool(options.time or options.time_unit or options.dt is not None)
     time = described = None
+    if len(parts := parts_with(table, repeated_names(table)[:1])) > 1:
+        if options.run:
+            [table], options = chosen(parts, options.run), replace(options, run=None)
+        table = replace(table, how={**table.how, "runs": len(parts)})
     with _as_warning(unless=told):
-        time = find_time(table, options) if options.dt is None else None
+        if not options.time and options.dt is None and len({c.group for c in table.columns}) > 1:
+            table, told = with_clocks(table, options), False
+        if options.dt is None and (told or not all(column.clock for column in table.columns)):
+            time = find_time(table, options)
     if time and (form := find_long_form(table, time)):
         table, told = form.widen(table, time), False
     clocks = [column.clock for column in table.columns if column.clock and not told]
@@ -38,7 +47,7 @@ def summarize(source: Any, options: ReadOptions) -> dict[str, Any]:
         if time:
             if (runs := len(find_runs(time.values))) > 1:
                 how["runs"] = runs
-            described = _describe_time(time.take(find_runs(time.values, options.run)[0]))
+            described = _describe_time(time.take(chosen(find_runs(time.values), options.run)[0]))
     columns = [_describe(column) for column in table.columns]
     return {"rows": len(table), "columns": columns, "time": described, "read_as": how}
 

@@ -11,6 +11,7 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.data.arguments import from_origin
 from tautnet.data.names import fold, is_time_name, listed
+from tautnet.data.sampling import DRIFT, even_step
 from tautnet.data.table import Column, Table, Time
 from tautnet.data.units import in_seconds, seconds_in, split_suffix
 from tautnet.errors import InputError, require_positive, warn
@@ -18,8 +19,8 @@ from tautnet.readers.cells import DATE, MOMENT, YEARLESS
 from tautnet.readers.options import ReadOptions
 from tautnet.readers.stamps import clock_seconds, packed_stamps, stamp_seconds
 
-# Unix time, in seconds, and a spreadsheet's days, from 2001 to 2039.
-_UNIX_TIMES, _SERIAL_DAYS = (1e9, 2.2e9), (36_892, 51_136)
+# Unix time, in seconds, a spreadsheet's days and MATLAB's, from 2001 to 2039.
+_UNIX_TIMES, _SERIAL_DAYS, _DATENUMS = (1e9, 2.2e9), (36_892, 51_136), (730_852, 745_096)
 # Few plants are logged less often than this, in seconds, but by the quarter hour.
 _SLOW, _QUARTER_HOUR, _MONTH = 1000, 900, 31 * 86_400
 _RISING_SHARE = 0.9  # time may start again, for another run
@@ -38,8 +39,11 @@ def find_time(
         if len(columns) > 1:
             names = listed([column.name for column in columns])
             warn(f"{names} may each be the time; the first is used. For another, give --time")
-        columns = columns[:1]
-    return _read(_with_partner(columns, table), options) if columns else None
+        columns = columns[:1] or (_named(table, remembered) if remembered in table.names else [])
+    if not columns:
+        return None
+    time = _read(_with_partner(columns, table), options)
+    return time if options.time else _refined(time, table)
 
 
 def stated_step(table: Table) -> float | None:
@@ -90,9 +94,21 @@ def time_columns(table: Table, signals: Sequence[Column] = ()) -> list[Column]:
         called,
         [c for c in filled if fold(c.name).endswith("stamp")][:1],
         [c for c in first if _counts_time(c)],
-        [c for c in filled if c.name == "T" and not c.unit],
+        [
+            c
+            for c in filled
+            if c.name == "T" and not (c.unit or c.clock or table.step) and _ticks(c)
+        ],
     )
     return next(filter(None, ranks), [])
+
+
+def _ticks(column: Column) -> bool:
+    """Whether a column starts at zero or rises evenly, as a clock does and a temperature not."""
+    steps = np.diff(column.values)
+    if column.kind != "number" or not len(steps) or column.values[0] == 0:
+        return True
+    return bool(np.all(steps > 0)) and even_step([steps]) is not None
 
 
 def _counts_time(column: Column) -> bool:
@@ -101,6 +117,32 @@ def _counts_time(column: Column) -> bool:
     if not seconds_in(unit) or re.fullmatch(".?[SH]", unit):
         return False
     return bool(np.sum(np.diff(column.values) >= 0) >= _RISING_SHARE * (len(column.values) - 1))
+
+
+def _refined(time: Time, table: Table) -> Time:
+    """Replace a clock of whole seconds or minutes by a finer elapsed time that agrees with it.
+
+    Where the elapsed time pauses or starts again, the clock gives the jump.
+    """
+    for column in table.columns:
+        unit = _unit(column) or "s" * bool(re.search("time|elapsed", fold(column.name)))
+        fits = column.kind == "number" and len(column.values) == len(time.values) > 2
+        if not (fits and seconds_in(unit)) or column.name == time.name:
+            continue
+        coarse, fine = np.diff(in_seconds(time.values, time.unit)), in_seconds(column.values, unit)
+        tick = next((tick for tick in (60, 1) if not np.any(coarse % tick)), 0)
+        lags = coarse - np.diff(fine)
+        jumps = (np.abs(lags) > 2 * tick) | (np.diff(fine) < 0)
+        # A rounded clock is uneven. What it gains on the elapsed time, it soon loses again.
+        drift = abs(lags[~jumps].sum()) - 2 * tick * (1 + jumps.sum())
+        agrees = np.mean(jumps) < 1 - _RISING_SHARE and drift <= DRIFT * coarse[~jumps].sum()
+        finer = np.mean((np.diff(fine) > 0) & (np.diff(fine) % (tick or 1) > 0)) > 0.5
+        if tick and np.ptp(coarse) and agrees and finer and not np.isnan(fine).any():
+            if not jumps.any():
+                return Time(column.values, unit, (column,))
+            steps = np.where(jumps, np.maximum(coarse, np.median(np.diff(fine))), np.diff(fine))
+            return Time(np.cumsum([0, *steps]), "s", time.columns)
+    return time
 
 
 def _form(column: Column) -> str:
@@ -175,7 +217,15 @@ def _likely_unit(name: str, values: Array) -> str:
 
     low, high = _UNIX_TIMES
     unit = next((u for u in ("ms", "us", "ns") if low <= in_seconds(values[0], u) < high), "")
-    if _SERIAL_DAYS[0] <= values[0] < _SERIAL_DAYS[1] and 0 < step <= 1:
+    # A count of seconds or milliseconds may be as large, but has a round step.
+    counts = step >= 2 or (step not in (0.25, 0.5, 1) and abs(math.remainder(step, 1e-3)) < 1e-8)
+    if _DATENUMS[0] <= values[0] < _DATENUMS[1] and not counts:
+        unit = "d"
+        warn(
+            f"the time {name!r} has no unit, and is read as MATLAB's dates, in days. If that is "
+            "wrong, give --time-unit s or ms"
+        )
+    elif _SERIAL_DAYS[0] <= values[0] < _SERIAL_DAYS[1] and 0 < step <= 1:
         warn(
             f"the time {name!r} has no unit, and is read as s. If it holds a spreadsheet's dates, "
             "give --time-unit d"

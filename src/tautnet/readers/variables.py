@@ -1,6 +1,6 @@
 """Tables from what is already typed: data frames, arrays and NumPy's files."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -103,6 +103,12 @@ def check_size(rows: int, columns: int) -> None:
     limits.check(limits.SAMPLES, rows, "it")
     limits.check(limits.COLUMNS, columns, "it")
     limits.check(limits.CELLS, rows * columns, "it")
+
+
+def check_channels(lengths: Sequence[int]) -> None:
+    limits.check(limits.COLUMNS, len(lengths), "it")
+    limits.check(limits.SAMPLES, max(lengths, default=0), "it")
+    limits.check(limits.UNPACKED_BYTES, 8 * sum(lengths), "it")
 
 
 def read_numpy(path: Path, options: ReadOptions) -> Table:

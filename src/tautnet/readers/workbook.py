@@ -1,4 +1,8 @@
-"""Excel workbooks. A sheet is written out as text, so that one reader finds every table."""
+"""Excel workbooks.
+
+A sheet has titles, rows of units, totals and numbers kept as text, just as a text file has. So it
+is written out, with every digit, for the one reader that finds the table among those.
+"""
 
 import csv
 import datetime

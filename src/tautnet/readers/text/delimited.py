@@ -56,14 +56,11 @@ def _decode(path: Path, encoding: str | None) -> tuple[bytes, str]:
     content = path.read_bytes()
     if encoding:
         try:
-            content = content.decode(encoding).removeprefix("\ufeff").encode()
+            text = content.decode(encoding).removeprefix("\ufeff")
         except (LookupError, UnicodeError) as error:
             raise InputError(f"--encoding {encoding} does not fit: {error}") from None
-    elif content.isascii():  # this spares most files a decoded copy
-        encoding = "utf-8"
     else:
-        # The library's scoring is for prose, and on columns of digits prefers Windows-1252 to
-        # valid UTF-8. A sample of one character leaves the first encoding that decodes.
+        # The library's scoring is for prose, and garbles a heading such as "Δp [Ω]" above digits.
         match = charset_normalizer.from_bytes(
             content, steps=1, chunk_size=1, threshold=np.inf, cp_isolation=_ENCODINGS
         ).best()
@@ -71,8 +68,8 @@ def _decode(path: Path, encoding: str | None) -> tuple[bytes, str]:
             raise InputError(
                 "it is not text in UTF-8, UTF-16 or Windows-1252. For another, give --encoding"
             )
-        encoding = match.encoding.replace("_", "-")
-        content = str(match).encode() if encoding != "utf-8" or match.bom else content
+        text, encoding = str(match), match.encoding.replace("_", "-")
+    content = text.encode()
     if b"\r" in content and not _count(content, b"\r", [b"\n\n"])[1]:
         content = re.sub(rb"\r(?!\r?\n)", b"\n", content)
     if b"\0" in content:
@@ -100,7 +97,7 @@ def parse_table(
     kept = {
         k: replace(column, unit=column.unit or units[k])
         for k, column in enumerate(columns)
-        if labels[k] or not _is_empty(column).all()
+        if labels[k] or not column.empty().all()
     }
     for cells in layout.other_names:
         others = named(kept, cells + [""] * len(columns))
@@ -319,7 +316,3 @@ def _check_widths(frame: Any, layout: TextLayout, body: io.BytesIO) -> None:
                     f"the line {line.decode().strip()[:60]!r} has too few cells, and spaces do "
                     "not show which is absent. Write NaN in the gap"
                 )
-
-
-def _is_empty(column: Column) -> Any:
-    return np.isnan(column.values) if column.cells is None else column.cells.isna()

@@ -19,6 +19,7 @@ from tautnet.readers.text.headings import (
 )
 from tautnet.readers.text.pattern import COMMENT, RUN, SUMMARY, Pattern, find_pattern, shape_of
 from tautnet.readers.text.separators import split
+from tautnet.readers.text.twincat import scope_heading
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ def find_layout(lines: Sequence[str], separator: str, options: ReadOptions) -> T
     # A table of words starts with its names, but not one of numbers that have units behind them.
     worded = VALUE not in pattern.usual and not all(map(quantity, next(filter(any, rows))))
     run = _first_run(rows, pattern, int(given or worded))
+    if options.header_line is None and (scope := scope_heading(rows[:run], rows[run])):
+        return TextLayout(pattern, run, None, *scope, [], None)
     headings = find_headings(lines[:run], rows, pattern)
     if options.header_line is None:
         header = find_header(headings, pattern, lines)
