@@ -18,7 +18,7 @@ def side_by_side(label, lengths):
         FRAME[:rows].rename(columns={own: label.format(name, k) for own, name in names.items()})
         for k, rows in enumerate(lengths, start=1)
     ]
-    return pd.concat(runs, axis=1).to_csv(index=False)
+    return pd.concat(runs, axis=1).to_csv(index_label="row")
 
 
 @pytest.mark.parametrize("lengths", [(8, 40), (40, 8), (30, 40, 35)])

@@ -145,7 +145,7 @@ def test_what_is_no_table_is_named(tmp_path, content, cause):
 
 
 def test_paths_that_are_no_files(tmp_path):
-    with pytest.raises(InputError, match="No such file"):
+    with pytest.raises(InputError, match=r"No such file|File not found|cannot find the file"):
         read_table(tmp_path / "absent.csv")
     with pytest.raises(InputError, match="folder"):
         read_table(tmp_path)

@@ -216,16 +216,20 @@ def test_simulators_names_for_time(times, name):
     assert times(0, 2, name=name) == [0, 2]
 
 
-@pytest.mark.parametrize("step", [0.1, 1, 3600, DAY])
-def test_matlabs_dates_are_days(step):
+@pytest.mark.parametrize(
+    ("first", "step"), [(739_000, 0.1), (739_000, 1), (739_000, DAY), (45_364, 60), (45_364, 3600)]
+)
+def test_serial_dates_are_days(first, step):
     with pytest.warns(TautnetWarning, match="MATLAB's dates"):
-        record = read_record({"t": 739_000 + np.arange(9) * step / DAY})
+        record = read_record({"t": first + np.arange(9) * step / DAY})
     assert_allclose(record.t, np.arange(9) * step, atol=1e-4)
 
 
 def test_a_counter_as_large_as_a_date_is_not_one(times):
     assert times(739_000, 739_010) == [739_000, 739_010]
     assert times(739_000, 739_000.02) == [739_000, 739_000.02]
+    with pytest.warns(TautnetWarning, match="read as s"):
+        assert times(45_364, 45_364.0334) == [45_364, 45_364.0334]
 
 
 def cycler(t, elapsed):
@@ -239,6 +243,8 @@ def test_an_exact_elapsed_time_beats_a_rounded_clock(step):
     record = read_record(cycler(t, t))
     assert (record.time_name, record.t.tolist()) == ("Test Time", t.tolist())
     assert_allclose(read_record(cycler(t, t % t[50])).t, t, atol=1.5)  # it starts again
+    assert_allclose(read_record(cycler(t, np.where(t == t[90], np.nan, t))).t, t, atol=1)
+    assert_array_equal(read_record(cycler(t, t).drop(columns="Wall")).t, t)
     paused = t + 600 * (t > t[100])
     assert_allclose(read_record(cycler(paused, t)).t, paused, atol=1)
 

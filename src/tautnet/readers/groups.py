@@ -68,16 +68,16 @@ def with_clocks(table: Table, options: ReadOptions) -> Table:
 
 
 def _parts(table: Table) -> dict[str, Table]:
-    """Each group under its own names, with the columns that are in none, and no empty last rows."""
+    """Each group under its own names and up to its own end, with the columns that are in none."""
     members: dict[str, list[Column]] = {"": []}
     for c in table.columns:
         own = replace(c, name=c.aliases[0], aliases=(c.name, *c.aliases)) if c.group else c
         members.setdefault(c.group, []).append(own)
     shared, parts = members.pop(""), {}
     for group, columns in members.items():
-        rows = slice(max(map(_filled_rows, [*columns, *shared])))
-        kept = tuple(c if c.clock else c.take(rows) for c in (*columns, *shared))
-        if rows.stop:
+        if filled := max(map(_filled_rows, columns)):
+            rows = slice(filled if any(is_time_name(c.name) for c in columns) else None)
+            kept = tuple(c if c.clock else c.take(rows) for c in (*columns, *shared))
             parts[group] = replace(table, columns=kept)
     return parts
 

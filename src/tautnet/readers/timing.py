@@ -22,7 +22,7 @@ from tautnet.readers.stamps import clock_seconds, packed_stamps, stamp_seconds
 # Unix time, in seconds, a spreadsheet's days and MATLAB's, from 2001 to 2039.
 _UNIX_TIMES, _SERIAL_DAYS, _DATENUMS = (1e9, 2.2e9), (36_892, 51_136), (730_852, 745_096)
 # Few plants are logged less often than this, in seconds, but by the quarter hour.
-_SLOW, _QUARTER_HOUR, _MONTH = 1000, 900, 31 * 86_400
+_SLOW, _QUARTER_HOUR, _DAY, _MONTH = 1000, 900, 86_400, 31 * 86_400
 _RISING_SHARE = 0.9  # time may start again, for another run
 
 
@@ -94,6 +94,7 @@ def time_columns(table: Table, signals: Sequence[Column] = ()) -> list[Column]:
         called,
         [c for c in filled if fold(c.name).endswith("stamp")][:1],
         [c for c in first if _counts_time(c)],
+        [c for c in filled if "time" in fold(c.name) and _counts_time(c) and _rises(c)][:1],
         [
             c
             for c in filled
@@ -108,7 +109,11 @@ def _ticks(column: Column) -> bool:
     steps = np.diff(column.values)
     if column.kind != "number" or not len(steps) or column.values[0] == 0:
         return True
-    return bool(np.all(steps > 0)) and even_step([steps]) is not None
+    return _rises(column) and even_step([steps]) is not None
+
+
+def _rises(column: Column) -> bool:
+    return bool(np.all(np.diff(column.values) > 0))
 
 
 def _counts_time(column: Column) -> bool:
@@ -116,13 +121,14 @@ def _counts_time(column: Column) -> bool:
     unit = _unit(column)
     if not seconds_in(unit) or re.fullmatch(".?[SH]", unit):
         return False
-    return bool(np.sum(np.diff(column.values) >= 0) >= _RISING_SHARE * (len(column.values) - 1))
+    steps = np.diff(column.values)
+    return not len(steps) or bool(steps.any() and np.mean(steps >= 0) >= _RISING_SHARE)
 
 
 def _refined(time: Time, table: Table) -> Time:
     """Replace a clock of whole seconds or minutes by a finer elapsed time that agrees with it.
 
-    Where the elapsed time pauses or starts again, the clock gives the jump.
+    Where the elapsed time is missing, pauses or starts again, the clock gives the jump.
     """
     for column in table.columns:
         unit = _unit(column) or "s" * bool(re.search("time|elapsed", fold(column.name)))
@@ -132,15 +138,15 @@ def _refined(time: Time, table: Table) -> Time:
         coarse, fine = np.diff(in_seconds(time.values, time.unit)), in_seconds(column.values, unit)
         tick = next((tick for tick in (60, 1) if not np.any(coarse % tick)), 0)
         lags = coarse - np.diff(fine)
-        jumps = (np.abs(lags) > 2 * tick) | (np.diff(fine) < 0)
+        jumps = ~(np.abs(lags) <= 2 * tick) | (np.diff(fine) < 0)
         # A rounded clock is uneven. What it gains on the elapsed time, it soon loses again.
         drift = abs(lags[~jumps].sum()) - 2 * tick * (1 + jumps.sum())
         agrees = np.mean(jumps) < 1 - _RISING_SHARE and drift <= DRIFT * coarse[~jumps].sum()
         finer = np.mean((np.diff(fine) > 0) & (np.diff(fine) % (tick or 1) > 0)) > 0.5
-        if tick and np.ptp(coarse) and agrees and finer and not np.isnan(fine).any():
+        if tick and np.ptp(coarse) and agrees and finer:
             if not jumps.any():
                 return Time(column.values, unit, (column,))
-            steps = np.where(jumps, np.maximum(coarse, np.median(np.diff(fine))), np.diff(fine))
+            steps = np.where(jumps, np.maximum(coarse, np.nanmedian(np.diff(fine))), np.diff(fine))
             return Time(np.cumsum([0, *steps]), "s", time.columns)
     return time
 
@@ -217,13 +223,11 @@ def _likely_unit(name: str, values: Array) -> str:
 
     low, high = _UNIX_TIMES
     unit = next((u for u in ("ms", "us", "ns") if low <= in_seconds(values[0], u) < high), "")
-    # A count of seconds or milliseconds may be as large, but has a round step.
-    counts = step >= 2 or (step not in (0.25, 0.5, 1) and abs(math.remainder(step, 1e-3)) < 1e-8)
-    if _DATENUMS[0] <= values[0] < _DATENUMS[1] and not counts:
+    if _is_dates(values[0], step):
         unit = "d"
         warn(
-            f"the time {name!r} has no unit, and is read as MATLAB's dates, in days. If that is "
-            "wrong, give --time-unit s or ms"
+            f"the time {name!r} has no unit, and is read as MATLAB's dates or a spreadsheet's, in "
+            "days. If that is wrong, give --time-unit s or ms"
         )
     elif _SERIAL_DAYS[0] <= values[0] < _SERIAL_DAYS[1] and 0 < step <= 1:
         warn(
@@ -237,3 +241,17 @@ def _likely_unit(name: str, values: Array) -> str:
             "If that is wrong, give --time-unit ns, us, ms or s"
         )
     return unit
+
+
+def _is_dates(first: float, step: float) -> bool:
+    """Whether numbers are days, and not seconds that are as large but have a round step."""
+    is_round = abs(math.remainder(step, 1e-3)) < 1e-8
+    if _DATENUMS[0] <= first < _DATENUMS[1]:
+        return step in (0.25, 0.5, 1) or (step < 1 and not is_round)
+    # The seconds of a day pass through a spreadsheet's range, so the step must also fit the hour.
+    seconds = max(round(step * _DAY), 1)
+    fits = math.isclose(step * _DAY, seconds, rel_tol=0.002) and 0 in (
+        3600 % seconds,
+        seconds % 3600,
+    )
+    return _SERIAL_DAYS[0] <= first < _SERIAL_DAYS[1] and fits and not is_round
