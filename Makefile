@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint docs main-job oldest colab
+.PHONY: demo test lint docs main-job oldest colab windows
 
 demo: $(VENV)/.installed
 	$(BIN)/tautnet demo
@@ -37,6 +37,9 @@ colab:
 	.venv-colab/bin/pip install --quiet --no-compile ".[all]"
 	.venv-colab/bin/pip freeze > .venv-colab/after.txt
 	! grep -vxFf .venv-colab/after.txt .venv-colab/before.txt
+
+windows:
+	PYTHON=$(PYTHON) .ci/windows
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -10,6 +10,8 @@ from tautnet import InputError
 from tautnet.data.writing import atomic_output, check_output, write_csv
 from tautnet.readers.reading import read_table
 
+posix = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX links, modes or descriptors")
+
 
 def test_numbers_come_back_exactly(tmp_path):
     values = np.r_[np.random.default_rng(0).normal(size=60_000) ** 21, np.nan, 5e-324]
@@ -32,6 +34,7 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path):
     assert (path.read_text(), os.listdir(tmp_path)) == ("old", ["out"])
 
 
+@posix
 def test_links_and_permissions_survive(tmp_path):
     (tmp_path / "real").touch(mode=0o600)
     (tmp_path / "link").symlink_to("real")
@@ -41,6 +44,7 @@ def test_links_and_permissions_survive(tmp_path):
     assert stat.S_IMODE((tmp_path / "real").stat().st_mode) == 0o600
 
 
+@posix
 def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
@@ -51,17 +55,21 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
 def test_bad_output_paths_are_found_beforehand(tmp_path):
     source = tmp_path / "in.csv"
     source.touch()
-    (tmp_path / "soft").symlink_to(source)
     (tmp_path / "hard").hardlink_to(source)
-    causes = dict.fromkeys(["in.csv", "soft", "hard"], "also an input")
-    for name, cause in (causes | {".": "folder", "no/out": "not exist", "x" * 300: "long"}).items():
+    causes = dict.fromkeys(["in.csv", "hard"], "also an input")
+    if os.name == "posix":
+        (tmp_path / "soft").symlink_to(source)
+        causes |= {"soft": "also an input", "x" * 300: "long"}
+    before = os.listdir(tmp_path)
+    for name, cause in (causes | {".": "folder", "no/out": "not exist"}).items():
         with pytest.raises(InputError, match=cause):
             check_output(tmp_path / name, [source])
     check_output(tmp_path / "out", [source, tmp_path / "absent"])
-    assert len(os.listdir(tmp_path)) == 3
+    assert os.listdir(tmp_path) == before
 
 
 @pytest.mark.parametrize("mode", ["a", "w"])
+@posix
 def test_an_open_descriptor_is_written_where_it_stands(tmp_path, mode):
     """As /dev/stdout is, under ``>> log`` and ``> log``."""
     with (tmp_path / "log").open(mode) as log:
@@ -72,6 +80,7 @@ def test_an_open_descriptor_is_written_where_it_stands(tmp_path, mode):
     assert (tmp_path / "log").read_text() == "before\ny\n1.5\nafter\n"
 
 
+@posix
 def test_a_drive_that_refuses_chmod_takes_the_file_and_keeps_it_private(tmp_path, monkeypatch):
     (path := tmp_path / "out").touch(mode=0o600)
     monkeypatch.setattr(os, "chmod", Mock(side_effect=PermissionError))
@@ -79,6 +88,7 @@ def test_a_drive_that_refuses_chmod_takes_the_file_and_keeps_it_private(tmp_path
     assert (path.read_text(), stat.S_IMODE(path.stat().st_mode)) == ("y\n1.5\n", 0o600)
 
 
+@posix
 def test_the_file_is_synced_before_the_rename_and_its_folder_after(tmp_path, monkeypatch):
     synced = []
 
@@ -90,3 +100,10 @@ def test_the_file_is_synced_before_the_rename_and_its_folder_after(tmp_path, mon
     monkeypatch.setattr(os, "fsync", sync)
     write_csv(tmp_path / "out", [("y", [1.5])])
     assert synced == [((tmp_path / "out").stat().st_ino, False), (tmp_path.stat().st_ino, True)]
+
+
+@pytest.mark.skipif(os.name != "nt", reason="only Windows reserves names")
+@pytest.mark.parametrize("name", ["run 12:30.csv", "aux.csv"])
+def test_a_reserved_name_is_refused(tmp_path, name):
+    with pytest.raises(InputError, match="does not allow that name"):
+        check_output(tmp_path / name)

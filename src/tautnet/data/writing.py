@@ -21,6 +21,8 @@ FilePath = str | os.PathLike[str]
 
 # What a spreadsheet would run. A plain signed number is safe.
 _FORMULA = re.compile(r"(?![+-]?[\d.]+([eE][+-]?\d+)?\Z)(\s*[=+@-]|[\t\r])")
+# Windows would write these to a device, or to a hidden stream of another file.
+_RESERVED = re.compile(r"(?i):|^(con|prn|aux|nul|com[1-9]|lpt[1-9])\.")
 _ROWS_AT_ONCE = 50_000
 _MOST_LINKS = 40  # as many as Linux follows
 _HELD = "another program has it open, or it is protected"
@@ -41,6 +43,8 @@ def check_output(
         for source in inputs:
             if os.path.exists(source) and os.path.samefile(path, source):
                 raise InputError(f"{path} is also an input; choose another output path")
+    if os.name == "nt" and _RESERVED.search(Path(path).name):
+        raise InputError(f"cannot write {path}: Windows does not allow that name for a file")
     if is_stream(path):
         return
     with _reported(path):
