@@ -49,6 +49,7 @@ def test_runs_may_share_columns():
     frame = {"t": T, "u": U, "y trial 1": Y, "y trial 2": -Y}
     assert_array_equal(read_record(frame, "u", "y", run=2).y[:, 0], -Y)
     assert_array_equal(read_record(frame, "y trial 1", "y trial 2").t, T)
+    assert len(read_records(frame, ["u"], [])) == 1
 
 
 def test_each_signal_keeps_to_its_own_time_column(saved):

@@ -38,8 +38,11 @@ def grouped(table: Table) -> Table:
 
 
 def parts_with(table: Table, names: Sequence[str]) -> list[Table]:
-    """A table for each group that has all these names, or else the whole table."""
-    parts = [part for part in _parts(table).values() if names and all(map(part.has, names))]
+    """A table for each group that these names call for, or else the whole table."""
+    shared = replace(table, columns=tuple(c for c in table.columns if not c.group))
+    if all(map(shared.has, names)):
+        return [table]
+    parts = [part for part in _parts(table).values() if all(map(part.has, names))]
     return parts if len(parts) > 1 or (parts and time_columns(parts[0])) else [table]
 
 

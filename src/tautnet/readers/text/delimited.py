@@ -56,7 +56,7 @@ def _decode(path: Path, encoding: str | None) -> tuple[bytes, str]:
     content = path.read_bytes()
     if encoding:
         try:
-            text = content.decode(encoding).removeprefix("\ufeff")
+            content = content.decode(encoding).removeprefix("\ufeff").encode()
         except (LookupError, UnicodeError) as error:
             raise InputError(f"--encoding {encoding} does not fit: {error}") from None
     else:
@@ -68,8 +68,8 @@ def _decode(path: Path, encoding: str | None) -> tuple[bytes, str]:
             raise InputError(
                 "it is not text in UTF-8, UTF-16 or Windows-1252. For another, give --encoding"
             )
-        text, encoding = str(match), match.encoding.replace("_", "-")
-    content = text.encode()
+        encoding = match.encoding.replace("_", "-")
+        content = str(match).encode() if encoding != "utf-8" or match.bom else content
     if b"\r" in content and not _count(content, b"\r", [b"\n\n"])[1]:
         content = re.sub(rb"\r(?!\r?\n)", b"\n", content)
     if b"\0" in content:
