@@ -22,7 +22,7 @@ from benchmarks.common import RESULTS, ROOT, data_folder, print_table
 from benchmarks.records import SPLITS, geometric_mean
 from tautnet.compiled.lanes import LANES, aligned
 from tautnet.threads import serial_blas
-from tautnet.trajectory.lockstep import algebra
+from tautnet.training import algebra
 
 SHORT = ("cascaded_tanks", "drives", "winding", "industrial_dryer")
 GOALS = {"silverbox": 0.23e-3, "wiener_hammerstein": 0.27e-3}

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from tautnet.export.operating_point import Linearization, equilibrium, initial_state, linearize
     from tautnet.identify.fitting import fit
     from tautnet.identify.knowledge.statements import Knowledge
+    from tautnet.identify.options import FitOptions
     from tautnet.identify.physical.result import EquationFit
     from tautnet.identify.result import RecordFit
     from tautnet.models.fit import Fit
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
     from tautnet.tracking.paths.result import TrackFit
     from tautnet.tracking.paths.track import track
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Knowledge": "identify.knowledge.statements",
@@ -57,6 +58,7 @@ _HOMES = {
     "RecurrentModel": "models.recurrent",
     "Fit": "models.fit",
     "fit": "identify.fitting",
+    "FitOptions": "identify.options",
     "RecordFit": "identify.result",
     "Score": "models.scores",
     "track": "tracking.paths.track",
@@ -86,6 +88,7 @@ __all__ = [
     "EquationFit",
     "Equations",
     "Fit",
+    "FitOptions",
     "Forecast",
     "InputError",
     "Knowledge",

@@ -7,8 +7,8 @@ from tautnet.equations.specification import Specification
 from tautnet.networks.maps import evaluate
 from tautnet.networks.physical import EquationNetwork
 from tautnet.trajectory.grid import sampled_segment
-from tautnet.trajectory.lockstep.cohort import Cohort, Tracks
-from tautnet.trajectory.lockstep.objective import Likelihood, Prior
+from tautnet.training.batch import Cohort, Tracks
+from tautnet.training.objective import Likelihood, Prior
 from tautnet.trajectory.schemes import EULER
 
 FORMS = [

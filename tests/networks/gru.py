@@ -38,10 +38,10 @@ class GRU(Network):
 
 
 class GRUs(Family):
-    def first(self, linear):
-        return [GRU(linear.states, linear.inputs, linear.outputs)]
+    def first(self, linear, sparsity):
+        return [(GRU(linear.states, linear.inputs, linear.outputs), sparsity)]
 
-    def inherit(self, parent, weights, visited, child, rng):
+    def inherit(self, parent, weights, visited, child, sparsity, rng):
         """With both gates half open and small states, it is its linear parent."""
         rate, output = (layer.linear for layer in parent.layers(weights))
         n, small, own = parent.states, 0.2, np.zeros(child.size)

@@ -1,10 +1,12 @@
 """``tautnet fit``."""
 
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
 
 from tautnet.cli.console import progress
 from tautnet.cli.files import save_model
@@ -12,9 +14,32 @@ from tautnet.cli.knowledge import NOTHING, Known
 from tautnet.cli.options import AS_FOUND, Force, Reading, split_names
 from tautnet.cli.summary import summarize
 from tautnet.errors import InputError
+from tautnet.identify.options import FitOptions
 
 if TYPE_CHECKING:
     from tautnet import Record
+
+
+def _whole_numbers(_type: object, tokens: Sequence[Token]) -> list[int]:
+    try:
+        return [int(part) for token in tokens for part in token.value.split(",")]
+    except ValueError:
+        raise ValueError("it takes whole numbers, as in 0,12") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Flags(FitOptions):
+    """The options as flags.
+
+    Attributes:
+        delays: Each input's dead time in samples, separated by commas.
+    """
+
+    delays: Annotated[list[int] | None, Parameter(converter=_whole_numbers)] = None
+
+
+USUAL = _Flags()
+Options = Annotated[_Flags, Parameter(name="*", group="Searching and training")]
 
 
 def fit(
@@ -31,22 +56,7 @@ def fit(
     hidden: int | None = None,
     output_hidden: int | None = None,
     validation: list[Path] | None = None,
-    focus: Literal["simulation", "forecast"] = "simulation",
-    horizon: int | None = None,
-    formulation: Literal["auto", "simultaneous", "nested"] = "auto",
-    solver: str = "auto",
-    scheme: Literal["euler", "rk4"] | None = None,
-    interpolation: Literal["hold", "linear"] = "hold",
-    delays: str | None = None,
-    decay: float | None = None,
-    l1: float = 0.0,
-    restarts: int | None = None,
-    ensemble: int | None = None,
-    max_iter: int | None = None,
-    time_limit: float | None = None,
-    seed: int = 0,
-    jobs: int | None = None,
-    cluster: str | None = None,
+    options: Options = USUAL,
     json: bool = False,
     known: Known = NOTHING,
     force: Force = False,
@@ -69,30 +79,13 @@ def fit(
         hidden: Tanh units in the state equation. 0 gives a linear model.
         output_hidden: Tanh units in the output equation.
         validation: A record to choose by, in place of held-out parts of FILES. May be repeated.
-        focus: Which decides the choice. The model does both.
-        horizon: The samples ahead that --focus forecast cares about; 1 by default.
-        formulation: Whether the states are unknowns too (simultaneous) or come from a run (nested).
-        solver: lm, or a quasi-Newton method: oss, ln, gb1, gb2, hartley or diagonal. By default
-            the cheaper.
-        scheme: euler for a discrete-time model, rk4 for a continuous one. By default euler if the
-            samples are even.
-        interpolation: How inputs move between samples.
-        delays: Each input's dead time in samples, separated by commas.
-        decay: The weight decay, in units of the error's variance; 1 is typical.
-        l1: A penalty on the weights' magnitudes, which sets some to exactly zero.
-        restarts: Random starts for each of the first networks tried.
-        ensemble: The most networks in the model. 1 asks for a single small one.
-        max_iter: The most iterations in each stage of a network's training.
-        time_limit: Seconds after which the best model so far is saved.
-        seed: Without a time limit, one seed gives one model.
-        jobs: Cores to use; all by default.
-        cluster: The address of a Dask scheduler, such as tcp://HOST:8786.
         json: Print the summary as JSON.
     """
     import tautnet
     from tautnet.data.outputs import MODEL
     from tautnet.data.writing import check_output, is_stream
-    from tautnet.identify.search.checkpoint import Checkpoint
+    from tautnet.identify.checkpoint import Checkpoint
+    from tautnet.identify.fitting import fit_with
     from tautnet.readers.reading import read_records
     from tautnet.readers.remembered import read_as_trained
 
@@ -127,31 +120,7 @@ def fit(
     )
     checkpoint = None if is_stream(out) else Checkpoint(out.with_name(f"{out.name}.search"))
     with progress("Fitting linear models") as say:
-        result = tautnet.fit(
-            records,
-            network,
-            start=old,
-            knowledge=knowledge,
-            validation=apart or None,
-            focus=focus,
-            horizon=horizon,
-            formulation=formulation,
-            solver=solver,
-            scheme=scheme,
-            interpolation=interpolation,
-            delays=None if delays is None else _whole_numbers(delays),
-            decay=decay,
-            l1=l1,
-            restarts=restarts,
-            ensemble=ensemble,
-            max_iter=max_iter,
-            time_limit=time_limit,
-            seed=seed,
-            jobs=jobs,
-            cluster=cluster,
-            checkpoint=checkpoint,
-            progress=say,
-        )
+        result = fit_with(options, records, network, old, knowledge, apart or None, checkpoint, say)
     interrupted = result.status.reason == "interrupted"
     saved = save_model(result.model, out, interrupted)
     summarize(result, saved, time.perf_counter() - began, json)
@@ -181,10 +150,3 @@ def _network(
     if units:
         raise InputError("a CTRNN has no hidden units: give its neurons with --states")
     return tautnet.CTRNN(states)
-
-
-def _whole_numbers(text: str) -> list[int]:
-    try:
-        return [int(part) for part in text.split(",")]
-    except ValueError:
-        raise InputError(f"--delays takes whole numbers, as in 0,12, not {text!r}") from None

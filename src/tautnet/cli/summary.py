@@ -16,6 +16,7 @@ _ERRORS = {
     "linear_rmse": "(linear model)",
     "held_out_rmse": "held out",
     "linear_held_out_rmse": "(linear model)",
+    "single_held_out_rmse": "(--ensemble 1)",
     "earlier_held_out_rmse": "(before the update)",
 }
 _MOST_PAIRS = 24  # of an input and an output, whose gains are worth a table in a terminal

@@ -14,7 +14,6 @@ Each supplies a rule for each operation, and ``interpret`` applies the rules in 
     matmul                            two matrices' product; ``data`` is (rows, inner, columns)
     take                              the entries at the positions ``data``
     join                              the operands, end to end
-    middle                            the operands' mean, less the ``data`` lowest and highest
     call                              the function ``data``, ``times`` times on its own result
 
 A matrix that is computed is the vector of its rows, end to end.
@@ -215,10 +214,8 @@ def join(*parts: Node) -> Node:
 
 
 def middle(members: Sequence[Node], cut: int) -> Node:
-    """The members' mean, entry by entry, without the ``cut`` lowest and the ``cut`` highest."""
+    """The members' mean, entry by entry."""
     first, *others = members
-    if cut:
-        return Node("middle", first.size, tuple(members), cut)
     return sum(others, first) / len(members) if others else first
 
 

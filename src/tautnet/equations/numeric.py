@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -12,10 +11,6 @@ from tautnet.equations.graph import Function, Node, Rules, argument, interpret
 from tautnet.equations.tangents import with_jacobians
 
 _AS_NAMED = "add subtract multiply divide power tanh sqrt exp log sin cos"
-
-
-def _middle(node: Node, *members: Array) -> Any:
-    return np.sort(np.broadcast_arrays(*members), axis=0)[node.data : -node.data].mean(axis=0)
 
 
 def _join(parts: Sequence[Array]) -> Array:
@@ -49,7 +44,6 @@ def _rules(dtype: str) -> Rules:
         "matmul": _matmul,
         "take": lambda node, a: a[..., node.data],
         "join": lambda _, *parts: _join(parts),
-        "middle": _middle,
     }
 
 

@@ -1,6 +1,5 @@
 """The graph in CasADi's expressions."""
 
-from functools import reduce
 from typing import Any
 
 from tautnet.equations.graph import Node, Rules
@@ -28,16 +27,6 @@ def rules(casadi: Any, weights: Any = None) -> Rules:
         powers = casadi.exp(scores - casadi.mmax(scores))
         return powers / casadi.sum1(powers)
 
-    def middle(node: Node, *members: Any) -> Any:
-        """A sorting network: symbols cannot be compared."""
-        values = list(members)
-        for end in range(len(values), 1, -1):
-            for i in range(end - 1):
-                pair = values[i : i + 2]
-                values[i : i + 2] = casadi.fmin(*pair), casadi.fmax(*pair)
-        kept = values[node.data : -node.data]
-        return reduce(casadi.plus, kept) / len(kept)
-
     return {
         "constant": lambda node: casadi.DM(node.data.ravel()),
         "add": lambda _, a, b: a + b,
@@ -61,5 +50,4 @@ def rules(casadi: Any, weights: Any = None) -> Rules:
         "matmul": matmul,
         "take": lambda node, a: a[node.data.tolist(), 0],
         "join": lambda _, *parts: casadi.vertcat(*parts),
-        "middle": middle,
     }

@@ -121,20 +121,7 @@ class _Forward:
             case "product":
                 name, matrix = node.data
                 return matmul(constant(name, matrix.ravel()), parts[0], matrix.shape[1])
-            case "middle":
-                return self._middle(node, parts)
         raise NotImplementedError(f"{operation} has no derivative")
-
-    def _middle(self, node: Node, parts: list[Node]) -> Node:
-        members, cut = node.operands, node.data
-        kept = []
-        for k, (member, part) in enumerate(zip(members, parts, strict=True)):
-            below = [1.0 - less(member, other) for other in members[:k]]
-            rank = reduce(add, below + [less(other, member) for other in members[k + 1 :]])
-            inside = less(cut - 1, rank) * less(rank, len(members) - cut)
-            kept.append(where(self._spread(inside), part, 0.0))
-        total: Node = reduce(add, kept) / (len(members) - 2 * cut)
-        return total
 
     def _call(self, node: Node, tangents: list[Node | None]) -> _Dual:
         """Call a function whose operands and result are each a value followed by its tangent."""

@@ -59,24 +59,6 @@ static void softmax(int n, const $real *scores, $real *out)
     for (int i = 0; i < n; ++i) sum += out[i] = exp$f(scores[i] - top);
     for (int i = 0; i < n; ++i) out[i] /= sum;
 }""",
-    "middle": """\
-// Each column's mean without its `cut` lowest and `cut` highest values. It sorts them, NaN last.
-static void middle(int rows, int columns, int cut, $real *values, $real *out)
-{
-    for (int c = 0; c < columns; ++c) {
-        $real *column = values + c, sum = 0;
-        for (int i = 1; i < rows; ++i) {
-            const $real value = column[i * columns];
-            int j = i * columns;
-            for (; j > 0 && (column[j - columns] > value || isnan(column[j - columns]));
-                 j -= columns)
-                column[j] = column[j - columns];
-            column[j] = value;
-        }
-        for (int i = cut; i < rows - cut; ++i) sum += column[i * columns];
-        out[c] = sum / ($real)(rows - 2 * cut);
-    }
-}""",
 }
 
 
@@ -239,7 +221,6 @@ class _Block:
             "product": self._product,
             "take": self._take,
             "join": lambda node, *parts: self._joined(self._room(node), parts),
-            "middle": self._middle,
             "call": self._call,
         }
 
@@ -317,10 +298,6 @@ class _Block:
             return _Stored(whole.array, node.size, int(positions[0]))
         index = _formula(positions) or f"{self.source.array('positions', positions)}[i]"
         return _Pending(Term(f"{whole.array}[{index}]"), node.size, free=True)
-
-    def _middle(self, node: Node, *members: _Vector) -> _Stored:
-        values = self._joined(self._declare("members", len(members) * node.size), members)
-        return self._routine(node, len(members), node.size, node.data, values.pointer)
 
     def _call(self, node: Node, *operands: _Vector) -> _Stored:
         name = self.source.subroutine(node.data)

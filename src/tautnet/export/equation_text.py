@@ -14,7 +14,7 @@ from tautnet.export import infix
 from tautnet.export.description import describe
 from tautnet.export.infix import Term
 from tautnet.models.step import Step, member_maps, to_network, to_user
-from tautnet.models.trained import TrainedNetwork, trimmed
+from tautnet.models.trained import TrainedNetwork
 
 _WIDTH = 100
 Terms = list[Term]
@@ -59,9 +59,10 @@ def _stepping(step: Step) -> str:
     else:
         text += " It was trained with these steps, and another solver gives another result."
     if members > 1:
-        text += f" Each output is the mean of its values in the {members} members below"
-        cut = trimmed(members)
-        text += f", leaving out the {cut} lowest and the {cut} highest." if cut else "."
+        weights, trim = ", ".join(map(repr, step.mean.weights.tolist())), step.mean.trim
+        text += f" Each output is the mean of its values in the members below, weighted {weights}."
+        if trim:
+            text += f" The lowest {trim!r} of the weight is left out, and so is the highest."
     for number, (low, high) in enumerate(np.transpose(step.signals.limits).tolist(), start=1):
         if np.isfinite([low, high]).any():
             text += f" Last, y{number} is clipped to [{low!r}, {high!r}]."

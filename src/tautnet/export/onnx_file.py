@@ -89,7 +89,6 @@ class _Builder:
                 "Concat", *map(self.each_row, node.operands, parts), axis=-1
             ),
             "matmul": self._matmul,
-            "middle": self._middle,
         }
 
     def each_row(self, node: Node, value: str) -> str:
@@ -108,15 +107,6 @@ class _Builder:
         b = self.emit("Reshape", right, self.tensor([-1, inner, columns]))
         flat = self.tensor([-1, node.size] if self.rows else [node.size])
         return self.emit("Reshape", self.emit("MatMul", a, b), flat)
-
-    def _middle(self, node: Node, *members: str) -> str:
-        first_axis = self.tensor([0])
-        rows = (self.emit("Unsqueeze", member, first_axis) for member in members)
-        values = self.emit("Concat", *rows, axis=0)
-        for side in (0, 1):
-            kept = self.tensor([len(members) - (side + 1) * node.data])
-            values = self.emit("TopK", values, kept, results=2, axis=0, largest=side)
-        return self.emit("ReduceMean", values, axes=[0], keepdims=0)
 
 
 def to_onnx(model: Any, path: FilePath, *, observer: bool = False, std: bool = False) -> None:

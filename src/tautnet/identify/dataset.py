@@ -15,12 +15,12 @@ from tautnet.trajectory.grid import Timing
 
 # The smallest model has six weights for each output; fewer values could not even check it.
 LEAST_SAMPLES = 10
-KEPT = -1  # the block of samples that are never held out
+KEPT = -1  # the part of samples that are never held out
 
 
 @dataclass(frozen=True)
 class Run:
-    """One unbroken stretch: times (M,), scaled inputs and outputs, and each sample's block.
+    """One unbroken stretch: times (M,), scaled inputs and outputs, and each sample's held-out part.
 
     ``origin`` numbers the record that it was cut from.
     """
@@ -28,14 +28,14 @@ class Run:
     t: Array
     u: Array
     y: Array
-    blocks: Indices
+    parts: Indices
     origin: int
 
     def __len__(self) -> int:
         return len(self.t)
 
     def __getitem__(self, rows: slice) -> "Run":
-        return Run(self.t[rows], self.u[rows], self.y[rows], self.blocks[rows], self.origin)
+        return Run(self.t[rows], self.u[rows], self.y[rows], self.parts[rows], self.origin)
 
 
 @dataclass(frozen=True)
@@ -59,19 +59,19 @@ class Dataset:
 
     def sampled(self, delays: Sequence[int]) -> list[Sampled]:
         """Each run at even times and without gaps, for regressions. The inputs come so late."""
-        parts = []
+        found = []
         for run in self.runs:
             count = int((run.t[-1] - run.t[0]) / self.timing.step + 1.5)
             t = run.t[0] + self.timing.step * np.arange(count)
             signals = np.column_stack([_interpolate(t, run.t, z) for z in (*run.u.T, *run.y.T)])
             for column, delay in enumerate(delays):
                 signals[:, column] = signals[np.maximum(np.arange(count) - delay, 0), column]
-            usable = (run.blocks == KEPT) & ~np.isnan(run.y).all(axis=1)
+            usable = (run.parts == KEPT) & ~np.isnan(run.y).all(axis=1)
             usable = (np.interp(t, run.t, usable) > 0.5) & (
                 np.arange(count) >= max(delays, default=0)
             )
-            parts.append((signals[:, : self.inputs], signals[:, self.inputs :], usable))
-        return parts
+            found.append((signals[:, : self.inputs], signals[:, self.inputs :], usable))
+        return found
 
 
 def _interpolate(t: Array, times: Array, values: Array) -> Array:

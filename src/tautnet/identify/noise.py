@@ -5,11 +5,10 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.identify.linear.arx import regress
 from tautnet.models.noise import NoiseModel
-from tautnet.trajectory.lockstep.objective import EXACT
+from tautnet.training.objective import EXACT
 
 _MOST_LAGS = 10
 _MOST_ROWS = 20000
-_HOPELESS = 1e3  # an error of a run that diverged
 # A new record may start anywhere in the training run, or somewhat beyond it.
 _START_VARIANCE, _LEAST_START_VARIANCE = 2.0, 1e-2
 
@@ -19,7 +18,7 @@ def noise_model(errors: Array, gain: Array, visited: Array, widening: Array) -> 
 
     ``widening`` (outputs,) is how much larger the errors will be on new records.
     """
-    autoregression, covariance = _autoregression(errors[:_MOST_ROWS].clip(-_HOPELESS, _HOPELESS))
+    autoregression, covariance = _autoregression(errors[:_MOST_ROWS])
     covariance = covariance + np.diag(1e-9 * covariance.diagonal() + EXACT**2)
     spread = visited - visited.mean(axis=0)
     states = len(gain)

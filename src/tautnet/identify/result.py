@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from tautnet.arrays import Array
 from tautnet.models.fit import Fit
 
+# Leaving more than this part of an output's spread unexplained deserves a warning.
+POOR = 0.7
+
 
 @dataclass(frozen=True, eq=False)
 class RecordFit(Fit):
@@ -15,10 +18,13 @@ class RecordFit(Fit):
         held_out_rmse: The estimate of a free run's error on the next record, from samples that
             were held out while the candidates competed.
         linear_held_out_rmse: The same estimate for the linear model.
-        earlier_held_out_rmse: After an update, the old model's error on the same samples.
+        single_held_out_rmse: For an ensemble, the same for the one network that ``ensemble=1``
+            would give.
+        earlier_held_out_rmse: After an update, the same for the old model.
     """
 
     linear_rmse: Array
     held_out_rmse: Array
     linear_held_out_rmse: Array
+    single_held_out_rmse: Array | None = field(default=None, kw_only=True)
     earlier_held_out_rmse: Array | None = field(default=None, kw_only=True)

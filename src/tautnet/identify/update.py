@@ -1,174 +1,161 @@
-"""Going on from an old model on new records."""
+"""``fit`` from an old model: its members go on training, under a prior about their old weights."""
 
-import math
-import time
-import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from tautnet.arrays import Array
-from tautnet.compiled.lanes import LANES, in_lanes
+from tautnet.arrays import Array, Indices
 from tautnet.data.record import Record
-from tautnet.errors import TautnetWarning, TrainingError, warn
+from tautnet.errors import InputError, TrainingError, warn
 from tautnet.identify import dataset
-from tautnet.identify.conclusion import Networks, training_error
+from tautnet.identify.assembly import assembled, combined, entrants
 from tautnet.identify.dataset import Dataset
-from tautnet.identify.finishing import Finished
-from tautnet.identify.request import Request
+from tautnet.identify.folds import FOLDS, Folds
+from tautnet.identify.knowledge import outcome
+from tautnet.identify.knowledge.statements import Knowledge
+from tautnet.identify.knowledge.training import Constraints
+from tautnet.identify.pipeline import Setting
+from tautnet.identify.refit import Refit
 from tautnet.identify.result import RecordFit
-from tautnet.identify.search.constraint import Constraint
-from tautnet.identify.search.design import Design, Draft
-from tautnet.identify.search.history import continued
-from tautnet.identify.search.layout import Layout, whole_layout
-from tautnet.identify.search.training import Effort, cohort_of, placed, prior_of, train
-from tautnet.identify.search.trial import soundness
-from tautnet.models.fit import Row, history_columns
+from tautnet.identify.starts import with_starts
+from tautnet.identify.structure import Structure
+from tautnet.identify.trial import Candidate, Method, Trial
+from tautnet.identify.validation import FREE, held_out_errors
+from tautnet.identify.weighing import Ranking, expected_error
 from tautnet.models.recurrent import RecurrentModel
-from tautnet.models.scores import default_warmup, rms
-from tautnet.models.signals import Channels
 from tautnet.models.trained import TrainedNetwork
-from tautnet.optimize.status import Reason, Status, iteration_limit
-from tautnet.threads import serial_blas
+from tautnet.training.objective import Prior
 
-# Each lane tries a precision of the weights about their old values. States are whitened and time
-# is natural, so the first lets a gain or a time constant move by some tenths.
-_PRECISIONS = np.geomspace(30.0, 3e5, LANES)
-# The firmest is kept whose squared errors exceed the least by no more than this many variances.
-_BY_CHANCE = 8.0
-# The errors' correlation, which scales that, falls as the model catches up. So it is taken again.
-_ROUNDS, _ITERATIONS = 3, 15
-_HELD_OUT = 0.3
+# The precisions of the weights about their old values, the firmest first. States are whitened and
+# time is natural, so the last lets a gain or a time constant move by some tenths.
+_PRECISIONS = (3e5, 1.4e4, 650.0, 30.0)
 
 
-def checked_update(
-    update: Callable[[list[Record]], RecordFit],
-    given: Record | Sequence[Record],
-    old: RecurrentModel,
-) -> RecordFit:
-    """The update on all the records. Its held-out errors are those of one without their end."""
-    records = [old._record(record, None) for record in dataset.listed(given)]
-    dataset.require_samples(records)
-    *others, last = records
-    cut = len(last) - int(_HELD_OUT * len(last))
-    warmup = default_warmup(len(last))
-    with serial_blas(), np.errstate(all="ignore"):
-        final, unseen = update(records), last[cut - warmup :]
-    if final.status.reason is Reason.INTERRUPTED or np.isnan(unseen.y[:warmup]).all():
-        return final
-    with (
-        warnings.catch_warnings(action="ignore", category=TautnetWarning),
-        serial_blas(),
-        np.errstate(all="ignore"),
-    ):
-        partial = update([*others, last[:cut]]).model
-        before, after, linear = (
-            _error(one, unseen, warmup) for one in (old, partial, partial.baseline)
+@dataclass(frozen=True)
+class _Anchored(Structure):
+    """An old member's structure. Its ``decay`` is about the old weights, and zeros stay zero."""
+
+    centre: Array = field(kw_only=True, compare=False)
+
+    @classmethod
+    def of(cls, member: TrainedNetwork, precision: float) -> "_Anchored":
+        delays, centre = tuple(member.delays.tolist()), member.point.weights
+        return cls(
+            member.network, delays, precision, bool(member.gain.any()), unstable=True, centre=centre
         )
-    if np.log(after / before).mean() > 0.1:
-        warn("on the end of the record, the update did worse than the old model")
-    return replace(
-        final, held_out_rmse=after, linear_held_out_rmse=linear, earlier_held_out_rmse=before
-    )
+
+    @cached_property
+    def trained(self) -> Indices:
+        kept = self.centre != 0
+        kept[self.network.size :] &= self.innovation
+        return np.flatnonzero(kept)
+
+    @property
+    def prior(self) -> Prior:
+        return Prior(self.decay, self.centre)
 
 
-def _error(model: RecurrentModel | None, record: Record, warmup: int) -> Array:
-    if model is None:
-        return np.full(len(record.outputs), np.nan)
-    run = model.run(record, warmup)
-    return rms((np.nan_to_num(run.y, nan=np.inf) - run.record.y)[warmup:])
+class UpdateJob:
+    """The leading member chooses the prior's strength. The members keep their weights in the mean."""
 
-
-def update_networks(
-    given: list[Record],
-    old: RecurrentModel,
-    request: Request,
-    constraint: Constraint,
-    say: Callable[[str], None],
-) -> RecordFit:
-    """Train each of the model's networks on, with a prior about its old weights."""
-    # An update runs twice: once to be kept, and once to be judged.
-    deadline = time.time() + (request.time_limit or math.inf) / 2
-    effort = Effort(
-        min(request.max_iter or _ITERATIONS, _ITERATIONS), request.solver, deadline, constraint
-    )
-    signals, timing = old.signals, old._timing
-    records = [part for record in given for part in record._segments()]
-    data = Dataset(dataset.scaled_runs(records, signals), timing)
-    layout, members = (
-        whole_layout(data),
-        [*old._members, *(old.baseline._members if old.baseline else ())],
-    )
-    done: list[Finished] = []
-    for member in members:
-        say(f"Updating network {len(done) + 1} of {len(members)}")
-        share = (effort.deadline - time.time()) / (len(members) - len(done))
-        done.append(_moved(layout, member, replace(effort, deadline=time.time() + share)))
-    each = [one.networks(1) for one in done]
-    if not all(each):
-        raise TrainingError("no usable model: the old one diverges on these records. Fit anew")
-    # The new records may show only a part of the states that the network knows.
-    networks: Networks = [
-        (replace(new, visited=np.vstack([new.visited[::2], member.visited[::2]])), starts)
-        for [(new, starts)], member in zip(each, members, strict=True)
-    ]
-    networks, baseline = networks[: len(old._members)], networks[len(old._members) :]
-    inputs, outputs = (
-        _spanning(channels, [getattr(record, role) for record in records])
-        for channels, role in ((signals.inputs, "u"), (signals.outputs, "y"))
-    )
-    history, none = done[0].trained.history, np.full(len(old.outputs), np.nan)
-    model = RecurrentModel(
-        tuple(network for network, _ in networks),
-        timing,
-        replace(signals, inputs=inputs, outputs=outputs),
-        baseline[0][0] if baseline else None,
-        history_columns(history),
-        _knowledge=old.knowledge,
-    )
-    own, linear = (
-        training_error(own, data) * outputs.scale if own else none for own in (networks, baseline)
-    )
-    return RecordFit(model, _status(done, effort), history, own, linear, none, none)
-
-
-def _moved(layout: Layout, member: TrainedNetwork, effort: Effort) -> Finished:
-    network, noise = member.network, member.noise_model
-    gain = noise.gain if noise else np.zeros((network.states, network.outputs))
-    weights = in_lanes(np.append(member.weights, gain)[:, None])
-    design = Design(network, tuple(member.delays.tolist()), 1.0, bool(gain.any()), unstable=True)
-    spans, visited = len(layout.laid(design.delays).tracks.spans), member.visited[..., None]
-    starts = in_lanes(np.tile(visited.mean(axis=0), (spans, 1, 1)))
-    draft = Draft(weights, starts, member.time_scale, visited.repeat(LANES, -1))
-    draft = placed(cohort_of(layout, design, draft), draft, _ITERATIONS)
-    precisions = _PRECISIONS[: layout.networks]
-    prior = replace(prior_of(design), decay=precisions, centre=weights.copy())
-    history: list[Row] = []
-    for _ in range(_ROUNDS):
-        # Weights that are zero are so by the old model's structure.
-        trained = train(
-            layout, design, draft, effort, trained=np.flatnonzero(weights[:, 0]), prior=prior
+    def __init__(
+        self,
+        setting: Setting,
+        given: list[Record],
+        validation: list[Record],
+        old: RecurrentModel,
+        knowledge: Knowledge,
+    ) -> None:
+        options, policy, signals = setting.options, setting.policy, old._signals
+        known, duration = Knowledge._of_json(old.knowledge)
+        if knowledge.integrates != known.integrates:
+            raise InputError("an update cannot change whether the model integrates. Fit anew")
+        if options.by_interior_point and any(one.gain.any() for one in old._members):
+            raise InputError(
+                "formulation cannot be given for an update of a model in innovation form"
+            )
+        given, validation = ([old._record(one, None) for one in own] for own in (given, validation))
+        dataset.require_samples(given)
+        runs, apart = (
+            dataset.scaled_runs([part for one in own for part in one._segments()], signals)
+            for own in (given, validation)
         )
-        draft, history = trained.draft, continued(history, trained.history)
-    sound = soundness(layout, design, trained, effort)
-    counts = layout.laid(design.delays).tracks.counts
-    fits = np.where(sound, (2 * counts * np.log(trained.noise)).sum(axis=0), np.inf)
-    firmest = np.flatnonzero(~(fits > fits.min() + _BY_CHANCE))[-1]
-    return Finished(layout, design, trained._replace(history=history), np.arange(LANES) == firmest)
+        data, self._knowledge = Dataset(runs, old._timing), knowledge._named(signals)
+        outcome.warn_of_values_outside(self._knowledge, given)
+        method = Method.of(
+            options, policy, Constraints.of(self._knowledge, given, signals, duration)
+        )
+        self._folds = Folds.held_out(data, apart, policy.screened, coarsen=False)
+        self._ranking = Ranking.of(policy, self._folds.parts, options.focus == "forecast")
+        self._refit = Refit(setting, data, self._folds, method, policy.budget)
+        self._signals = signals.spanning(
+            *(np.vstack([getattr(one, z) for one in given]) for z in "uy")
+        )
+        self._setting, self._old = setting, old
+        self._members = [*old._members, *([old._baseline] if old._baseline else [])]
+        self._precision, self._found = _PRECISIONS[0], dict[int, Candidate]()
 
+    @property
+    def has_candidates(self) -> bool:
+        return bool(self._found)
 
-def _spanning(channels: Channels, values: Sequence[Array]) -> Channels:
-    every = np.vstack([channels.low, channels.high, *values])
-    return replace(channels, low=np.nanmin(every, axis=0), high=np.nanmax(every, axis=0))
+    def search(self) -> None:
+        workers, price = self._setting.workers, self._setting.policy.size_price
+        self._setting.say("Choosing how far the weights may move")
+        tried = workers.run([self._trial(0, precision) for precision in _PRECISIONS])
+        # Each weaker prior must gain a little, as more weights must in a search.
+        scores = [self._ranking.score(one) + price * k for k, one in enumerate(tried)]
+        self._found[0] = tried[int(np.argmin(scores))]
+        self._precision = self._found[0].structure.decay
+        self._setting.say(f"Updating {len(self._members)} network(s)")
+        others = [self._trial(k, self._precision) for k in range(1, len(self._members))]
+        self._found |= {one.restart: one for one in workers.run(others)}
 
+    def _trial(self, number: int, precision: float) -> Trial:
+        member, policy = self._members[number], self._setting.policy
+        structure, iterations = _Anchored.of(member, precision), 4 * policy.iterations
+        members = with_starts(
+            self._folds, structure, (member,) * FOLDS, policy.start_precision, policy.iterations
+        )
+        iterations, method = min(iterations, self._setting.max_iter), self._refit.method.lenient
+        return Trial(self._folds, structure, members, iterations, method, number)
 
-def _status(done: list[Finished], effort: Effort) -> Status:
-    reasons = {one.trained.reason for one in done}
-    if Reason.TIME_LIMIT in reasons:
-        return Status(Reason.TIME_LIMIT, "The time limit cut the update short.")
-    if reasons == {Reason.CONVERGED}:
-        return Status(Reason.CONVERGED, "Converged: more iterations would gain nothing.")
-    if effort.iterations < _ITERATIONS:
-        return iteration_limit(effort.iterations)
-    return Status(Reason.STOPPED, "Finished the planned iterations.")
+    def finish(self) -> RecordFit:
+        refit, old, folds = self._refit, self._old, self._folds
+        trials = [self._trial(k, self._precision) for k in range(len(self._members))]
+        found = [self._found.get(one.restart) or one.run(self._setting.budget) for one in trials]
+        each = [entrants(refit, one, 1) for one in refit.run(found)]
+        if not all(each):
+            raise TrainingError("no usable model: the old one diverges on these records. Fit anew")
+        # The new records may show only a part of the states that a network knows.
+        pool = [
+            new._replace(
+                member=replace(
+                    new.member, visited=np.vstack([new.member.visited[::2], was.visited[::2]])
+                )
+            )
+            for [new], was in zip(each, self._members, strict=True)
+        ]
+        count, baseline = len(old._members), pool[-1] if old._baseline else None
+        kept = [k for k in range(count) if pool[k].admissible]
+        if not kept:
+            raise TrainingError("no usable model keeps to what you stated. Try fewer statements")
+        mean = old._weighted.among(kept) if old._weighted and kept[1:] else None
+        result = assembled(
+            refit, [pool[k] for k in kept], mean, baseline, self._signals, old.continuous
+        )
+        before = [
+            held_out_errors(folds, one.structure, one.members or (), 1)[FREE]
+            for one in trials[:count]
+        ]
+        earlier = (
+            expected_error(combined(old._mean, before), folds.parts) * self._signals.outputs.scale
+        )
+        if np.log(result.held_out_rmse / earlier).mean() > 0.1:
+            warn("on the held-out parts of the record, the update did worse than the old model")
+        result, constraints = (
+            replace(result, earlier_held_out_rmse=earlier),
+            refit.method.constraints,
+        )
+        return outcome.stated(result, self._knowledge, constraints and constraints.requirements)

@@ -14,7 +14,7 @@ from tautnet.data.writing import FilePath, atomic_output
 from tautnet.errors import InputError
 
 FORMAT = "tautnet-model"
-VERSION = 2  # the newest. A model is written in the oldest format that holds it
+VERSION = 3  # the newest. A model is written in the oldest format that holds it
 _HEADER = "header.npy"
 _FIRST_NAME_END = 30 + len(_HEADER)  # a zip file has its first name at byte 30
 

@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,13 +9,11 @@ from tautnet.arrays import Array, Indices
 from tautnet.data import limits
 from tautnet.models.kalman import FilterGrid, FilterSystem, FilterWork, run_filter
 from tautnet.models.noise import NoiseModel
+from tautnet.models.trained import LEAST_NOISE, TrainedNetwork
 from tautnet.networks.maps import SCRATCH, without_weights
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.problem import Segment
 from tautnet.trajectory.schemes import SCHEMES
-
-if TYPE_CHECKING:
-    from tautnet.models.trained import TrainedNetwork
 
 # The noise starts with the covariance that it reaches in 2^10 samples. That is the stationary one,
 # except near a unit root, where it stays finite.
@@ -27,7 +24,6 @@ _GROWTH = 1e12
 # states. It lets the warm-up forget, so that it follows the latest outputs. On five plants, 0.1
 # and 10 forecast about as well, but their intervals were far too narrow or too wide.
 _FORGETTING = 1.0
-_LEAST_NOISE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -54,7 +50,7 @@ class FilterStart:
     ceiling: float
 
 
-def prior(member: "TrainedNetwork", timing: Timing) -> FilterStart:
+def prior(member: TrainedNetwork, timing: Timing) -> FilterStart:
     """What a member's filter knows before the first sample."""
     noise, n = member.noise_model or _moving_warmup(member, timing), member.network.states
     autoregression = np.hstack([*noise.autoregression] or [0.0 * noise.covariance])
@@ -68,10 +64,10 @@ def prior(member: "TrainedNetwork", timing: Timing) -> FilterStart:
     )
 
 
-def _moving_warmup(member: "TrainedNetwork", timing: Timing) -> NoiseModel:
+def _moving_warmup(member: TrainedNetwork, timing: Timing) -> NoiseModel:
     """The warm-up's own errors and prior, for a filter to repeat it at every sample."""
     n, p = member.network.states, member.network.outputs
-    errors, spread = np.maximum(member.noise, _LEAST_NOISE) ** 2, np.diag(member.spread**2)
+    errors, spread = np.maximum(member.noise, LEAST_NOISE) ** 2, np.diag(member.spread**2)
     diffusion = _FORGETTING * errors.mean() * spread * member.time_scale / timing.step
     return NoiseModel(np.zeros((n, p)), np.zeros((0, p, p)), np.diag(errors), diffusion, spread)
 
@@ -89,7 +85,7 @@ def _stationary(companion: Array, shocks: Array) -> Array:
     return np.asarray((total + total.T) / 2)
 
 
-def _unlogged(member: "TrainedNetwork", timing: Timing) -> tuple[Array, Array]:
+def _unlogged(member: TrainedNetwork, timing: Timing) -> tuple[Array, Array]:
     """Each delayed input may have been a standard deviation off, for the whole of its delay."""
     network = member.network
     states, outputs = np.zeros((network.states,) * 2), np.zeros(network.outputs)
@@ -157,7 +153,7 @@ class Filter:
         covariance: Its covariance.
     """
 
-    def __init__(self, member: "TrainedNetwork", timing: Timing) -> None:
+    def __init__(self, member: TrainedNetwork, timing: Timing) -> None:
         known, network = prior(member, timing), member.network
         noise, companion = known.noise, _companion(known.autoregression)
         gain = np.pad(noise.gain, [(0, 0), (0, len(companion) - network.outputs)])

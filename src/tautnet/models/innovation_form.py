@@ -32,6 +32,7 @@ def innovation_form(step: Step, linear: Linearization) -> Linearization:
     noise, edges = argument("noise", sum(sizes)), np.cumsum([0, *sizes])
     noisy = assembled(
         step.members,
+        step.mean,
         step.timing,
         step.signals,
         lambda k, _: _disturbed(filters[k], noise[edges[k] : edges[k + 1]]),

@@ -11,6 +11,8 @@ With no autoregression and no w, this is the innovation form. With v = 0 it is t
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from tautnet.arrays import Array
 
 
@@ -31,3 +33,9 @@ class NoiseModel:
     covariance: Array
     diffusion: Array
     initial_covariance: Array
+
+    @classmethod
+    def white(cls, gain: Array, deviations: Array) -> "NoiseModel":
+        """The innovation form, with independent errors of these sizes."""
+        n, p = gain.shape
+        return cls(gain, np.zeros((0, p, p)), np.diag(deviations**2), np.zeros((n, n)), np.eye(n))

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from tautnet.arrays import Array
 from tautnet.data.arguments import as_numbers
 from tautnet.errors import InputError
+from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.filtering import Filter, Filtered, Samples
 from tautnet.models.signals import Signals
-from tautnet.models.trained import TrainedNetwork, combine
+from tautnet.models.trained import TrainedNetwork
 from tautnet.trajectory.grid import Timing
 
 # A normal variable lies within this many standard deviations 95 times in 100.
@@ -36,8 +37,8 @@ class Forecast:
         return iter((self.y, self.low, self.high))
 
 
-def joint_forecast(members: Sequence[Filtered], signals: Signals) -> Forecast:
-    """An ensemble's forecast. Its variance is the members' mean variance plus their spread.
+def joint_forecast(members: Sequence[Filtered], mean: TrimmedMean, signals: Signals) -> Forecast:
+    """An ensemble's forecast. Its variance is the members' weighted variance plus their spread.
 
     A member that is not finite has no say. With none left, the interval is unbounded.
     """
@@ -45,11 +46,12 @@ def joint_forecast(members: Sequence[Filtered], signals: Signals) -> Forecast:
     variances = np.array([member.variance for member in members])
 
     def average(values: Array, among: NDArray[np.bool_]) -> Array:
-        return np.asarray(np.sum(values, axis=0, where=among) / among.sum(axis=0))
+        weights = mean.weights[:, None, None] * among
+        return np.asarray(np.sum(weights * values, axis=0, where=among) / weights.sum(axis=0))
 
     with np.errstate(all="ignore"):
         finite = np.isfinite(means)
-        y = combine(np.where(finite, means, average(means, finite)))
+        y = mean.of(np.where(finite, means, average(means, finite)))
         each = variances + (means - y) ** 2
         half = _WIDTH * np.sqrt(average(each, np.isfinite(each)))
         ends = np.fmax(y - half, -np.inf), np.fmin(y + half, np.inf)
@@ -63,9 +65,11 @@ def _numbers(given: ArrayLike, name: str) -> Array:
 class Observer:
     """Follows a plant one sample at a time, at the model's step. ``model.observer()`` makes one."""
 
-    def __init__(self, members: Sequence[TrainedNetwork], timing: Timing, signals: Signals) -> None:
+    def __init__(
+        self, members: Sequence[TrainedNetwork], mean: TrimmedMean, timing: Timing, signals: Signals
+    ) -> None:
         self._filters = [Filter(member, timing) for member in members]
-        self._timing, self._signals = timing, signals
+        self._mean, self._timing, self._signals = mean, timing, signals
         # The latest sample's inputs, and those that a dead time still holds back.
         self._recent = np.empty((0, len(signals.inputs.names)))
         self._kept = 1 + max(int(member.delays.max(initial=0)) for member in members)
@@ -117,5 +121,7 @@ class Observer:
         t = np.arange(len(inputs), dtype=np.float64) * self._timing.step
         samples = Samples.at(self._timing, t, inputs).part(slice(len(self._recent) - again, None))
         outputs = np.vstack([np.nan * y[:again], y])
-        forecast = joint_forecast([one.run(samples, outputs) for one in filters], self._signals)
+        forecast = joint_forecast(
+            [one.run(samples, outputs) for one in filters], self._mean, self._signals
+        )
         return Forecast(*(part[again:] for part in forecast))

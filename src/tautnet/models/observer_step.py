@@ -6,11 +6,11 @@ It is the filter of ``kalman``, and the tests hold the two together. Each member
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property, partial, reduce
-from operator import add
+from functools import cache, cached_property, partial
 
 import numpy as np
 
+from tautnet.arrays import Array
 from tautnet.equations.graph import (
     Function,
     Node,
@@ -68,14 +68,23 @@ def observer_step(step: Step, dtype: str = "float64") -> Step:
         own = FilterGraph(step.members[k], step.timing, prefix)
         return own.dynamics(measured, _INFLATION[dtype])
 
-    return assembled(step.members, step.timing, step.signals, dynamics, [y], _mended)
+    return assembled(
+        step.members,
+        step.mean,
+        step.timing,
+        step.signals,
+        dynamics,
+        [y],
+        partial(_mended, step.mean.weights),
+    )
 
 
-def _mended(outputs: list[Node]) -> list[Node]:
-    """A member that is not finite takes the mean of those that are."""
+def _mended(weights: Array, outputs: list[Node]) -> list[Node]:
+    """A member that is not finite takes the weighted mean of those that are."""
     pairs = [(less(one, np.inf) * less(-np.inf, one), one) for one in outputs]
-    total = reduce(add, (where(finite, one, 0.0) for finite, one in pairs))
-    mean = total / reduce(add, (finite for finite, _ in pairs))
+    row, count = constant("member_weights", weights), len(outputs)
+    total = matmul(row, join(*(where(finite, one, 0.0) for finite, one in pairs)), count)
+    mean = total / matmul(row, join(*(finite for finite, _ in pairs)), count)
     return [where(finite, one, mean) for finite, one in pairs]
 
 

@@ -13,13 +13,14 @@ from tautnet.data.record import Record
 from tautnet.data.writing import FilePath
 from tautnet.errors import InputError, TrainingError, require_count, require_positive, warn
 from tautnet.models import archive, loading, recurrent_file, trust
+from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.filtering import Filter, Filtered, Samples
-from tautnet.models.member import upgraded
 from tautnet.models.observer import Forecast, Observer, joint_forecast
 from tautnet.models.scores import Score, default_warmup, score_outputs, with_forecast
 from tautnet.models.signals import Signals
 from tautnet.models.step import Step, model_step
-from tautnet.models.trained import TrainedNetwork, combine
+from tautnet.models.trained import TrainedNetwork
+from tautnet.models.warmup import warmed_up
 from tautnet.threads import count_jobs, serial_blas, spread
 from tautnet.trajectory.grid import Timing
 
@@ -70,6 +71,7 @@ class RecurrentModel:
     _period: float | None = None
     _floquet_multipliers: NDArray[np.complex128] | None = None
     _knowledge: Mapping[str, Any] = field(default_factory=dict)  # the user's statements, as JSON
+    _weighted: TrimmedMean | None = None  # how the members are combined, unless they count alike
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -124,12 +126,23 @@ class RecurrentModel:
         """The linear model that ``fit`` found for the same records."""
         if self._baseline is None:
             return None
-        return replace(self, _members=(self._baseline,), _baseline=None, _history={})
+        return replace(
+            self, _members=(self._baseline,), _baseline=None, _history={}, _weighted=None
+        )
 
     @property
     def members(self) -> tuple["RecurrentModel", ...]:
         """Each of an ensemble's networks as a model of its own."""
-        return tuple(replace(self, _members=(member,)) for member in self._members)
+        return tuple(replace(self, _members=(member,), _weighted=None) for member in self._members)
+
+    @property
+    def member_weights(self) -> Array:
+        """How much each of ``members`` counts in the ensemble. The sum is 1."""
+        return self._mean.weights.copy()
+
+    @property
+    def _mean(self) -> TrimmedMean:
+        return self._weighted or TrimmedMean.equal(len(self._members))
 
     @property
     def signals(self) -> Signals:
@@ -158,13 +171,13 @@ class RecurrentModel:
         """One sample as arithmetic, which exports translate. It starts where ``simulate`` does."""
         require_count("warmup", warmup, 0)
         if not warmup:
-            return model_step(self._members, self._timing, self._signals)
+            return model_step(self._members, self._mean, self._timing, self._signals)
         if record is None:
             raise InputError("a warm-up needs a record")
         record = self._record(record, None)
         warmed = record.t, *self._warmup_signals(record, warmup)
-        members = tuple(member.warmed_up(self._timing, *warmed) for member in self._members)
-        return model_step(members, self._timing, self._signals)
+        members = tuple(warmed_up(member, self._timing, *warmed) for member in self._members)
+        return model_step(members, self._mean, self._timing, self._signals)
 
     def run(
         self, record: Record | None = None, warmup: int | None = 0, *, duration: float | None = None
@@ -243,7 +256,7 @@ class RecurrentModel:
     def observer(self) -> Observer:
         """``forecast`` for one sample at a time, from the stored initial state."""
         self._warn_without_noise_model()
-        return Observer(self._members, self._timing, self._signals)
+        return Observer(self._members, self._mean, self._timing, self._signals)
 
     def save(self, path: FilePath) -> None:
         """Write the model file, atomically. ``tautnet.load`` opens it."""
@@ -257,13 +270,6 @@ class RecurrentModel:
         """A pickle holds the model's file, so it opens in every version that reads the file."""
         content = archive.to_bytes("recurrent", *recurrent_file.pack(**vars(self)))
         return loading.from_bytes, (content,)
-
-    def __setstate__(self, fields: dict[str, Any]) -> None:
-        """Open a pickle of version 0.1.0."""
-        fields["_members"] = tuple(map(upgraded, fields["_members"]))
-        fields["_baseline"] = fields["_baseline"] and upgraded(fields["_baseline"])
-        fields["_signals"] = Signals(**vars(fields["_signals"]))
-        vars(self).update(vars(RecurrentModel(**fields)))
 
     def __repr__(self) -> str:
         return f"<RecurrentModel: {self.describe()}; {self.inputs} -> {self.outputs}>"
@@ -304,7 +310,9 @@ class RecurrentModel:
             return Filter(member.starting_at(record.t[0]), self._timing).run(samples, y, horizon)
 
         with serial_blas():
-            return joint_forecast([*spread(run, self._members, count_jobs(None))], self._signals)
+            return joint_forecast(
+                [*spread(run, self._members, count_jobs(None))], self._mean, self._signals
+            )
 
     def _warmup_signals(self, record: Record, warmup: int) -> tuple[Array, Array]:
         """All the scaled inputs, and the warm-up's outputs."""
@@ -319,11 +327,11 @@ class RecurrentModel:
     def _run(self, record: Record, warmup: int) -> Simulation:
         u, known = self._warmup_signals(record, warmup)
         trust.warn_outside_range(self._signals.inputs, record.u, "input")
-        runs = [member.run(self._timing, record.t, u, known) for member in self._members]
-        states, scaled = zip(*runs, strict=True)
+        members = (warmed_up(one, self._timing, record.t, u, known) for one in self._members)
+        states, scaled = zip(*(one.run(self._timing, record.t, u) for one in members), strict=True)
         with np.errstate(over="ignore", invalid="ignore"):
             each = self._signals.outputs.to_user(np.array(scaled))
-            outputs = combine(each)
+            outputs = self._mean.of(each)
         failure, row = "", trust.first_diverged(self._signals, record.u, outputs)
         if row is not None:
             outputs[row:] = np.nan

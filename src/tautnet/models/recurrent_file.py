@@ -10,6 +10,7 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.data import limits
 from tautnet.errors import require_count
+from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.noise import NoiseModel
 from tautnet.models.signals import Channels, Signals
 from tautnet.models.trained import TrainedNetwork
@@ -34,6 +35,7 @@ def pack(
     _period: float | None,
     _floquet_multipliers: Any,
     _knowledge: Mapping[str, Any],
+    _weighted: TrimmedMean | None,
 ) -> tuple[dict[str, Any], dict[str, Any], int]:
     """The header, the arrays and the oldest format that hold a ``RecurrentModel``'s fields."""
     arrays: dict[str, Any] = {f"history.{name}": column for name, column in _history.items()}
@@ -68,6 +70,9 @@ def pack(
     }
     newer = {"reading": _signals.reading, "bounds": _signals.bounds, "knowledge": _knowledge}
     newer = {name: dict(value) for name, value in newer.items() if value}
+    if _weighted:
+        arrays["ensemble.weights"] = _weighted.weights
+        return header | newer | {"ensemble": {"trim": _weighted.trim}}, arrays, 3
     plain = all(
         one.noise_model is None and one.network.kind in _FORMAT_1_KINDS
         for one in filter(None, (*_members, _baseline))
@@ -101,7 +106,16 @@ def unpack(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
         "_period": period,
         "_floquet_multipliers": multipliers,
         "_knowledge": _section(header, "knowledge"),
+        "_weighted": _trimmed_mean(header, arrays) if "ensemble" in header else None,
     }
+
+
+def _trimmed_mean(header: dict[str, Any], arrays: dict[str, Any]) -> TrimmedMean:
+    weights = _array(arrays, "ensemble.weights", len(header["members"]))
+    trim = float(header["ensemble"]["trim"])
+    if not (weights.min() > 0 and abs(weights.sum() - 1) < _ROUNDING and 0 <= trim < 0.5):
+        raise ValueError("its ensemble needs positive weights that sum to 1, and a trim below 0.5")
+    return TrimmedMean(weights, trim)
 
 
 def _section(header: dict[str, Any], name: str) -> dict[str, Any]:

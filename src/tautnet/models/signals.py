@@ -1,7 +1,7 @@
 """A recurrent model's signals: their names, and the scaling between the user and the networks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,11 @@ class Channels:
         low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
         return cls(names, np.zeros(len(names)), np.ones(len(names)), low, high)
 
+    def spanning(self, values: Array) -> "Channels":
+        """With the same scaling, and a range that takes in these values too."""
+        every = np.vstack([self.low, self.high, values])
+        return replace(self, low=np.nanmin(every, axis=0), high=np.nanmax(every, axis=0))
+
     def to_network(self, values: Array) -> Array:
         """Scale values given in the user's units."""
         return (values - self.offset) / self.scale
@@ -70,6 +75,10 @@ class Signals:
         ends = [self.bounds.get(name, (None, None)) for name in self.outputs.names]
         lower, upper = np.array(ends, dtype=np.float64).T
         return np.fmax(lower, -np.inf), np.fmin(upper, np.inf)
+
+    def spanning(self, u: Array, y: Array) -> "Signals":
+        """With ranges that take in these inputs and outputs too."""
+        return replace(self, inputs=self.inputs.spanning(u), outputs=self.outputs.spanning(y))
 
     def clipped(self, outputs: Array) -> Array:
         """Outputs in the user's units, within their bounds."""

@@ -12,8 +12,9 @@ import numpy as np
 from tautnet.arrays import Array, Indices
 from tautnet.equations import graph
 from tautnet.equations.graph import Function, Node, argument, constant, join, where
+from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.signals import Channels, Signals
-from tautnet.models.trained import TrainedNetwork, trimmed
+from tautnet.models.trained import TrainedNetwork
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.schemes import SCHEMES
 
@@ -167,13 +168,14 @@ class Step:
         function: From ``(x, u)`` to ``(x_next, y)``. An observer's also takes the measurements.
         initial: The state to start from.
         layout: The positions of each part of the state, and what it holds.
-        members: The networks that it was built from, with their ``timing`` and ``signals``.
+        members: The networks that it was built from, with their ``mean``, ``timing`` and ``signals``.
     """
 
     function: Function
     initial: Array
     layout: tuple[tuple[Indices, str], ...]
     members: tuple[TrainedNetwork, ...]
+    mean: TrimmedMean
     timing: Timing
     signals: Signals
 
@@ -189,7 +191,7 @@ class Step:
             replace(member, initial_state=state, earlier_input=earlier)
             for member, state in zip(self.members, states, strict=True)
         )
-        return model_step(members, self.timing, self.signals)
+        return model_step(members, self.mean, self.timing, self.signals)
 
     @property
     def network_states(self) -> list[Indices]:
@@ -199,6 +201,7 @@ class Step:
 
 def assembled(
     members: tuple[TrainedNetwork, ...],
+    mean: TrimmedMean,
     timing: Timing,
     signals: Signals,
     dynamics: Callable[[int, str], Dynamics],
@@ -217,13 +220,17 @@ def assembled(
     for k, member in enumerate(members):
         prefix, whose = (f"member{k + 1}_", f"member {k + 1}'s") if several else ("", "the")
         outputs.append(_member_output(member, timing, dynamics(k, prefix), v, memory, whose))
-    y = bounded(signals, graph.middle(mended(outputs), trimmed(len(members))))
+    y = bounded(signals, mean.graph(mended(outputs)))
     function = Function("step", (memory.state, u, *further), (join(*memory.following.values()), y))
-    return Step(function, np.array(memory.initial), tuple(memory.layout), members, timing, signals)
+    return Step(
+        function, np.array(memory.initial), tuple(memory.layout), members, mean, timing, signals
+    )
 
 
-def model_step(members: tuple[TrainedNetwork, ...], timing: Timing, signals: Signals) -> Step:
+def model_step(
+    members: tuple[TrainedNetwork, ...], mean: TrimmedMean, timing: Timing, signals: Signals
+) -> Step:
     """The step that repeats ``simulate(warmup=0)`` on a record at the model's own step."""
     return assembled(
-        members, timing, signals, lambda k, prefix: free_dynamics(members[k], timing, prefix)
+        members, mean, timing, signals, lambda k, prefix: free_dynamics(members[k], timing, prefix)
     )

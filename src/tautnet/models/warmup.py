@@ -1,23 +1,28 @@
-"""The warm-up of a network with a noise model: a filter, and then a free run that arrives with it.
-
-A disturbance, or an input from before the record, moves the state during the warm-up. No free run
-can follow that, but one can end where the filter does, which is all that the rest of it needs.
-"""
+"""The warm-up: a member's initial state, from the first outputs of a new record."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.models.filtering import Filter, Samples
 from tautnet.models.noise import NoiseModel
+from tautnet.models.trained import FIXED, LEAST_NOISE, TrainedNetwork
+from tautnet.optimize.levenberg import Outcome
 from tautnet.optimize.residuals import least_squares
 from tautnet.trajectory.grid import Timing
+from tautnet.trajectory.nested.shooting import Nested
+from tautnet.trajectory.problem import Point, Problem, Segment
+from tautnet.trajectory.schemes import SCHEMES
+from tautnet.trajectory.sensitivities import misfits, pack
 
-if TYPE_CHECKING:
-    from tautnet.models.trained import TrainedNetwork
-
+# The width of the prior around each visited state, as a part of their spread.
+_BUMP = 0.5
+# First guesses refined in a warm-up. More than one, as a sensor may hide the state's sign.
+_GUESSES = 3
+_WARMUP_ITERATIONS = 25
+# A stated start is rejected by three standard errors, beyond what freeing it gains by chance.
+_REJECTED = 9.0
 # The start moves in rounds, each at a price beside 1 for missing the end. At the price p, a mode
 # that the warm-up shrinks to less than p is left alone, and the start moves at most 1 / 2p times
 # the miss. The second round makes up what the first held back in the slow modes.
@@ -31,10 +36,61 @@ _ITERATIONS = 10
 _DOUBT = 0.1
 
 
-def arrive_with_filter(
-    member: "TrainedNetwork", noise: NoiseModel, timing: Timing, t: Array, u: Array, y: Array
-) -> "TrainedNetwork":
-    """The member with the start, and the earlier inputs, whose free run ends nearest the filter."""
+def warmed_up(
+    member: TrainedNetwork, timing: Timing, t: Array, u: Array, known: Array
+) -> TrainedNetwork:
+    """The member that starts where the first outputs, ``known`` (warm-up, outputs), put it."""
+    warmup, noise = len(known), member.noise_model
+    if not warmup:
+        return member
+    member = replace(member.starting_at(t[0]), earlier_input=u[0])
+    first = t[:warmup], u[:warmup], known
+    if noise and (noise.gain.any() or noise.diffusion.any() or member.delays.any()):
+        return _arriving_with_filter(member, noise, timing, *first)
+    start = _estimated_start(member, timing, member.segment(timing, *first)[0])
+    return replace(member, initial_state=start)
+
+
+def _estimated_start(member: TrainedNetwork, timing: Timing, segment: Segment) -> Array:
+    """The likeliest initial state, given the segment's targets.
+
+    The prior is a bump around each state seen in training. It decides what a few samples
+    cannot show, such as a slow hidden state, and keeps to states that the network knows.
+    A first value that a user's equations state is kept, unless the targets reject it.
+    """
+    spread = member.spread
+    weighted = replace(segment, weighting=segment.weighting / np.maximum(member.noise, LEAST_NOISE))
+    fixed = np.zeros(member.network.size, dtype=bool)
+    problem = Problem(member.network, SCHEMES[timing.scheme], (weighted,), free=fixed)
+
+    def refined(state: Array, spread: Array = spread) -> Outcome:
+        near = replace(problem, start_prior=(state, (_BUMP * spread) ** -2.0))
+        nested = Nested(near, Point(member.weights, state[None]))
+        return nested.minimize(state, max_iter=_WARMUP_ITERATIONS, ftol=1e-6)
+
+    known = np.vstack([member.initial_state, member.visited])
+    run = pack(problem, weighted, member.weights, np.empty((len(segment), len(spread))))
+    guesses = known[np.argsort(misfits(run, known), kind="stable")[:_GUESSES]]
+    best = min(map(refined, guesses), key=lambda outcome: outcome.cost)
+    stated = np.asarray(getattr(member.network, "stated", False))
+    if stated.any():
+        kept = refined(member.initial_state, np.where(stated, FIXED, spread))
+        # Coloured errors are the model's own, and a whole warm-up may share one.
+        coloured = member.noise_model is not None and len(member.noise_model.autoregression) > 0
+        memory = max(np.count_nonzero(segment.weighting), 1) if coloured else 1
+        if kept.cost - best.cost < memory * (_REJECTED + 2 * stated.sum()):
+            return kept.x
+    return best.x
+
+
+def _arriving_with_filter(
+    member: TrainedNetwork, noise: NoiseModel, timing: Timing, t: Array, u: Array, y: Array
+) -> TrainedNetwork:
+    """The member with the start, and the earlier inputs, whose free run ends nearest the filter.
+
+    A disturbance, or an input from before the record, moves the state during the warm-up. No free
+    run can follow that, but one can end where the filter does, which is all that the rest needs.
+    """
     n, spread, late = member.network.states, member.spread, np.flatnonzero(member.delays)
     samples = Samples.at(timing, t, u)
     doubt = noise.initial_covariance + np.diag((_DOUBT * spread) ** 2)
@@ -47,7 +103,7 @@ def arrive_with_filter(
 
     segment = member.segment(timing, t, u, y)[0]
     segment.weighting[: member.delays.max(initial=0) * timing.substeps] = 0.0
-    fitted = member.estimate_start(timing, segment)
+    fitted = _estimated_start(member, timing, segment)
     guesses = filtered(fitted, wider, len(y)), filtered(member.initial_state, noise, len(y))
     z = min(guesses, key=lambda pair: pair[0])[1]
     # The last sample's disturbance has yet to reach the state.

@@ -23,7 +23,7 @@ from tautnet.equations.graph import Node, dense, entrywise, join
 from tautnet.errors import InputError, require_count
 from tautnet.networks.family import Family
 from tautnet.networks.maps import INPUTS, SIZE, STATES, map_descriptor
-from tautnet.networks.network import Network
+from tautnet.networks.network import Network, Sparsity
 from tautnet.networks.state_space import AFFINE_DECAY, LayerMap, StateSpaceNetwork, widened
 
 _NEURONS = (3, 5, 8, 12)
@@ -206,20 +206,25 @@ class CTRNNFamily(Family):
             raise InputError(f"fit trains all of a CTRNN; only track takes {', '.join(extra)}")
         self._neurons, self.sized = given.neurons, given.neurons is not None
 
-    def first(self, linear: Network) -> Iterator[Network]:
+    def first(self, linear: Network, sparsity: Sparsity) -> Iterator[tuple[Network, Sparsity]]:
         larger = [n for n in _NEURONS if n > linear.states][:2]
         for neurons in [self._neurons] if self._neurons else larger:
             if neurons >= linear.states:
-                yield CTRNNetwork(neurons, linear.inputs, linear.outputs)
+                yield CTRNNetwork(neurons, linear.inputs, linear.outputs), sparsity
 
     def inherit(
-        self, parent: Network, weights: Array, visited: Array, child: Network, rng: Generator
-    ) -> tuple[Array, Array] | None:
+        self,
+        parent: Network,
+        weights: Array,
+        visited: Array,
+        child: Network,
+        sparsity: Sparsity,
+        rng: Generator,
+    ) -> tuple[Array, Array]:
         """With unit leaks, it matches the linear model while ``v = scale * x`` is small."""
-        if not isinstance(parent, StateSpaceNetwork):
-            return None
+        assert isinstance(parent, StateSpaceNetwork)
         n, linear = child.states, StateSpaceNetwork(child.states, child.inputs, child.outputs)
-        rate, output = linear.layers(widened(parent, weights, visited, linear, rng))
+        rate, output = linear.layers(widened(parent, weights, visited, linear, Sparsity(), rng))
         scale = np.where(np.arange(n) < parent.states, _SMALL_SIGNAL, 1.0)
         drive = scale[:, None] * rate.linear
         own = additive_weights(drive[:, :n] / scale + np.eye(n), np.ones(n), drive[:, n:])

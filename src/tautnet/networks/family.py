@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from numpy.random import Generator
 
 from tautnet.arrays import Array
-from tautnet.networks.network import Network
+from tautnet.networks.network import Network, Sparsity
 
 
 class Family(ABC):
@@ -26,19 +26,27 @@ class Family(ABC):
     allows_linear: bool = False
 
     @abstractmethod
-    def first(self, linear: Network) -> Iterable[Network]:
-        """The smallest networks to grow from a linear model."""
+    def first(self, linear: Network, sparsity: Sparsity) -> Iterable[tuple[Network, Sparsity]]:
+        """The smallest networks to grow from a linear model, the likeliest first."""
 
-    def neighbours(self, network: Network) -> Iterable[Network]:
+    def neighbours(
+        self, network: Network, sparsity: Sparsity
+    ) -> Iterable[tuple[Network, Sparsity]]:
         """Networks to try after one that did well, the likeliest gain first."""
         return ()
 
     @abstractmethod
     def inherit(
-        self, parent: Network, weights: Array, visited: Array, child: Network, rng: Generator
-    ) -> tuple[Array, Array] | None:
+        self,
+        parent: Network,
+        weights: Array,
+        visited: Array,
+        child: Network,
+        sparsity: Sparsity,
+        rng: Generator,
+    ) -> tuple[Array, Array]:
         """Weights with which the child at first behaves as its parent, as nearly as it can.
 
         ``visited`` (count, states) are states of the parent's run. Also returns the matrix that
-        turns those into the child's. Returns None if the child must grow from a linear model.
+        turns those into the child's.
         """

@@ -18,7 +18,6 @@ A ``descriptor`` whose size is zero asks the second kernel to leave ``by_weights
 
 from collections.abc import Callable
 from functools import cache
-from types import SimpleNamespace
 from typing import Any, Protocol
 
 import numpy as np
@@ -29,7 +28,6 @@ from numba.extending import intrinsic
 from tautnet.arrays import Array, Indices
 from tautnet.compiled import callback, kernel
 
-Network = SimpleNamespace  # pickles of version 0.1.0 name this
 MapKernel = Callable[..., None]
 
 # The entries of a map's ``descriptor``: its kernels' addresses, its sizes, and the scratch numbers

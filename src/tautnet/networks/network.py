@@ -10,7 +10,7 @@ Its ``graph`` is the one description from which the lock-step trainer, Ipopt and
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,20 +22,20 @@ from tautnet.networks.maps import Map
 from tautnet.networks.taped import TapedMap
 
 
-class Structure(NamedTuple):
+class Sparsity(NamedTuple):
     """Wishes for weights to stay zero. A kind grants those that it can.
 
     Attributes:
         integrators: So many first states are pure integrals, on which no rate depends.
         modal: The linear part couples the states only in pairs.
-        affine: The inputs act linearly.
-        lagging: These inputs do not reach the output in the same sample.
+        units: What each nonlinear unit sees: "all", the "states" alone, or "one input" alone.
+        strictly_proper: These inputs do not reach the output in the same sample.
     """
 
     integrators: int = 0
     modal: bool = False
-    affine: bool = False
-    lagging: tuple[int, ...] = ()
+    units: Literal["all", "states", "one input"] = "all"
+    strictly_proper: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ class Network(ABC):
         """(size,) each weight's share of the weight decay."""
         return np.ones(self.size)
 
-    def free(self, structure: Structure) -> NDArray[np.bool_]:
-        """(size,) which weights are trained in this structure."""
+    def free(self, sparsity: Sparsity) -> NDArray[np.bool_]:
+        """(size,) which weights are trained under this sparsity."""
         return np.ones(self.size, dtype=bool)
 
     def shown(self, weights: Array, time_scale: float) -> Array:

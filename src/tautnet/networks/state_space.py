@@ -23,12 +23,12 @@ from tautnet.equations.graph import Node, dense, entrywise, join
 from tautnet.errors import require_count
 from tautnet.networks.family import Family
 from tautnet.networks.maps import INPUTS, ROWS, SCRATCH, SIZE, STATES, map_descriptor
-from tautnet.networks.network import Network, Structure
+from tautnet.networks.network import Network, Sparsity
 
 # The affine terms carry the linear model, which decay should barely touch.
 AFFINE_DECAY = 0.01
-# The first units tried in the rate and in the output. They are few: good candidates grow.
-_FIRST_UNITS = ((5, 0), (3, 3))
+# The first networks have about so many units. They are few: good candidates grow.
+_FIRST_UNITS = 5
 
 
 @dataclass(frozen=True)
@@ -263,17 +263,20 @@ class StateSpaceNetwork(Network):
         z = join(x, v)
         return rate.graph("rate", "h", z), output.graph("output", "g", z)
 
-    def free(self, structure: Structure) -> NDArray[np.bool_]:
-        free, n = np.ones(self.size, dtype=bool), self.states
+    def free(self, sparsity: Sparsity) -> NDArray[np.bool_]:
+        free, n, m = np.ones(self.size, dtype=bool), self.states, self.inputs
         rate, output = self.layers(free)
-        if structure.modal:
+        for units in (rate.inner, output.inner):
+            if sparsity.units == "states":
+                units[:, n:-1] = False
+            elif sparsity.units == "one input":
+                units[:, :-1] = n + np.arange(len(units))[:, None] % m == np.arange(n + m)
+        if sparsity.modal:
             pair = np.arange(n) // 2
             rate.linear[:, :n] = pair[:, None] == pair
-        rate.linear[:, : structure.integrators] = rate.inner[:, : structure.integrators] = False
-        if structure.affine:
-            rate.inner[:, n:-1] = output.inner[:, n:-1] = False
-        for fed_back in structure.lagging:
-            output.linear[:, n + fed_back] = output.inner[:, n + fed_back] = False
+        rate.linear[:, : sparsity.integrators] = rate.inner[:, : sparsity.integrators] = False
+        for late in sparsity.strictly_proper:
+            output.linear[:, n + late] = output.inner[:, n + late] = False
         return free
 
 
@@ -287,32 +290,57 @@ class StateSpaceFamily(Family):
         self.sized = None not in (self.order, self._hidden, self._output_hidden)
         self.allows_linear = not (self._hidden or self._output_hidden)
 
-    def first(self, linear: Network) -> Iterator[Network]:
-        for units in _FIRST_UNITS:
+    def first(self, linear: Network, sparsity: Sparsity) -> Iterator[tuple[Network, Sparsity]]:
+        """Units in the rate, in both maps, and around linear dynamics: Hammerstein and Wiener."""
+        n, m, p = linear.states, linear.inputs, linear.outputs
+        both, each = _FIRST_UNITS // 2 + 1, max(2 * m, _FIRST_UNITS // 2 + 1)
+        shapes: list[tuple[int, int, Sparsity]] = [
+            (_FIRST_UNITS, 0, sparsity),
+            (both, both, sparsity),
+        ]
+        if m and not self.sized:
+            shapes += [
+                (each, 0, sparsity._replace(units="one input")),
+                (_FIRST_UNITS, 0, sparsity._replace(units="states")),
+            ]
+        shapes.append((0, max(2 * p, both), sparsity))
+        for *units, own in shapes:
             pairs = zip((self._hidden, self._output_hidden), units, strict=True)
             sizes = [usual if given is None else given for given, usual in pairs]
             if any(sizes):
-                yield StateSpaceNetwork(linear.states, linear.inputs, linear.outputs, *sizes)
+                yield StateSpaceNetwork(n, m, p, *sizes), own
 
-    def neighbours(self, network: Network) -> Iterator[Network]:
+    def neighbours(
+        self, network: Network, sparsity: Sparsity
+    ) -> Iterator[tuple[Network, Sparsity]]:
         assert isinstance(network, StateSpaceNetwork)
+
+        def more(units: int) -> int:
+            least = network.inputs if sparsity.units == "one input" else 1
+            return units + max(units * 2 // 3, _FIRST_UNITS // 2 + 1, least)
+
         if self._hidden is None:
-            yield replace(network, hidden=network.hidden + max(network.hidden * 2 // 3, 2))
+            yield replace(network, hidden=more(network.hidden)), sparsity
         if self.order is None:
-            yield replace(network, states=network.states + 1)
+            yield replace(network, states=network.states + 1), sparsity
+        if sparsity.units != "all":
+            yield network, sparsity._replace(units="all")
         if self._output_hidden is None:
-            yield replace(network, output_hidden=network.output_hidden + 3)
-        if self._hidden is None and network.hidden > 1:
-            yield replace(network, hidden=network.hidden // 2)
+            yield replace(network, output_hidden=more(network.output_hidden)), sparsity
 
     def inherit(
-        self, parent: Network, weights: Array, visited: Array, child: Network, rng: Generator
-    ) -> tuple[Array, Array] | None:
+        self,
+        parent: Network,
+        weights: Array,
+        visited: Array,
+        child: Network,
+        sparsity: Sparsity,
+        rng: Generator,
+    ) -> tuple[Array, Array]:
         assert isinstance(parent, StateSpaceNetwork)
         assert isinstance(child, StateSpaceNetwork)
-        if child.states < parent.states or child.hidden < parent.hidden:
-            return None
-        return widened(parent, weights, visited, child, rng), np.eye(child.states, parent.states)
+        grown = widened(parent, weights, visited, child, sparsity, rng)
+        return grown, np.eye(child.states, parent.states)
 
 
 def widened(
@@ -320,6 +348,7 @@ def widened(
     weights: Array,
     visited: Array,
     child: StateSpaceNetwork,
+    sparsity: Sparsity,
     rng: Generator,
 ) -> Array:
     """The child's weights. New units and states listen to the old, but nothing listens to them."""
@@ -328,19 +357,20 @@ def widened(
     spread = np.concatenate([np.maximum(visited.std(axis=0), 0.1), np.ones(added + child.inputs)])
     old_columns = np.r_[:n, child.states : len(mean) + 1]
 
-    def listen(rows: Array) -> None:
+    def listen(rows: Array, heard: NDArray[np.bool_]) -> None:
         """Fill rows over z, so that their values spread by about one along the parent's run."""
-        rows[:, :-1] = rng.normal(size=(len(rows), len(mean))) / spread / np.sqrt(len(mean))
+        counts = np.maximum(heard.sum(axis=1, keepdims=True), 1)
+        rows[:, :-1] = heard * rng.normal(size=heard.shape) / spread / np.sqrt(counts)
         rows[:, -1] = rng.uniform(-1, 1, len(rows)) - rows[:, :-1] @ mean
 
-    grown = np.zeros(child.size)
-    for old, new in zip(parent.layers(weights), child.layers(grown), strict=True):
+    grown, masks = np.zeros(child.size), child.layers(child.free(sparsity))
+    for old, new, free in zip(parent.layers(weights), child.layers(grown), masks, strict=True):
         rows, units = old.outer.shape
         new.linear[:rows, old_columns], new.inner[:units, old_columns] = old.linear, old.inner
         new.outer[:rows, :units] = old.outer
-        listen(new.inner[units:])
+        listen(new.inner[units:], free.inner[units:, :-1])
     lags = child.layers(grown)[0].linear[n:]
-    listen(lags)
+    listen(lags, masks[0].linear[n:, :-1])
     lags[:, n : child.states] = -np.eye(added)
     lags *= rng.uniform(0.3, 1.0, (added, 1))
     return grown

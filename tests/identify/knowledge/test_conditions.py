@@ -7,7 +7,7 @@ from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.trajectory.grid import Timing
 
 
-def inspector_of(network, scheme="euler", signs=((1, -1), (0, 1))):
+def conditions_of(network, scheme="euler", signs=((1, -1), (0, 1))):
     rng = np.random.default_rng(0)
     conditions = Requirements(
         settles=True,
@@ -43,18 +43,18 @@ def random_weights(network, integrators):
     ],
 )
 def test_slopes_agree_with_finite_differences(network, scheme, integrators):
-    inspector, weights = inspector_of(network, scheme), random_weights(network, integrators)
+    conditions, weights = conditions_of(network, scheme), random_weights(network, integrators)
 
-    def excesses(weights):
-        plant = inspector.plant(weights)
+    def violations(weights):
+        plant = conditions.plant(weights)
         assert plant.integrators == integrators
-        steady = inspector.equilibria(plant, np.zeros(4))
-        rest = inspector.unrest(plant, np.full(4, 0.2))
-        return [*inspector.excesses(plant, steady), *inspector.beyond(steady), rest]
+        steady = conditions.equilibria(plant, np.zeros(4))
+        rest = conditions.unrest(plant, np.full(4, 0.2))
+        return [*conditions.violations(plant, steady), *conditions.beyond(steady), rest]
 
     way = np.random.default_rng(2).normal(size=network.size) * (weights != 0)
     for here, up, down in zip(
-        *(excesses(weights + h * way) for h in (0, 1e-4, -1e-4)), strict=True
+        *(violations(weights + h * way) for h in (0, 1e-4, -1e-4)), strict=True
     ):
         expected = (up.values - down.values) / 2e-4
         chosen = np.flatnonzero(here.values > -1e6)

@@ -1,6 +1,6 @@
 """The user's statements as numbers that one network must keep at or below zero.
 
-Each is an excess, in units of a margin: training aims at 0, and the statement holds below 1.
+Each is a violation, in units of a margin: training aims at 0, and the statement holds below 1.
 """
 
 import math
@@ -34,14 +34,14 @@ _SETTLED, _RECORDS_TO_SETTLE, _CHUNK = 1e-3, 10, 1000
 _POINTS_FOR_A_RUN = 8
 
 
-class Excess(NamedTuple):
+class Violation(NamedTuple):
     """Values (count,), and the slopes (chosen, weights) of some of them."""
 
     values: Array
     slopes: Callable[[Indices], Array]
 
-    def times(self, factor: float) -> "Excess":
-        return Excess(factor * self.values, lambda chosen: factor * self.slopes(chosen))
+    def times(self, factor: float) -> "Violation":
+        return Violation(factor * self.values, lambda chosen: factor * self.slopes(chosen))
 
 
 class Rests(NamedTuple):
@@ -102,10 +102,10 @@ class Requirements:
             max(float(record.t[-1] - record.t[0]) for record in records),
         )
 
-    def on(self, network: Network, timing: Timing, time_scale: float) -> "Inspector":
+    def on(self, network: Network, timing: Timing, time_scale: float) -> "Conditions":
         """The conditions for networks of one kind and size."""
         points = self.points[:1] if network.linear and not self.bounded else self.points
-        return Inspector(replace(self, points=points), network, timing, time_scale)
+        return Conditions(replace(self, points=points), network, timing, time_scale)
 
     @property
     def bounded(self) -> bool:
@@ -143,10 +143,10 @@ def _rests(segments: Sequence[Record], beginnings: Collection[float], signals: S
 
 
 @dataclass(frozen=True, eq=False)
-class Inspector:
+class Conditions:
     """Requirements on the weights of one kind and size of network."""
 
-    conditions: Requirements
+    requirements: Requirements
     network: Network
     timing: Timing
     time_scale: float
@@ -154,7 +154,7 @@ class Inspector:
     @property
     def span(self) -> float:
         """The longest record, in the network's time."""
-        return self.conditions.duration / self.time_scale
+        return self.requirements.duration / self.time_scale
 
     def plant(self, weights: Array) -> Plant:
         """Of a network's weights, or a lane's. Integrators are states that no rate depends on."""
@@ -165,34 +165,34 @@ class Inspector:
 
     def equilibria(self, plant: Plant, guess: Array, cautious: bool = True) -> Steady | None:
         """Those at the sampled inputs, if a statement needs them."""
-        of = self.conditions
+        of = self.requirements
         if (of.settles or of.bounded) and plant.integrators in (0, self.network.outputs):
             return plant.steady(of.points, guess, cautious)
         return None
 
-    def excesses(self, plant: Plant, steady: Steady | None) -> Iterator[Excess]:
+    def violations(self, plant: Plant, steady: Steady | None) -> Iterator[Violation]:
         """The linear part's modes, which bound the state, and all that ``at_points`` gives."""
-        if self.conditions.settles and plant.integrators < self.network.states:
+        if self.requirements.settles and plant.integrators < self.network.states:
             yield self._growth(plant.linear_poles())
         if steady:
             yield from self.at_points(steady)
 
-    def at_points(self, steady: Steady) -> Iterator[Excess]:
+    def at_points(self, steady: Steady) -> Iterator[Violation]:
         """The modes and the gains at each equilibrium."""
         modes = self.network.states > steady.plant.integrators and not self.network.linear
-        if self.conditions.settles and modes:
+        if self.requirements.settles and modes:
             yield self._growth(steady.poles())
-        if self.conditions.signs.any():
+        if self.requirements.signs.any():
             yield self.gains(steady)
 
-    def beyond(self, steady: Steady | None) -> Iterator[Excess]:
+    def beyond(self, steady: Steady | None) -> Iterator[Violation]:
         """How far the equilibria lie below and above the bounds, in spreads."""
-        for sign, limit in zip((-1, 1), self.conditions.limits, strict=True):
+        for sign, limit in zip((-1, 1), self.requirements.limits, strict=True):
             if steady and not steady.plant.integrators and np.isfinite(limit).any():
-                excess = reading(steady, limit).times(sign)
-                yield excess._replace(values=np.fmax(excess.values, -1e6))
+                violation = reading(steady, limit).times(sign)
+                yield violation._replace(values=np.fmax(violation.values, -1e6))
 
-    def _growth(self, poles: Poles) -> Excess:
+    def _growth(self, poles: Poles) -> Violation:
         """A mode must decay both in continuous time and as the scheme steps it."""
         step = self.timing.step / self.timing.substeps / self.time_scale
         order = SCHEMES[self.timing.scheme].order
@@ -200,18 +200,18 @@ class Inspector:
         factor = np.sum(terms, axis=0)
         stepped, exact = np.log(np.abs(factor) + 1e-300) / step, poles.values.real
         by_pole = np.where(stepped > exact, 1 - terms[-1] / factor, 1.0)
-        growth = Excess(
+        growth = Violation(
             np.maximum(stepped, exact) + 1 / self.span,
             lambda chosen: (by_pole[chosen, None] * poles.slopes(chosen)).real,
         )
         return growth.times(self.span / _DECAY_MARGIN)
 
-    def gains(self, steady: Steady) -> Excess:
+    def gains(self, steady: Steady) -> Violation:
         """(points * stated gains,) An integrator's gain is its drift in a record's length."""
-        effects, causes = np.nonzero(self.conditions.signs)
+        effects, causes = np.nonzero(self.requirements.signs)
         nudged, which = np.unique(causes, return_inverse=True)
         more = steady.nudged(_NUDGE * np.eye(self.network.inputs)[nudged])
-        factors = self.conditions.signs[effects, causes] / _NUDGE / _GAIN_MARGIN
+        factors = self.requirements.signs[effects, causes] / _NUDGE / _GAIN_MARGIN
         factors = factors * (self.span if steady.plant.integrators else 1)
 
         def slopes(chosen: Indices) -> Array:
@@ -221,21 +221,21 @@ class Inspector:
             return np.asarray(-factors[k, None] * change)
 
         change = more.reading.reshape(len(steady.u), len(nudged), -1) - steady.reading[:, None]
-        return Excess((1 - factors * change[:, which, effects]).ravel(), slopes)
+        return Violation((1 - factors * change[:, which, effects]).ravel(), slopes)
 
     def _rest(self, plant: Plant, start: Array) -> Local:
         """The drift in a record's length, and the outputs' gap from the very first row."""
-        rests = self.conditions.rests
+        rests = self.requirements.rests
         assert rests
         rate, output = plant.at(start[None], rests.u[:1], by_weights=True)
         output = output._replace(value=output.value - rests.y[0])
         pairs = zip(rate, output, strict=True)
         return Local(*(np.concatenate([self.span * a[0], b[0]]) / _REST_MARGIN for a, b in pairs))
 
-    def unrest(self, plant: Plant, start: Array) -> Excess:
+    def unrest(self, plant: Plant, start: Array) -> Violation:
         """Of either sign. Unlike an equilibrium, it is nearly linear in the weights."""
         rest = self._rest(plant, start)
-        return Excess(rest.value, rest.by_weights.__getitem__)
+        return Violation(rest.value, rest.by_weights.__getitem__)
 
     def put_to_rest(self, plant: Plant, start: Array) -> Plant:
         """With the least change of the weights in use that makes the rest exact."""
@@ -259,10 +259,10 @@ class Inspector:
         plant = self.plant(weights)
         if start is not None and not np.abs(self.unrest(plant, start).values).max() < 1:
             return False
-        if not self.conditions.settles:
+        if not self.requirements.settles:
             return True
         steady = self.equilibria(plant, visited.mean(axis=0))
-        kept = all((excess.values < 1).all() for excess in self.excesses(plant, steady))
+        kept = all((violation.values < 1).all() for violation in self.violations(plant, steady))
         return kept and self.settles(plant, steady, visited)
 
     def settles(self, plant: Plant, steady: Steady | None, visited: Array) -> bool:
@@ -273,14 +273,14 @@ class Inspector:
             point, start = k % len(steady.u), visited[(23 * k) % len(visited)]
             end, expected = self._end(plant, steady.u[point], start), steady.reading[point]
             elsewhere = np.abs(end - expected) > 0.01 * (1 + np.abs(expected))
-            if np.isnan(end).any() or (self.conditions.signs.any() and elsewhere.any()):
+            if np.isnan(end).any() or (self.requirements.signs.any() and elsewhere.any()):
                 return False
         return True
 
     def _end(self, plant: Plant, u: Array, x: Array) -> Array:
         """The outputs at which a run settles, or NaN."""
         timing, scheme = self.timing, SCHEMES[self.timing.scheme]
-        samples = max(round(self.conditions.duration / timing.step), 1)
+        samples = max(round(self.requirements.duration / timing.step), 1)
         rows, swing = min(samples, _CHUNK), 1.0
         unknown = np.full((rows + 1, self.network.outputs), np.nan)
         t, held = np.arange(rows + 1, dtype=np.float64) * timing.step, np.tile(u, (rows + 1, 1))
@@ -294,10 +294,10 @@ class Inspector:
         return np.asarray(unknown[0])
 
 
-def reading(steady: Steady, level: Array | float) -> Excess:
+def reading(steady: Steady, level: Array | float) -> Violation:
     """(points * outputs,) the readings less a level."""
     outputs = steady.reading.shape[1]
-    return Excess(
+    return Violation(
         (steady.reading - level).ravel(),
         lambda k: steady.reading_slopes(k // outputs)[np.arange(len(k)), k % outputs],
     )

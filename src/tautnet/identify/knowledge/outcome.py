@@ -1,70 +1,48 @@
 """The model that keeps the user's statements, and what they cost where the record disagrees."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
-from tautnet.arrays import Array
 from tautnet.data.record import Record
-from tautnet.errors import TautnetWarning, TrainingError, warn
+from tautnet.errors import warn
 from tautnet.identify.knowledge.conditions import Requirements
 from tautnet.identify.knowledge.statements import Knowledge
 from tautnet.identify.result import RecordFit
+from tautnet.identify.trial import Candidate
+from tautnet.identify.validation import AHEAD, FREE
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.scores import rms
 from tautnet.models.trained import TrainedNetwork
-from tautnet.optimize.status import Reason
+
+Result = TypeVar("Result", bound=RecordFit)
 
 # The error may grow by so much before it is mentioned: if a model without the knowledge plainly
-# breaks a statement, and if not. Two searches differ by some tens of per cent anyway.
+# breaks a statement, and if not. Two trials differ by some tens of per cent anyway.
 _DEAR, _VERY_DEAR = 1.25, 2.0
 _FINE = 0.005  # of an output's spread: an error that no statement is blamed for
 _SETTLES, _AT_REST = "it settles", "it starts at rest"
 _RESTING_ROWS = 30
-_HORIZON, _FORECAST_ROWS = 10, 4000
 
 
-def stated(result: RecordFit, knowledge: Knowledge, conditions: Requirements | None) -> RecordFit:
-    """The result with its statements saved and its bounds in force. Every network is checked."""
-    model = result.model
-    if conditions:
-        kept = [one for member in model._members for one in _checked(member, model, conditions)]
-        if not kept and model._baseline and (kept := _checked(model._baseline, model, conditions)):
-            warn("no network kept to what you stated, so the linear model is returned")
-            result = replace(
-                result, rmse=result.linear_rmse, held_out_rmse=result.linear_held_out_rmse
-            )
-        if not kept:
-            raise TrainingError("no usable model keeps to what you stated. Try fewer statements")
-        model = replace(model, _members=tuple(kept))
-    signals = replace(model.signals, bounds=knowledge.bounds)
-    saved = knowledge._json(conditions.duration if conditions else 0.0)
-    return replace(result, model=replace(model, _signals=signals, _knowledge=saved))
+def stated(result: Result, knowledge: Knowledge, of: Requirements | None = None) -> Result:
+    """The result with its statements saved, its bounds in force, and any rest as its start."""
+    model, members = result.model, result.model._members
 
+    def resting(member: TrainedNetwork, of: Requirements) -> TrainedNetwork:
+        assert of.rests
+        conditions = of.on(member.network, model._timing, member.time_scale)
+        start = conditions.rest_near(conditions.plant(member.weights), member.initial_state)
+        return replace(member, initial_state=start, earlier_input=of.rests.u[0])
 
-def _checked(
-    member: TrainedNetwork, model: RecurrentModel, of: Requirements
-) -> list[TrainedNetwork]:
-    """The network, starting from its rest if it has one, or nothing if it breaks a statement."""
-    inspector, start = of.on(member.network, model._timing, member.time_scale), None
-    if of.rests:
-        start = inspector.rest_near(inspector.plant(member.weights), member.initial_state)
-        member = replace(member, initial_state=start, earlier_input=of.rests.u[0])
-    return [member] if inspector.holds(member.weights, member.visited, start) else []
-
-
-def kept_anyway(free: RecordFit, knowledge: Knowledge, of: Requirements) -> bool:
-    """Whether every network of a fit without the knowledge keeps to it all the same."""
-    model = free.model
-    if of.rests or free.status.reason is Reason.INTERRUPTED:  # no rest is exact by chance
-        return False
-    return all(
-        of.on(one.network, model._timing, one.time_scale).plant(one.weights).integrators
-        == knowledge.integrates * len(model.outputs)
-        and _checked(one, model, of)
-        for one in model._members
+    if of and of.rests:
+        members = tuple(resting(member, of) for member in members)
+    signals = replace(model._signals, bounds=knowledge.bounds)
+    saved = knowledge._json(of.duration if of else 0.0)
+    return replace(
+        result, model=replace(model, _members=members, _signals=signals, _knowledge=saved)
     )
 
 
@@ -81,42 +59,34 @@ def warn_of_values_outside(knowledge: Knowledge, records: Sequence[Record]) -> N
 
 
 def warn_of_cost(
-    held: RecordFit, free: RecordFit, knowledge: Knowledge, of: Requirements, record: Record
+    held: Candidate, free: Candidate, model: RecurrentModel, knowledge: Knowledge, of: Requirements
 ) -> None:
-    """Compare with a fit that had no knowledge, by the free run and by forecasts on a record."""
-    broken, floor = list(_broken(free, knowledge, of)), _FINE * held.model.signals.outputs.scale
-    # A statement that spoils only the training error has merely prevented overfitting.
-    kind, before, after = "free run's", free.rmse, held.rmse
-    ratios = np.fmin(after / (before + floor), held.held_out_rmse / (free.held_out_rmse + floor))
-    if _SETTLES in broken and not (ratios > _DEAR).any():
-        kind = f"{_HORIZON}-sample forecast's"
-        before, after = (_ahead(one.model, record) for one in (free, held))
-        ratios = after / (before + floor)
-    j = int(np.nan_to_num(ratios).argmax())
-    if ratios[j] > (_DEAR if broken else _VERY_DEAR):
-        claims = f"the statement that {', and that '.join(broken)}" if broken else "a statement"
-        warn(
-            f"the record contradicts {claims}: "
-            f"keeping to what you stated raises the {kind} RMS error of {held.model.outputs[j]!r} "
-            f"from {before[j]:.3g} to {after[j]:.3g}. Check the statements, and the record"
-            + ". If an input steps in the first row, add a row before it"
-            * (_AT_REST in broken)
-        )
+    """Compare the held-out errors of the best candidate with those of one without the knowledge."""
+    broken, scale = list(_broken(free, model, knowledge, of)), model._signals.outputs.scale
+    kinds = {FREE: "free run's"} | ({AHEAD: "forecast's"} if _SETTLES in broken else {})
+    for kind, name in kinds.items():
+        before, after = rms(free.errors[kind]), rms(held.errors[kind])
+        ratios = np.nan_to_num(after / (before + _FINE))
+        if ratios[j := int(ratios.argmax())] > (_DEAR if broken else _VERY_DEAR):
+            claims = f"the statement that {', and that '.join(broken)}" if broken else "a statement"
+            warn(
+                f"the record contradicts {claims}: keeping to what you stated raises the {name} RMS "
+                f"error of {model.outputs[j]!r} from {before[j] * scale[j]:.3g} to "
+                f"{after[j] * scale[j]:.3g}. Check the statements, and the record"
+                + ". If an input steps in the first row, add a row before it"
+                * (_AT_REST in broken)
+            )
+            return
 
 
-def _ahead(model: RecurrentModel, record: Record) -> Array:
-    record = record[:_FORECAST_ROWS]
-    with warnings.catch_warnings(action="ignore", category=TautnetWarning):
-        return rms(model.forecast(record, _HORIZON).y - record.y)
-
-
-def _broken(free: RecordFit, knowledge: Knowledge, of: Requirements) -> Iterator[str]:
-    """The statements that the leading network of a free fit plainly breaks."""
-    model, member = free.model, free.model._members[0]
-    inspector = of.on(member.network, model._timing, member.time_scale)
-    plant, scale = inspector.plant(member.weights), model.signals.outputs.scale
-    steady = inspector.equilibria(plant, member.visited.mean(axis=0))
-    # A search returns a mode that does not decay only on evidence.
+def _broken(
+    free: Candidate, model: RecurrentModel, knowledge: Knowledge, of: Requirements
+) -> Iterator[str]:
+    """The statements that a candidate's last member plainly breaks."""
+    member, timing = free.members[-1], model._timing
+    conditions = of.on(member.network, timing, member.time_scale)
+    plant = conditions.plant(member.weights)
+    steady = conditions.equilibria(plant, member.visited.mean(axis=0))
     poles = steady.poles().values if steady else np.zeros(1)
     if of.settles and not knowledge.integrates and (plant.integrators or np.mean(poles.real > 0)):
         yield _SETTLES
@@ -124,13 +94,12 @@ def _broken(free: RecordFit, knowledge: Knowledge, of: Requirements) -> Iterator
     if knowledge.integrates and not plant.integrators:
         yield "it integrates"
     if steady and of.signs.any():
-        wrong = inspector.gains(steady).values.reshape(len(steady.u), -1) > 1
+        wrong = conditions.gains(steady).values.reshape(len(steady.u), -1) > 1
         for j, i in np.argwhere(of.signs)[wrong.mean(axis=0) > 0.25]:
             verb = "raises" if of.signs[j, i] > 0 else "lowers"
             yield f"{model.inputs[i]!r} {verb} {model.outputs[j]!r}"
     if of.rests:
-        u = np.tile(model.signals.inputs.to_user(of.rests.u[0]), (_RESTING_ROWS, 1))
-        with warnings.catch_warnings(action="ignore", category=TautnetWarning):
-            moves = np.ptp(model.run(Record(u=u, dt=model.step)).y, axis=0)
-        if not (moves < 5 * free.rmse + 10 * _FINE * scale).all():
+        t, u = np.arange(_RESTING_ROWS) * timing.step, np.tile(of.rests.u[0], (_RESTING_ROWS, 1))
+        moves = np.ptp(replace(member, earlier_input=u[0]).run(timing, t, u)[1], axis=0)
+        if not (moves < 5 * member.noise + 10 * _FINE).all():
             yield _AT_REST

@@ -8,6 +8,7 @@ from typing import Any
 
 from tautnet.data.names import find
 from tautnet.errors import InputError
+from tautnet.models.signals import Signals
 
 _SWITCHES = ("stable", "integrates", "at_rest")
 
@@ -52,10 +53,9 @@ class Knowledge:
         """Whether it says more than clipping the outputs can grant."""
         return bool(self.stable or self.integrates or self.at_rest or self.gains)
 
-    def _named(
-        self, inputs: Sequence[str], outputs: Sequence[str], units: Mapping[str, str]
-    ) -> "Knowledge":
+    def _named(self, signals: Signals) -> "Knowledge":
         """With each name as the record spells it."""
+        inputs, outputs, units = signals.inputs.names, signals.outputs.names, signals.units
 
         def spelt(name: str, among: Sequence[str], role: str) -> str:
             own = [units.get(one, "") for one in among]

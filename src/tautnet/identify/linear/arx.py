@@ -48,20 +48,22 @@ def regress(regressors: Array, targets: Array, decay: float) -> Array:
     )
 
 
-def _without(now: Array, lagging: Sequence[int]) -> Array:
+def _without(now: Array, strictly_proper: Sequence[int]) -> Array:
     now = now.copy()
-    now[:, list(lagging)] = 0.0
+    now[:, list(strictly_proper)] = 0.0
     return now
 
 
-def arx(runs: Sequence[Sampled], lags: int, lagging: Sequence[int], decay: float) -> LinearSystem:
+def arx(
+    runs: Sequence[Sampled], lags: int, strictly_proper: Sequence[int], decay: float
+) -> LinearSystem:
     """The least-squares ARX model in observer form, where ``I + A - K C`` is nilpotent.
 
-    The ``lagging`` inputs have no feedthrough.
+    The ``strictly_proper`` inputs have no feedthrough.
     """
     past, now, y = _windows(runs, lags)
     p, n = y.shape[1], lags * y.shape[1]
-    coefficients = regress(np.hstack([past, _without(now, lagging)]), y, decay)
+    coefficients = regress(np.hstack([past, _without(now, strictly_proper)]), y, decay)
     by_past, d = np.split(coefficients, [past.shape[1]], axis=1)
     blocks = by_past.reshape(p, lags, -1).transpose(1, 0, 2).reshape(n, -1)
     gain, c = blocks[:, -p:], np.eye(p, n)
@@ -70,7 +72,7 @@ def arx(runs: Sequence[Sampled], lags: int, lagging: Sequence[int], decay: float
 
 
 def predictor_subspace(
-    runs: Sequence[Sampled], states: int, lags: int, lagging: Sequence[int]
+    runs: Sequence[Sampled], states: int, lags: int, strictly_proper: Sequence[int]
 ) -> LinearSystem | None:
     """A model whose states are the leading directions in which a long ARX model sees the past.
 
@@ -80,7 +82,7 @@ def predictor_subspace(
     p, signals = y.shape[1], past.shape[1] // (lags + 1)
     if len(y) < 2 * past.shape[1] or states > lags * p:
         return None
-    recent, seen = past[:, :-signals], _without(now, lagging)
+    recent, seen = past[:, :-signals], _without(now, strictly_proper)
     markov = regress(np.hstack([recent, seen]), y, 1.0)[:, : recent.shape[1]]
     futures = np.zeros((lags * p, recent.shape[1]))
     for ahead in range(lags):

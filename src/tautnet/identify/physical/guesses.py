@@ -5,7 +5,7 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.equations.expressions import NAME, Expression
 from tautnet.errors import InputError
-from tautnet.identify.physical.likelihood import Evidence
+from tautnet.identify.physical.likelihood import Likelihood
 from tautnet.identify.physical.unknowns import Unknowns
 
 # Successive starts lie within these factors of the guess.
@@ -17,17 +17,17 @@ _FIRST_DEVIATION = 0.1  # of a scaled output
 _INNER_SPREAD = 1.0
 
 
-def measured_states(evidence: Evidence) -> dict[int, int]:
+def measured_states(likelihood: Likelihood) -> dict[int, int]:
     """For each state that an output measures directly, that output."""
-    equations = evidence.network.equations
+    equations = likelihood.network.equations
     states = {Expression(NAME, value=name): k for k, name in enumerate(equations.states)}
     outputs = enumerate(equations.outputs.values())
     return {states[output.value]: r for r, output in outputs if output.value in states}
 
 
-def first_guess(evidence: Evidence, weights: Array | None = None) -> Array:
+def first_guess(likelihood: Likelihood, weights: Array | None = None) -> Array:
     """The file's guess as a point, or else that of an older model's weights."""
-    network, point = evidence.network, np.zeros(evidence.shifts.max() + 1)
+    network, point = likelihood.network, np.zeros(likelihood.shifts.max() + 1)
     equations, layout = network.equations, network.layout
     if weights is None:
         for k, own in enumerate(equations.parameters.values()):
@@ -36,12 +36,15 @@ def first_guess(evidence: Evidence, weights: Array | None = None) -> Array:
             point[layers.width] = 1.0
     else:
         point[: network.size] = weights
-    point[layout.offsets], point[layout.scales] = evidence.scaling.offset, evidence.scaling.scale
+    point[layout.offsets], point[layout.scales] = (
+        likelihood.scaling.offset,
+        likelihood.scaling.scale,
+    )
     point[layout.units] = 1.0
     unstated = [output.noise is None for output in equations.outputs.values()]
-    point[evidence.deviations[unstated]] = _FIRST_DEVIATION
-    initial, measured = evidence.starts(point[None])[0, 0], measured_states(evidence)
-    for (record, first), shifts in zip(evidence.stretches, evidence.shifts, strict=True):
+    point[likelihood.deviations[unstated]] = _FIRST_DEVIATION
+    initial, measured = likelihood.starts(point[None])[0, 0], measured_states(likelihood)
+    for (record, first), shifts in zip(likelihood.stretches, likelihood.shifts, strict=True):
         for k, state in enumerate(equations.states.values()):
             if state.initial and first:
                 continue
@@ -55,17 +58,17 @@ def first_guess(evidence: Evidence, weights: Array | None = None) -> Array:
     return point
 
 
-def check_start(evidence: Evidence, point: Array) -> None:
+def check_start(likelihood: Likelihood, point: Array) -> None:
     """Refuse equations that have no value where they start."""
-    network, equations = evidence.network, evidence.network.equations
+    network, equations = likelihood.network, likelihood.network.equations
     given = network.conditions(point[None, network.layout.parameters])
     found: dict[str, Array] = {}
     for key, values in zip(("initial", "initial_sd", "noise"), given, strict=False):
         found |= {f"states.{name}.{key}": values[0, k] for k, name in enumerate(equations.states)}
     for name, value in zip(equations.outputs, given.measurement_noise[0], strict=True):
         found[f"outputs.{name}.noise"] = value
-    inputs = np.array([record.u[0] for record, _ in evidence.stretches])
-    sides = network.sides(evidence.weights(point), evidence.starts(point[None])[0], inputs)[0]
+    inputs = np.array([record.u[0] for record, _ in likelihood.stretches])
+    sides = network.sides(likelihood.weights(point), likelihood.starts(point[None])[0], inputs)[0]
     for key, values in (found | dict(zip(equations.sides, sides, strict=True))).items():
         if not np.isfinite(values).all():
             raise InputError(
@@ -79,20 +82,20 @@ def check_start(evidence: Evidence, point: Array) -> None:
             raise InputError(f"{equations.sources[key]}: it starts outside its bounds, {bounds}")
 
 
-def sized(evidence: Evidence, guess: Array) -> tuple[Unknowns, Array]:
+def sized(likelihood: Likelihood, guess: Array) -> tuple[Unknowns, Array]:
     """The unknowns, and the guess with each parameter that was zero at a likely value.
 
     That is the value at which it would change the outputs by their spread. One that has no effect
     is tried again once the others have theirs.
     """
-    network, likely = evidence.network, guess.copy()
+    network, likely = likelihood.network, guess.copy()
     owns = list(network.equations.parameters.values())
     waiting = [k for k in network.layout.parameters if guess[k] == 0]
     while waiting:
         signs = np.array([1.0 if owns[k].high > 0 else -1.0 for k in waiting])
         points = np.tile(likely, (len(waiting), len(_MAGNITUDES), 1))
         points[np.arange(len(waiting)), :, waiting] = signs[:, None] * _MAGNITUDES
-        errors, variances = evidence.innovations(np.vstack([likely, *points]))
+        errors, variances = likelihood.innovations(np.vstack([likely, *points]))
         moved = np.abs(errors[1:] - errors[0]) + np.abs(variances[1:] ** 0.5 - variances[0] ** 0.5)
         change = moved.max(axis=1).reshape(len(waiting), -1)
         sizes = np.where((change > 1e-10) & (change < 1), _MAGNITUDES / change, np.inf).min(axis=1)
@@ -102,28 +105,28 @@ def sized(evidence: Evidence, guess: Array) -> tuple[Unknowns, Array]:
             if np.isfinite(value):
                 likely[k] = np.clip(value, owns[k].low / 2, owns[k].high / 2)
         waiting = [k for k in waiting if likely[k] == 0]
-    states = np.nan_to_num(np.abs(np.vstack(evidence.states(likely))), posinf=0.0)
-    starts = np.abs(evidence.starts(likely[None])[0]).max(axis=0)
+    states = np.nan_to_num(np.abs(np.vstack(likelihood.states(likely))), posinf=0.0)
+    starts = np.abs(likelihood.starts(likely[None])[0]).max(axis=0)
     typical = np.median(states, axis=0)
     # A run that diverges says nothing of the states' sizes.
-    bounded = np.abs(evidence.innovations(likely[None]).errors).max() < 1e3
+    bounded = np.abs(likelihood.innovations(likely[None]).errors).max() < 1e3
     state_sizes = np.maximum(starts, typical * bounded)
     state_sizes[state_sizes == 0] = 1.0
     parameters = np.abs(likely[network.layout.parameters])
-    return Unknowns.of(evidence, parameters, state_sizes), likely
+    return Unknowns.of(likelihood, parameters, state_sizes), likely
 
 
 def scattered(
-    evidence: Evidence, unknowns: Unknowns, guess: Array, count: int, rng: np.random.Generator
+    likelihood: Likelihood, unknowns: Unknowns, guess: Array, count: int, rng: np.random.Generator
 ) -> Array:
     """(count, entries) points whose parameters and first states are the guess's, times factors."""
     points, varied = np.tile(guess, (count, 1)), np.zeros(len(guess), dtype=bool)
-    varied[evidence.network.layout.parameters] = varied[evidence.shifts] = True
-    states = list(evidence.network.equations.states.values())
-    for k, output in measured_states(evidence).items():
-        varied[evidence.shifts[:, k]] = False
+    varied[likelihood.network.layout.parameters] = varied[likelihood.shifts] = True
+    states = list(likelihood.network.equations.states.values())
+    for k, output in measured_states(likelihood).items():
+        varied[likelihood.shifts[:, k]] = False
         # Noise may give a first measurement the wrong sign, so some starts average a few.
-        for (record, _), place in zip(evidence.stretches, evidence.shifts[:, k], strict=True):
+        for (record, _), place in zip(likelihood.stretches, likelihood.shifts[:, k], strict=True):
             seen = record.y[~np.isnan(record.y[:, output]), output][:_AVERAGED]
             if len(seen) and not states[k].initial:
                 means = np.cumsum(seen) / np.arange(1, len(seen) + 1)
@@ -139,19 +142,19 @@ def scattered(
     return points
 
 
-def argument_ranges(evidence: Evidence, point: Array) -> dict[str, tuple[Array, Array]]:
+def argument_ranges(likelihood: Likelihood, point: Array) -> dict[str, tuple[Array, Array]]:
     """The lowest and highest arguments of each learnt function, along the point's run."""
-    states = np.vstack(evidence.states(point))
-    inputs = np.vstack([segment.inputs for segment, _ in evidence.grids])
-    calls = evidence.network.sides(evidence.weights(point), states, inputs)[1]
+    states = np.vstack(likelihood.states(point))
+    inputs = np.vstack([segment.inputs for segment, _ in likelihood.grids])
+    calls = likelihood.network.sides(likelihood.weights(point), states, inputs)[1]
     return {name: (values.min(axis=0), values.max(axis=0)) for name, values in calls.items()}
 
 
-def centred(evidence: Evidence, point: Array, ranges: dict[str, tuple[Array, Array]]) -> Array:
+def centred(likelihood: Likelihood, point: Array, ranges: dict[str, tuple[Array, Array]]) -> Array:
     """The same functions, with weights that see these ranges as -1 to 1."""
     point = point.copy()
     for name, (low, high) in ranges.items():
-        layers = evidence.network.layout.layers[name]
+        layers = likelihood.network.layout.layers[name]
         centre, width = np.nan_to_num([(low + high) / 2, (high - low) / 2], posinf=0.0, neginf=0.0)
         width = np.where(width > 1e-9 * np.abs(centre), width, np.where(centre, np.abs(centre), 1))
         slopes = point[layers.inner] / point[layers.width]
@@ -164,10 +167,12 @@ def centred(evidence: Evidence, point: Array, ranges: dict[str, tuple[Array, Arr
     return point
 
 
-def with_functions(evidence: Evidence, point: Array, count: int, rng: np.random.Generator) -> Array:
+def with_functions(
+    likelihood: Likelihood, point: Array, count: int, rng: np.random.Generator
+) -> Array:
     """Copies of the point whose learnt functions are still constant, with random hidden units."""
-    points = np.tile(centred(evidence, point, argument_ranges(evidence, point)), (count, 1))
-    for layers in evidence.network.layout.layers.values():
+    points = np.tile(centred(likelihood, point, argument_ranges(likelihood, point)), (count, 1))
+    for layers in likelihood.network.layout.layers.values():
         for part in (layers.inner, layers.inner_bias):
             points[:, part] = rng.normal(0.0, _INNER_SPREAD, (count, *part.shape))
     return points

@@ -13,13 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tautnet.arrays import Array, Indices
-from tautnet.compiled.lanes import LANES, aligned
 from tautnet.data.record import Record
 from tautnet.models.signals import Channels
 from tautnet.networks.physical import EquationNetwork
+from tautnet.training.innovations import Predictor
 from tautnet.trajectory.grid import Timing
-from tautnet.trajectory.lockstep import filtering
-from tautnet.trajectory.lockstep.cohort import Cohort, Prediction, Tracks
 from tautnet.trajectory.problem import Segment
 from tautnet.trajectory.schemes import SCHEMES
 
@@ -48,7 +46,7 @@ class Innovations(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class Likelihood:
     """Records on a grid. With ``filtered``, the errors are the extended Kalman filter's."""
 
     network: EquationNetwork
@@ -73,7 +71,7 @@ class Evidence:
         return self.network.size + self.network.outputs + np.arange(count * n).reshape(count, n)
 
     @cached_property
-    def finer(self) -> "Evidence":
+    def finer(self) -> "Likelihood":
         """The same records at half the step."""
         return replace(self, timing=replace(self.timing, substeps=2 * self.timing.substeps))
 
@@ -86,25 +84,20 @@ class Evidence:
         ]
 
     @cached_property
-    def tracks(self) -> Tracks:
-        segments = [segment for segment, _ in self.grids]
-        return Tracks.of([segments] * LANES, SCHEMES[self.timing.scheme], self.timing.interpolation)
-
-    @cached_property
-    def _measured(self) -> Indices:
-        return np.flatnonzero(self.tracks.gates[..., 0])
+    def predictor(self) -> Predictor:
+        segments, scheme = [segment for segment, _ in self.grids], SCHEMES[self.timing.scheme]
+        return Predictor(self.network, segments, scheme, self.timing.interpolation)
 
     @cached_property
     def output_of(self) -> Indices:
         """(measured values,) the output that each belongs to."""
-        return self._measured % self.network.outputs
+        return np.concatenate([np.nonzero(~np.isnan(one.y))[1] for one, _ in self.stretches])
 
     @cached_property
     def parts(self) -> list[slice]:
         """Each stretch's measured values."""
-        rows = self._measured // self.network.outputs
-        edges = [*np.searchsorted(rows, self.tracks.spans[:, 0]), len(rows)]
-        return [slice(*pair) for pair in pairwise(edges)]
+        counts = (np.count_nonzero(~np.isnan(one.y)) for one, _ in self.stretches)
+        return [slice(*pair) for pair in pairwise(accumulate(counts, initial=0))]
 
     def weights(self, points: Array) -> Array:
         """The network's weights (..., size) on this grid."""
@@ -127,48 +120,20 @@ class Evidence:
         return np.asarray(variances + LEAST_VARIANCE)
 
     def innovations(self, points: Array) -> Innovations:
-        errors, variances = (np.empty((len(points), len(self._measured))) for _ in range(2))
         given = self.network.conditions(points[:, self.network.layout.parameters])
-        gains = np.zeros((len(points), self.network.states * self.network.outputs))
-        weights = np.hstack([self.weights(points), gains])
-        starts = (points[:, self.shifts] + given.initial[:, None]).reshape(len(points), -1)
+        starts = points[:, self.shifts] + given.initial[:, None]
         noise = self._noise(points, given.measurement_noise)
-        everything = weights, starts, given.initial_sd**2, given.process_noise**2, noise
-        table, edges = np.hstack(everything), [0, *accumulate(one.shape[1] for one in everything)]
-        cohort, batch, results = self._machinery
-        _, states, gaps, spreads = results
-        w, *others = (batch[first:last] for first, last in pairwise(edges))
-        if not self.filtered:
-            variances[:] = noise[:, self.output_of]
-        for first in range(0, len(points), LANES):
-            lanes = np.minimum(np.arange(first, first + LANES), len(points) - 1)
-            batch[:] = table[lanes].T
-            if self.filtered:
-                gates, spans = self.tracks.gates, self.tracks.spans
-                filtering.innovations(cohort.program, w, gates, spans, *others, *results)
-                variances[lanes] = spreads.reshape(-1, LANES)[self._measured].T
-            else:
-                own = others[0].reshape(*self.shifts.shape, LANES)
-                cohort.run(w, own, into=Prediction(states, gaps))
-            errors[lanes] = gaps.reshape(-1, LANES)[self._measured].T
-        return Innovations(errors, variances)
+        noises = (given.initial_sd**2, given.process_noise**2, noise) if self.filtered else ()
+        errors, variances = self.predictor.errors(self.weights(points), starts, noises)
+        return Innovations(errors, variances if self.filtered else noise[:, self.output_of])
 
     def states(self, point: Array) -> list[Array]:
         """Each stretch's states (grid points, states)."""
         self.innovations(point[None])
-        states = self._machinery[2][1]
-        return [states[first:last, :, 0].copy() for first, last in self.tracks.spans]
+        ends = np.cumsum([len(segment) for segment, _ in self.grids])
+        return np.split(self.predictor.states(), ends[:-1])
 
     def rms(self, errors: Array) -> Array:
         """(outputs,) of one point's errors."""
         squares, counts = (np.bincount(self.output_of, weights) for weights in (errors**2, None))
         return np.asarray(np.sqrt(squares / counts))
-
-    @cached_property
-    def _machinery(self) -> tuple[Cohort, Array, list[Array]]:
-        """The cohort; what it is given; and the filter's room, states, errors and variances."""
-        n, p, rows = self.network.states, self.network.outputs, len(self.tracks.steps)
-        shapes = [(filtering.room_size(n, p),), (rows, n), (rows, p), (rows, p)]
-        batch = aligned(self.network.size + n * p + self.shifts.size + 2 * n + p)
-        cohort = Cohort(self.network, self.tracks, np.ones(LANES))
-        return cohort, batch, [aligned(*one) for one in shapes]

@@ -8,7 +8,7 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.errors import warn
-from tautnet.identify.physical.likelihood import Evidence
+from tautnet.identify.physical.likelihood import Likelihood
 from tautnet.identify.physical.uncertainty import autoregressions
 from tautnet.identify.result import RecordFit
 from tautnet.models.noise import NoiseModel
@@ -30,7 +30,7 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class EquationFit(RecordFit):
-    """What ``fit`` returns for equations. It has no linear model and holds nothing out.
+    """What ``fit`` returns for equations. It has no linear model.
 
     Attributes:
         parameters: By name, each with a ``value``, a ``standard_error`` and a ``unit``.
@@ -69,12 +69,12 @@ def estimates(network: EquationNetwork, point: Array) -> dict[str, Estimate]:
 
 
 def trained_network(
-    evidence: Evidence, network: EquationNetwork, point: Array, units: Array | None
+    likelihood: Likelihood, network: EquationNetwork, point: Array, units: Array | None
 ) -> TrainedNetwork:
     """The model's one member. Its states have these ``units``, or else convenient ones."""
-    runs, weights = evidence.states(point), evidence.weights(point)
+    runs, weights = likelihood.states(point), likelihood.weights(point)
     states = np.clip(np.vstack(runs), *network.limits)
-    states[0] = evidence.starts(point[None])[0, 0]
+    states[0] = likelihood.starts(point[None])[0, 0]
     if units is None:
         # The warm-up and the search for an equilibrium need states of moderate size.
         sizes = np.abs(states).max(axis=0)
@@ -83,27 +83,27 @@ def trained_network(
     if network.clock is not None:
         units[network.clock], states[:, network.clock] = 1.0, states[0, network.clock]
     weights[network.layout.units] = units
-    errors = evidence.innovations(point[None]).errors[0]
-    free = replace(evidence, filtered=False).innovations(point[None]).errors[0]
-    noise = np.fmin(evidence.rms(free), 1.0)
-    member = TrainedNetwork.trained(network, weights, evidence.time_scale, states / units, noise)
-    return replace(member, noise_model=_noise_model(evidence, point, errors, states, units))
+    errors = likelihood.innovations(point[None]).errors[0]
+    free = replace(likelihood, filtered=False).innovations(point[None]).errors[0]
+    noise = np.fmin(likelihood.rms(free), 1.0)
+    member = TrainedNetwork.trained(network, weights, likelihood.time_scale, states / units, noise)
+    return replace(member, noise_model=_noise_model(likelihood, point, errors, states, units))
 
 
 def _noise_model(
-    evidence: Evidence, point: Array, errors: Array, states: Array, units: Array
+    likelihood: Likelihood, point: Array, errors: Array, states: Array, units: Array
 ) -> NoiseModel:
     """The file's own, if it has process noise. Otherwise the residuals' autoregressions."""
-    network, p = evidence.network, evidence.network.outputs
+    network, p = likelihood.network, likelihood.network.outputs
     given = network.conditions(point[None, network.layout.parameters])
-    variances, lags = evidence.noise(point[None])[0], np.empty((0, p, p))
-    if not evidence.filtered:
-        colours = autoregressions(evidence, errors, _OBSERVER_LAGS)
+    variances, lags = likelihood.noise(point[None])[0], np.empty((0, p, p))
+    if not likelihood.filtered:
+        colours = autoregressions(likelihood, errors, _OBSERVER_LAGS)
         lags = np.zeros((max(len(one.coefficients) for one in colours), p, p))
         for k, colour in enumerate(colours):
             if len(colour.coefficients):
                 lags[: len(colour.coefficients), k, k] = colour.coefficients
-                variances[k] = colour.share * evidence.rms(errors)[k] ** 2
+                variances[k] = colour.share * likelihood.rms(errors)[k] ** 2
     # A first state that was fitted for each record may be any that training has seen.
     stated = zip(network.per_state("initial"), network.per_state("initial_sd"), strict=True)
     unsure = np.where([any(pair) for pair in stated], given.initial_sd[0], states.std(axis=0))

@@ -2,7 +2,7 @@
 
 For errors e with variances S, the cost is ``sum e^2 / S + log S``. Half its expected curvature is
 ``A'A + B'B / 2``, where A is the derivative of e divided by sqrt(S), and B that of log S.
-Both come from differences, one unknown in each lane.
+Both come from differences.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from tautnet.arrays import Array, Indices
-from tautnet.identify.physical.likelihood import Evidence, Innovations
+from tautnet.identify.physical.likelihood import Innovations, Likelihood
 from tautnet.identify.physical.unknowns import Mask, Unknowns
 from tautnet.optimize.levenberg import shifted_cholesky
 
@@ -38,8 +38,8 @@ class Slopes:
     parts: list[slice]
 
     @classmethod
-    def at(cls, evidence: Evidence, unknowns: Unknowns, x: Array, central: bool) -> "Slopes":
-        free, shifts = unknowns.free, evidence.shifts
+    def at(cls, likelihood: Likelihood, unknowns: Unknowns, x: Array, central: bool) -> "Slopes":
+        free, shifts = unknowns.free, likelihood.shifts
         shared = np.flatnonzero(free[: shifts[0, 0]])
         entries = np.hstack(
             [np.tile(shared, (len(shifts), 1)), shifts[:, free[shifts].any(axis=0)]]
@@ -56,7 +56,7 @@ class Slopes:
         widths = ((ahead - behind) * moves).sum(axis=1) / moves.sum(axis=1)
         asked = np.vstack([ahead, behind, *[x] * central])
         points = np.where(unknowns.curved, unknowns.points(asked), asked * unknowns.knees)
-        errors, variances = evidence.innovations(points)
+        errors, variances = likelihood.innovations(points)
         deviations, count = np.sqrt(variances[-1]), len(moves)
 
         def slopes(values: Array) -> Array:
@@ -66,7 +66,7 @@ class Slopes:
         places = np.where(free, np.cumsum(free) - 1, -1)[entries]
         pair = slopes(errors) / deviations, slopes(np.log(variances))
         here = Innovations(errors[-1:], variances[-1:])
-        return cls(here, errors[-1] / deviations, *pair, places, evidence.parts)
+        return cls(here, errors[-1] / deviations, *pair, places, likelihood.parts)
 
     @cached_property
     def _blocks(self) -> list[tuple[slice, Mask, Indices]]:
@@ -119,8 +119,12 @@ class _BoxedModel:
 class LogPosterior:
     """The cost with the prior, as a function of the free coordinates."""
 
-    def __init__(self, evidence: Evidence, unknowns: Unknowns, point: Array) -> None:
-        self._evidence, self._unknowns, self._all = evidence, unknowns, unknowns.coordinates(point)
+    def __init__(self, likelihood: Likelihood, unknowns: Unknowns, point: Array) -> None:
+        self._likelihood, self._unknowns, self._all = (
+            likelihood,
+            unknowns,
+            unknowns.coordinates(point),
+        )
         self.x0 = self._all[unknowns.free]
         self.mean_square = np.inf  # of the errors at the latest point
 
@@ -133,9 +137,9 @@ class LogPosterior:
         return self._unknowns.points(self._whole(x))
 
     def cost(self, x: Array) -> float:
-        """Few steps are rejected, so the differences run now, in lanes that would be idle."""
+        """Few steps are rejected, so the differences run now, beside the point itself."""
         whole = self._whole(x)
-        self._slopes = Slopes.at(self._evidence, self._unknowns, whole, central=False)
+        self._slopes = Slopes.at(self._likelihood, self._unknowns, whole, central=False)
         errors = self._slopes.here.errors[0]
         self.mean_square = float(errors @ errors) / len(errors)
         return float(self._slopes.here.cost[0] + self._unknowns.penalty(whole))

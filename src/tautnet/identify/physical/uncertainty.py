@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from tautnet.arrays import Array
-from tautnet.identify.physical.likelihood import Evidence
+from tautnet.identify.physical.likelihood import Likelihood
 from tautnet.identify.physical.scoring import Slopes
 from tautnet.identify.physical.unknowns import Unknowns
 
@@ -67,22 +67,22 @@ class Autoregression:
 
 
 def autoregressions(
-    evidence: Evidence, residuals: Array, most_lags: int = _MOST_LAGS
+    likelihood: Likelihood, residuals: Array, most_lags: int = _MOST_LAGS
 ) -> list[Autoregression]:
     """One for each output."""
-    outputs = range(evidence.network.outputs)
-    return [Autoregression.of(residuals[evidence.output_of == k], most_lags) for k in outputs]
+    outputs = range(likelihood.network.outputs)
+    return [Autoregression.of(residuals[likelihood.output_of == k], most_lags) for k in outputs]
 
 
-def covariance(evidence: Evidence, unknowns: Unknowns, point: Array, memory: float) -> Array:
+def covariance(likelihood: Likelihood, unknowns: Unknowns, point: Array, memory: float) -> Array:
     """Of the parameters, in the user's units. The rows and columns of the undetermined are NaN.
 
     The prior in ``unknowns`` has been strengthened by the residuals' ``memory``.
     """
-    q, free = len(evidence.network.layout.parameters), unknowns.free
+    q, free = len(likelihood.network.layout.parameters), unknowns.free
     if not q:
         return np.empty((0, 0))
-    slopes = Slopes.at(evidence, unknowns, unknowns.coordinates(point), central=True)
+    slopes = Slopes.at(likelihood, unknowns, unknowns.coordinates(point), central=True)
     per_unit = np.hypot(point, unknowns.knees)[:q]
     reach = _USELESS * np.maximum(np.abs(point), unknowns.sizes)[:q]
     by_errors, by_variances = slopes.gram(slopes.of_errors), slopes.gram(slopes.of_variances) / 2
@@ -101,12 +101,12 @@ def covariance(evidence: Evidence, unknowns: Unknowns, point: Array, memory: flo
     # A value that is known exactly, as a given first state is, says nothing about the noise.
     telling = (np.abs(r) > 1e-9) | slopes.of_errors.any(axis=0)
     freedom = max(1 - np.vdot(inverse, by_errors) / max(telling.sum(), 1), 1 / len(r))
-    outputs = evidence.network.equations.outputs
+    outputs = likelihood.network.equations.outputs
     noises = [output.noise or name for name, output in outputs.items()]
-    for k, colour in enumerate(autoregressions(evidence, r)):
-        alike = np.array([noise == noises[k] for noise in noises])[evidence.output_of]
+    for k, colour in enumerate(autoregressions(likelihood, r)):
+        alike = np.array([noise == noises[k] for noise in noises])[likelihood.output_of]
         excess = r[alike] @ r[alike] / max((alike & telling).sum(), 1) / freedom
-        total += max(excess, 1.0) * colour.coloured(influence[evidence.output_of == k])
+        total += max(excess, 1.0) * colour.coloured(influence[likelihood.output_of == k])
     total *= per_unit * per_unit[:, None]
     lost = ((vectors[:q, flat] ** 2).sum(axis=1) > _SHARE) | ~(np.sqrt(np.diag(total)) < reach)
     total[lost], total[:, lost] = np.nan, np.nan

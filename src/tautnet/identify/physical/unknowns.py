@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
 from tautnet.equations.graph import Node, entrywise, join, weights
-from tautnet.identify.physical.likelihood import Evidence
+from tautnet.identify.physical.likelihood import Likelihood
 from tautnet.networks.physical import EquationNetwork
 
 Mask = NDArray[np.bool_]
@@ -45,9 +45,9 @@ class Unknowns:
     centre: Array
 
     @classmethod
-    def of(cls, evidence: Evidence, sizes: Array, state_sizes: Array) -> "Unknowns":
+    def of(cls, likelihood: Likelihood, sizes: Array, state_sizes: Array) -> "Unknowns":
         """The unknowns, given the sizes of the parameters and of the states."""
-        network, shifts, deviations = evidence.network, evidence.shifts, evidence.deviations
+        network, shifts, deviations = likelihood.network, likelihood.shifts, likelihood.deviations
         equations, layout, count = network.equations, network.layout, shifts.max() + 1
         parameters = layout.parameters
         free, curved, noisy = np.zeros((3, count), dtype=bool)
@@ -63,7 +63,9 @@ class Unknowns:
         for k, own in enumerate(equations.parameters.values()):
             bounds[:, k] = own.low, own.high
         for k, state in enumerate(equations.states.values()):
-            free[shifts[:, k]] = [not (state.initial and first) for _, first in evidence.stretches]
+            free[shifts[:, k]] = [
+                not (state.initial and first) for _, first in likelihood.stretches
+            ]
             if not state.initial:
                 bounds[:, shifts[:, k]] = [[state.low], [state.high]]
         every_size[parameters], every_size[shifts] = sizes, state_sizes
@@ -117,8 +119,8 @@ class RelativeNetwork(EquationNetwork):
             states += join(*self.of_parameters(parameters, initial))
         return parameters, states
 
-    def weights_at(self, evidence: Evidence, unknowns: Unknowns, coordinates: Array) -> Array:
+    def weights_at(self, likelihood: Likelihood, unknowns: Unknowns, coordinates: Array) -> Array:
         """(points, size) from the points' coordinates."""
-        own, knees = evidence.weights(coordinates), unknowns.knees[self.layout.parameters]
-        own[:, self.layout.units] = unknowns.knees[evidence.shifts[0]]
+        own, knees = likelihood.weights(coordinates), unknowns.knees[self.layout.parameters]
+        own[:, self.layout.units] = unknowns.knees[likelihood.shifts[0]]
         return np.hstack([own, np.tile(knees, (len(own), 1))])

@@ -1,25 +1,21 @@
-"""Levenberg-Marquardt in lock-step. Each network has its own damping, and stops on its own.
+"""Levenberg-Marquardt in lock-step. Each member has its own damping, and stops on its own.
 
-What a lane does never depends on another, unless they share a network. Steps carry geodesic
+What a lane does never depends on another, unless they share a member. Steps carry geodesic
 acceleration (Transtrum and Sethna). With v the plain step, the residuals bend by
 ``b = r(x + v) - r(x) - J v``, and the correction that solves ``(J'J + damping) c = -J'b`` follows
 the long curved valleys of a network's cost. It takes one more run, and saves most iterations.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tautnet.arrays import Array
 from tautnet.compiled.lanes import LANES, aligned, in_lanes
-from tautnet.trajectory.lockstep import algebra, sweeps
-from tautnet.trajectory.lockstep.cohort import Prediction
-from tautnet.trajectory.lockstep.objective import EXACT, Likelihood, Misfit
-
-Mask = NDArray[np.bool_]
+from tautnet.training import algebra, sweeps
+from tautnet.training.batch import Sweep
+from tautnet.training.objective import EXACT, Mask, Misfit, Objective, Reached, Watch
 
 # The bend is measured over this part of the step, where third-order terms are still small.
 _PROBE = 0.1
@@ -35,30 +31,13 @@ _ROWS_PER_UNKNOWN, _FIRST_ROWS = 8, 8
 _HELD = 1e30  # the damping of a weight that its gradient presses against a bound
 
 
-@dataclass(frozen=True)
-class Progress:
-    """Where training stands. Arrays end in an axis of lanes.
-
-    Attributes:
-        weights: As a ``Cohort`` takes them, as are the ``starts``.
-        noise: (outputs,) the RMS errors, infinite if the run diverges.
-        settled: Whether more iterations would gain nothing.
-    """
-
-    weights: Array
-    starts: Array
-    noise: Array
-    damping: Array
-    settled: Mask
-
-
 class _GaussNewton:
     """The local model, and steps from it."""
 
-    def __init__(self, likelihood: Likelihood) -> None:
-        self._of, network, spans = likelihood, likelihood.cohort.network, likelihood.spans
-        n, p, columns = network.states, network.outputs, len(likelihood.trained) + network.states
-        abrupt = 3 if likelihood.corrected else 1  # a predictor's rows differ more in size
+    def __init__(self, objective: Objective) -> None:
+        self._of, network, spans = objective, objective.batch.network, objective.spans
+        n, p, columns = network.states, network.outputs, len(objective.trained) + network.states
+        abrupt = 3 if objective.corrected else 1  # a predictor's rows differ more in size
         self._sampling = self._sample(_ROWS_PER_UNKNOWN * columns * abrupt / p)
         self._sampled = np.flatnonzero(self._sampling)
         self._edges = p * np.searchsorted(self._sampled, [*spans[:, 0], spans[-1, 1]])
@@ -68,31 +47,30 @@ class _GaussNewton:
         self._gram, self._factor = aligned(columns, width), aligned(columns, width)
         self._borders, self._border_factors = (aligned(len(spans), n, width) for _ in range(2))
         self._weighting, self._probe = (
-            in_lanes(likelihood.tracks.weighting),
-            likelihood.cohort.room(),
+            in_lanes(objective.data.weighting),
+            objective.batch.room(),
         )
-        self._diagonal, self._plain, self._near, self._bend = aligned(4, len(likelihood.x0))
+        self._diagonal, self._plain, self._near, self._bend = aligned(4, len(objective.x0))
         self._change = aligned(len(self._sampled), p)
-        self._bounded = any(np.isfinite(limit).any() for limit in likelihood.bounds)
 
     def _sample(self, wanted: float) -> Array:
         """(rows,) each row's factor in the Gram matrix. The golden ratio beats with no period."""
-        tracks = self._of.tracks
-        targeted, sampling = tracks.weighting.any(axis=(1, 2)), np.zeros(len(tracks.steps))
-        share = min(wanted / max(targeted.sum() * (LANES if tracks.shared else 1), 1), 1.0)
-        rows = np.flatnonzero(targeted)
-        sampling[rows] = (np.arange(len(rows)) * 0.6180339887 % 1 < share) / share**0.5
-        for first, last in np.searchsorted(rows, self._of.spans):
-            sampling[rows[first:last][:_FIRST_ROWS]] = 1.0
+        data = self._of.data
+        share = min(wanted / max(data.counts.max(), 1), 1.0)
+        sampling = np.zeros(len(data.steps))
+        for first, last in self._of.spans:
+            rows = first + np.flatnonzero(data.weighting[first:last].any(axis=(1, 2)))
+            sampling[rows] = (np.arange(len(rows)) * 0.6180339887 % 1 < share) / share**0.5
+            sampling[rows[:_FIRST_ROWS]] = 1.0
         return sampling
 
-    def linearize(self, x: Array, run: Prediction, deviations: Array) -> None:
+    def linearize(self, x: Array, run: Sweep, deviations: Array) -> None:
         of, q = self._of, len(self._of.trained)
         self._x, self._errors = x, run.errors[self._sampled]
-        np.divide(of.tracks.weighting, deviations, out=self._weighting)
+        np.divide(of.data.weighting, deviations, out=self._weighting)
         self._gradient, penalty = of.prior_gradient(x)
         sweeps.sensitivities(
-            of.cohort.program, of.point(x)[0], of.cohort.gates(of.corrected), of.spans, *run,
+            of.batch.program, of.point(x)[0], of.gates, of.spans, *run,
             self._weighting, of.trained, self._sampling, self._carried, self._factors, self._rows,
             self._gradient,
         )  # fmt: skip
@@ -107,11 +85,11 @@ class _GaussNewton:
         """Where a step ends, its predicted decrease, and the share of it that its bend allows."""
         of, x = self._of, self._x
         diagonal = np.add(of.precision, damping, out=self._diagonal)
-        if self._bounded:
-            pressed = np.where(of.tracks.total(self._gradient) > 0, *of.bounds)
+        if of.bounds:
+            pressed = np.where(of.data.total(self._gradient) > 0, *of.bounds)
             diagonal[x == pressed] = _HELD
         self._factor[:], self._border_factors[:] = self._gram, self._borders
-        algebra.factor(self._factor, self._border_factors, diagonal, of.tracks.shared)
+        algebra.factor(self._factor, self._border_factors, diagonal, of.data.shared)
         plain = self._solved(np.negative(self._gradient, out=self._plain))
         length = self._dot(plain * of.parts, plain)
         predicted = damping * length - self._dot(plain, self._gradient)
@@ -119,7 +97,7 @@ class _GaussNewton:
         errors = of.run(probe, self._probe).errors
         np.multiply(errors[self._sampled] - self._errors, self._weights, out=self._change)
         probe -= x
-        self._bend[:], n = 0.0, of.cohort.network.states
+        self._bend[:], n = 0.0, of.batch.network.states
         algebra.add_bend(self._rows, self._edges, n, probe, self._change, self._bend)
         correction = self._solved(self._bend) / -(_PROBE**2)
         bent = self._dot(correction * of.parts, correction)
@@ -128,47 +106,46 @@ class _GaussNewton:
         return reached, predicted * share * (2 - share), share
 
     def _solved(self, right: Array) -> Array:
-        algebra.substitute(self._factor, self._border_factors, right, self._of.tracks.shared)
+        algebra.substitute(self._factor, self._border_factors, right, self._of.data.shared)
         return right
 
     def _dot(self, a: Array, b: Array) -> Array:
-        return self._of.tracks.total((a * b).sum(axis=0))
+        return self._of.data.total((a * b).sum(axis=0))
 
     def _within(self, x: Array) -> Array:
-        return np.clip(x, *self._of.bounds, out=x) if self._bounded else x
+        return np.clip(x, *self._of.bounds, out=x) if self._of.bounds else x
 
 
 def levenberg_marquardt(
-    likelihood: Likelihood,
+    objective: Objective,
     iterations: int,
     tolerance: float,
-    damping: Array | None = None,
-    watch: Callable[[Progress], bool] | None = None,
-) -> Progress:
-    """Train until the errors' relative gain is below ``tolerance`` in every lane.
-
-    ``watch`` sees each iteration, and stops training by returning True.
-    """
+    dampings: Sequence[float] | None = None,
+    watch: Watch | None = None,
+) -> list[Reached]:
+    """Train until the errors' relative gain is below ``tolerance`` for every member."""
     with np.errstate(all="ignore"):
-        descent = _Descent(likelihood, damping)
+        descent = _Descent(
+            objective, np.inf if dampings is None else objective.data.by_lane(dampings)
+        )
         for _ in range(iterations):
             if descent.settled.all():
                 break
             descent.advance(tolerance)
-            if watch and watch(descent.progress()):
+            if objective.show(watch, *descent.progress()):
                 break
-        return descent.progress()
+        return objective.reached(descent.x, *descent.progress())
 
 
 class _Descent:
-    def __init__(self, likelihood: Likelihood, damping: Array | None) -> None:
-        self._of, self._x = likelihood, likelihood.x0
-        self._run, self._tried = likelihood.cohort.room(), likelihood.cohort.room()
-        self._misfit = likelihood.misfit(self._x, likelihood.run(self._x, self._run))
-        self._growth = likelihood.growth(self._x, self._run)
-        self._count = likelihood.tracks.counts.sum(axis=0)
+    def __init__(self, objective: Objective, damping: Array | float) -> None:
+        self._of, self.x = objective, objective.x0
+        self._run, self._tried = objective.batch.room(), objective.batch.room()
+        self._misfit = objective.misfit(self.x, objective.run(self.x, self._run))
+        self._growth = objective.growth(self.x, self._run)
+        self._count = objective.data.counts.sum(axis=0)
         # A damping near the cost itself allows first steps of about one in the weights.
-        self._damping = self._count if damping is None else np.fmin(damping, self._count)
+        self._damping = np.fmin(damping, self._count)
         self._gains = [np.full(LANES, np.inf)] * _SETTLING
         self.settled = ~(self._misfit.squares.sum(axis=0) < np.inf) | (self._count == 0)
 
@@ -179,7 +156,7 @@ class _Descent:
 
     def advance(self, tolerance: float) -> None:
         of, deviations = self._of, self._of.deviations(self._misfit)
-        self._model.linearize(self._x, self._run, deviations)
+        self._model.linearize(self.x, self._run, deviations)
         before, waiting = self._misfit.cost(deviations), ~self.settled
         for _ in range(_TRIES):
             x, predicted, share = self._model.step(self._damping)
@@ -206,15 +183,12 @@ class _Descent:
         if not better.any():
             return
         for lane in np.flatnonzero(~better).tolist():
-            for new, old in zip((x, *self._tried), (self._x, *self._run), strict=True):
+            for new, old in zip((x, *self._tried), (self.x, *self._run), strict=True):
                 new[..., lane] = old[..., lane]
-        self._x, self._run, self._tried = x, self._tried, self._run
+        self.x, self._run, self._tried = x, self._tried, self._run
         pairs = zip(misfit, self._misfit, strict=True)
         self._misfit = Misfit(*(np.where(better, new, old) for new, old in pairs))
         self._growth = np.where(better, growth, self._growth)
 
-    def progress(self) -> Progress:
-        weights, starts = self._of.point(self._x)
-        noise = self._of.noise(self._misfit)
-        noise[np.isnan(noise)] = np.inf
-        return Progress(in_lanes(weights), starts, noise, self._damping, self.settled.copy())
+    def progress(self) -> tuple[Array, Array, Mask]:
+        return self._of.noise(self._misfit), self._damping, self.settled

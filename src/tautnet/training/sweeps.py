@@ -13,7 +13,7 @@ from tautnet.arrays import Array, Indices
 from tautnet.compiled import kernel, routine, row_routine
 from tautnet.compiled.lanes import Pointer, at, entries_of, lanes_of, less, short_loops, where
 from tautnet.equations.tape import MEMORY, RESULT, backward, forward
-from tautnet.trajectory.lockstep.algebra import add_product
+from tautnet.training.algebra import add_product
 
 # Sensitivities to an initial state decay without end, and denormal arithmetic is slow.
 _NEGLIGIBLE_SQUARE, _FLUSH_EVERY = 1e-200, 16

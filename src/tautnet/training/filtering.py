@@ -11,7 +11,7 @@ from tautnet.arrays import Array, Indices
 from tautnet.compiled import kernel, routine
 from tautnet.compiled.lanes import Number, Pointer, at, lanes_of, short_loops, where
 from tautnet.equations.tape import MEMORY, RESULT, backward
-from tautnet.trajectory.lockstep.sweeps import Program, _machine, _output, _pull_output, _step
+from tautnet.training.sweeps import Program, _machine, _output, _pull_output, _step
 
 # Keeps the covariance semidefinite under rounding, as in the observer.
 _MARGIN = 1.0 + 1e-12

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import least_squares
 
 from tautnet.compiled.lanes import LANES, in_lanes
-from tautnet.trajectory.lockstep import training
-from tautnet.trajectory.lockstep.cohort import Cohort, Tracks
-from tautnet.trajectory.lockstep.objective import Likelihood, Prior
+from tautnet.training import training
+from tautnet.training.batch import Cohort, Tracks
+from tautnet.training.objective import Likelihood, Prior
 from tautnet.trajectory.schemes import EULER, RK4
 from tests.numerics import NETWORKS, dense_map, random_problem
 

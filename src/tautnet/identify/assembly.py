@@ -1,0 +1,106 @@
+"""From refitted candidates to a model, with its errors and its status."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tautnet.arrays import Array
+from tautnet.errors import TrainingError
+from tautnet.identify.dataset import Dataset
+from tautnet.identify.refit import Refit, Refitted
+from tautnet.identify.result import RecordFit
+from tautnet.identify.validation import FREE
+from tautnet.identify.weighing import expected_error
+from tautnet.models.ensemble import TrimmedMean
+from tautnet.models.fit import history_columns
+from tautnet.models.recurrent import RecurrentModel
+from tautnet.models.scores import rms
+from tautnet.models.signals import Signals
+from tautnet.models.trained import TrainedNetwork
+from tautnet.optimize.status import Reason, Status, iteration_limit
+from tautnet.training.trainer import TOLERANCE
+
+
+class Entrant(NamedTuple):
+    """A network that may join the model.
+
+    Attributes:
+        source: The candidate that it is a member of.
+        errors: (samples, outputs) of a fresh free run over each training record. They are NaN
+            without a measurement, and within the dead time at a record's start.
+    """
+
+    member: TrainedNetwork
+    source: Refitted
+    errors: Array
+    admissible: bool
+
+
+def entrants(refit: Refit, one: Refitted, most: int) -> list[Entrant]:
+    """A refitted candidate's best members. Of those that are not admissible, at most one."""
+    members, admissible = refit.members(one), one.final.admissible
+    ranked = np.lexsort(([np.log(member.noise).sum() for member in members], ~admissible))
+    return [
+        Entrant(members[k], one, _free_run_errors(members[k], refit.data), bool(admissible[k]))
+        for k in ranked[: min(most, max(admissible.sum(), 1))]
+        if np.isfinite(members[k].noise).all()
+    ]
+
+
+def _free_run_errors(member: TrainedNetwork, data: Dataset) -> Array:
+    errors = []
+    for run, start in zip(data.runs, member.starts, strict=True):
+        started = replace(member, initial_state=start, earlier_input=run.u[0])
+        outputs = started.run(data.timing, run.t, run.u)[1]
+        errors.append(np.where(np.isnan(outputs), np.inf, outputs) - run.y)
+        errors[-1][: min(member.delays.max(initial=0), len(run) // 2)] = np.nan
+    return np.vstack(errors)
+
+
+def assembled(
+    refit: Refit,
+    chosen: Sequence[Entrant],
+    mean: TrimmedMean | None,
+    baseline: Entrant | None,
+    signals: Signals,
+    continuous: bool,
+) -> RecordFit:
+    """The fit of these members, of which the first leads. Without a ``mean`` they count alike."""
+    if not chosen:
+        raise TrainingError(
+            "no usable model: the free run diverged on the training record. "
+            "Try fewer units, more restarts or another seed"
+        )
+    leader, scale = chosen[0].source.final, signals.outputs.scale
+    model = RecurrentModel(
+        tuple(one.member for one in chosen),
+        replace(refit.data.timing, continuous=continuous),
+        signals,
+        baseline.member if baseline else None,
+        history_columns(leader.history),
+        _weighted=mean,
+    )
+    held_out = [one.source.validated.errors[FREE] for one in chosen]
+    own = rms(combined(model._mean, [one.errors for one in chosen])) * scale
+    expected = expected_error(combined(model._mean, held_out), refit.searched.parts) * scale
+    linear = linear_expected = np.full(len(scale), np.nan)
+    if baseline:
+        linear = rms(baseline.errors) * scale
+        held = baseline.source.validated.errors[FREE]
+        linear_expected = expected_error(held, refit.searched.parts) * scale
+    if leader.settled:
+        message = f"Converged: the last iterations lowered the error by less than {TOLERANCE:.1%}."
+        status = Status(Reason.CONVERGED, message)
+    elif refit.setting.max_iter <= refit.setting.policy.iterations:
+        status = iteration_limit(refit.setting.max_iter)
+    else:
+        message = f"Finished after {len(leader.history)} iterations. A time limit allows more."
+        status = Status(Reason.STOPPED, message)
+    return RecordFit(model, status, leader.history, own, linear, expected, linear_expected)
+
+
+def combined(mean: TrimmedMean, errors: Sequence[Array]) -> Array:
+    """An ensemble's errors from its members'. They are NaN wherever any of those is."""
+    return np.where(np.isnan(errors).any(axis=0), np.nan, mean.of(np.array(errors)))

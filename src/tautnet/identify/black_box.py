@@ -1,0 +1,197 @@
+"""``fit`` for a plant of which little is known: a search, and an ensemble of its best candidates."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tautnet.data.record import Record
+from tautnet.errors import InputError, TrainingError, warn
+from tautnet.identify import dataset
+from tautnet.identify.assembly import Entrant, assembled, entrants
+from tautnet.identify.dataset import Dataset
+from tautnet.identify.diagnosis import findings
+from tautnet.identify.folds import Folds
+from tautnet.identify.knowledge import outcome
+from tautnet.identify.knowledge.statements import Knowledge
+from tautnet.identify.knowledge.training import Constraints
+from tautnet.identify.pipeline import SEARCH_SHARE, Setting
+from tautnet.identify.refit import Refit
+from tautnet.identify.result import POOR, RecordFit
+from tautnet.identify.search import Search
+from tautnet.identify.space import Space
+from tautnet.identify.starts import system_of
+from tautnet.identify.trial import Candidate, Method
+from tautnet.identify.validation import FREE
+from tautnet.identify.weighing import NEGLIGIBLE, Ranking, apportioned, expected_error, weights_of
+from tautnet.models.ensemble import TrimmedMean
+from tautnet.models.scores import rms
+from tautnet.networks.catalog import family_of
+from tautnet.networks.ctrnn import CTRNN
+from tautnet.networks.state_space import StateSpace
+
+
+class BlackBoxJob:
+    """Searches the networks that the user's request leaves open."""
+
+    def __init__(
+        self,
+        setting: Setting,
+        given: list[Record],
+        validation: list[Record],
+        network: StateSpace | CTRNN,
+        knowledge: Knowledge,
+    ) -> None:
+        options, policy = setting.options, setting.policy
+        family, records = family_of(network), dataset.as_records(given)
+        apart = dataset.as_records(validation, records[0]) if validation else []
+        signals, controlled = dataset.signals_of(records), tuple[int, ...]()
+        for finding in findings(records):
+            warn(finding.message)
+            controlled += finding.controlled
+        timing = dataset.timing_of(records, options.scheme, options.interpolation)
+        data, knowledge = (
+            Dataset(dataset.scaled_runs(records, signals), timing),
+            knowledge._named(signals),
+        )
+        outcome.warn_of_values_outside(knowledge, records)
+        matched = [
+            one._matched(records[0].inputs, records[0].outputs, records[0].units) for one in given
+        ]
+        method = Method.of(options, policy, Constraints.of(knowledge, matched, signals))
+        integrators = _integrators(knowledge, network, data.outputs)
+        space = Space.of(options, family, data, policy, integrators, controlled)
+        forecasting = options.focus == "forecast"
+        coarsen = not (forecasting or any(space.delays or ()))
+        folds = Folds.held_out(data, dataset.scaled_runs(apart, signals), policy.screened, coarsen)
+        ranking = Ranking.of(policy, folds.parts, forecasting)
+        self._search = Search(
+            setting, replace(space, data=folds.data), folds, method.lenient, ranking
+        )
+        work = policy.budget * (1 - SEARCH_SHARE) / SEARCH_SHARE
+        self._refit = Refit(setting, data, folds, method, work)
+        self._setting, self._signals, self._knowledge = setting, signals, knowledge
+
+    @property
+    def has_candidates(self) -> bool:
+        return bool(self._search.found)
+
+    def search(self) -> None:
+        self._search.run()
+
+    def finish(self) -> RecordFit:
+        search, refit, policy = self._search, self._refit, self._setting.policy
+        ranking, family = search.ranking, search.space.family
+        ranked = ranking.best(search.found)
+        linear = next(one for one in ranked if one.structure.network.linear)
+        allowed = [
+            one for one in ranked if family.allows_linear or not one.structure.network.linear
+        ]
+        allowed, most = allowed or [linear], self._setting.options.ensemble
+        most = most or (1 if family.sized else policy.members)
+        temperature = ranking.temperature(allowed)
+        counts = self._apportioned(allowed, temperature, most)
+        done, continuous = refit.made_continuous(refit.run(list(counts)))
+        pool = [new for one in done for new in entrants(refit, one, counts[one.validated])]
+        baseline = next((one for one in pool if one.source.validated is linear), None)
+        if not baseline or refit.method.l1:
+            plain = replace(refit, method=replace(refit.method, l1=0.0), work=0.0)
+            baseline = next(iter(entrants(plain, plain.run([linear])[0], 1)), None)
+            # It stands in, should training on all the data have gone wrong for the others.
+            pool += [baseline] if baseline and family.allows_linear and not refit.method.l1 else []
+        chosen, mean = self._weighed(self._admissible(pool, baseline), temperature, most)
+        result = assembled(refit, chosen, mean, baseline, self._signals, continuous)
+        if mean:
+            single = expected_error(allowed[0].errors[FREE], ranking.parts)
+            result = replace(result, single_held_out_rmse=single * self._signals.outputs.scale)
+        self._warn_of_weaknesses(result, chosen)
+        constraints = refit.method.constraints
+        if constraints and self._knowledge._dynamic and not self._setting.budget.stop():
+            free = search.without_knowledge(allowed[0])
+            requirements = constraints.lenient.requirements
+            outcome.warn_of_cost(allowed[0], free, result.model, self._knowledge, requirements)
+        return outcome.stated(result, self._knowledge, constraints and constraints.requirements)
+
+    def _apportioned(
+        self, ranked: list[Candidate], temperature: float, most: int
+    ) -> dict[Candidate, int]:
+        """The candidates that the refit can afford, with the members that each is to give."""
+        refit, weights = (
+            self._refit,
+            weights_of([*map(self._search.ranking.score, ranked)], temperature),
+        )
+        counts = apportioned(weights, [refit.available(one) for one in ranked], most)
+        chosen = {one: int(count) for one, count in zip(ranked, counts, strict=True) if count}
+        work = np.cumsum([refit.cost(one) for one in chosen]) * refit.least_iterations
+        return dict([*chosen.items()][: max(int(np.sum(work < refit.work)), 1)])
+
+    def _admissible(self, pool: list[Entrant], baseline: Entrant | None) -> list[Entrant]:
+        """Those that stay bounded, if any does. The user's statements allow no exception."""
+        kept = [one for one in pool if one.admissible]
+        if kept or not self._knowledge._dynamic:
+            return kept or pool
+        if not (baseline and baseline.admissible):
+            raise TrainingError("no usable model keeps to what you stated. Try fewer statements")
+        warn("no network kept to what you stated, so the linear model is returned")
+        return [baseline]
+
+    def _weighed(
+        self, pool: list[Entrant], temperature: float, most: int
+    ) -> tuple[list[Entrant], TrimmedMean | None]:
+        """The heaviest, and their mean. The members of one candidate share its weight.
+
+        Held-out parts are short, and hide a drift. So a member whose run over the whole training
+        record is worse than they promised has its score raised by as much.
+        """
+        if not pool:
+            return [], None
+        ranking, sources, scores = self._search.ranking, [one.source.validated for one in pool], []
+        for one, source in zip(pool, sources, strict=True):
+            broken = np.fmax(np.log(rms(one.errors) / rms(source.errors[FREE])), 0.0).mean()
+            score = ranking.score(source) + (min(broken, 1e3) if ranking.shares[FREE] else 0.0)
+            scores.append(score)
+        weights = weights_of(scores, temperature) / [sources.count(source) for source in sources]
+        kept = np.argsort(-weights, kind="stable")[:most]
+        kept = kept[weights[kept] > NEGLIGIBLE * weights.max()]
+        mean = (
+            TrimmedMean(weights, self._setting.policy.trim).among(kept) if kept[1:].size else None
+        )
+        return [pool[k] for k in kept], mean
+
+    def _warn_of_weaknesses(self, result: RecordFit, chosen: list[Entrant]) -> None:
+        model, leader = result.model, chosen[0]
+        structures, mean = [one.source.final.structure for one in chosen], model._mean
+        if structures[0].unstable:
+            size = ""
+            if leader.member.network.linear:
+                growth = system_of(leader.member, model.step).growth(model.scheme == "euler")
+                size = f" (a pole of size {np.exp(growth):.4g} per sample)"
+            warn(
+                f"the record shows an unstable plant{size}: no model that settles forecasts as well. "
+                "No free run can follow it for long, so judge the model by its forecasts (horizon)"
+            )
+        elif not leader.admissible:
+            warn("the model is unstable: it ran away on a variation of the training run")
+        else:
+            for name, left in zip(
+                model.outputs, result.rmse / self._signals.outputs.scale, strict=True
+            ):
+                if left > POOR:
+                    warn(
+                        f"the model explains little of {name!r}: its error is {left:.0%} of the spread"
+                    )
+        integrating = mean.weights @ [bool(one.sparsity.integrators) for one in structures]
+        if integrating > mean.trim and not self._knowledge.integrates:
+            warn(
+                "no model that settles does as well, so this one integrates: held inputs make it drift"
+            )
+        if model.scheme != "euler" and not model.continuous:
+            warn(f"the model holds only near its training step of {model.step:.6g}")
+
+
+def _integrators(knowledge: Knowledge, network: StateSpace | CTRNN, outputs: int) -> int | None:
+    """How many the knowledge asks for. None leaves that, and instability, to the record."""
+    if not knowledge.integrates:
+        return 0 if knowledge.stable or knowledge.gains else None
+    if not (isinstance(network, StateSpace) and (network.states or outputs) >= outputs):
+        raise InputError(f"to integrate, a state-space network needs {outputs} state(s) or more")
+    return outputs

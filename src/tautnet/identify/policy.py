@@ -1,0 +1,50 @@
+"""Every tuned number of the search. ``benchmarks/ablation.py`` measures what each is worth."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Scores are logarithms of errors, so a price of 0.02 is about 2% of the error.
+
+    Attributes:
+        budget: The most estimated seconds of search. A time limit replaces it.
+        progress: The gain in score for which the whole budget would be spent.
+        screened: The most samples on which candidates compete.
+        iterations: Those of the first round of successive halving. Later rounds double them.
+        parents: The linear models that networks grow from.
+        variations: The variations of the best networks that compete at a time.
+        decay: The first weight decay.
+        decay_factor: The step from one weight decay to the next.
+        start_precision: The prior on initial states, which keeps a few early samples from being
+            explained by a state that the plant never visits.
+        autocorrelation: The power of the errors' autocorrelation time by which priors grow.
+        forecast_share: The forecasts' share of a score, beside the free run's.
+        size_price: The price of e times the weights.
+        drift_price: The price of a model that integrates or is unstable.
+        temperature: The gap in scores that makes a weight e times smaller, in units of their
+            scatter between the held-out parts.
+        trim: The weight of the lowest outputs that an ensemble leaves out, and of the highest.
+        members: The most members of an ensemble.
+    """
+
+    budget: float = 16.0
+    progress: float = 0.4
+    screened: int = 8000
+    iterations: int = 8
+    parents: int = 3
+    variations: int = 8
+    decay: float = 1.0
+    decay_factor: float = 8.0
+    start_precision: float = 0.3
+    autocorrelation: float = 0.4
+    forecast_share: float = 0.3
+    size_price: float = 0.02
+    drift_price: float = 0.1
+    temperature: float = 0.6
+    trim: float = 0.25
+    members: int = 12
+
+    def with_budget(self, seconds: float) -> "Policy":
+        """For a user who offers so much time, and so asks less of each second."""
+        return replace(self, budget=seconds, progress=self.progress / 4)

@@ -1,0 +1,209 @@
+"""The chosen candidates go on training on all the data, and become the members of a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tautnet.arrays import Array
+from tautnet.identify.dataset import Dataset
+from tautnet.identify.folds import FOLDS, Folds
+from tautnet.identify.noise import noise_model
+from tautnet.identify.pipeline import Setting
+from tautnet.identify.starts import Members, member_at, with_starts
+from tautnet.identify.trial import Candidate, Method, Trial
+from tautnet.identify.validation import FREE, NEXT
+from tautnet.identify.weighing import expected_error
+from tautnet.models.scores import rms
+from tautnet.models.trained import TrainedNetwork
+from tautnet.training.batch import Batch
+from tautnet.training.trainer import placed
+from tautnet.trajectory.accuracy import departure
+from tautnet.trajectory.problem import Point
+from tautnet.trajectory.refinement import refine
+from tautnet.trajectory.schemes import SCHEMES
+
+_PLACING_ITERATIONS = 8
+# A model is continuous if, over this many steps, an error-controlled solver departs from its
+# scheme by less than a part of its own error, or of the outputs' spread.
+_CHECKED_STEPS = 300
+_OF_ERROR, _OF_SPREAD = 0.5, 1e-3
+_MOST_HALVINGS = 2
+
+
+class Refitted(NamedTuple):
+    """A candidate as it was ``validated``, and as it is after training on these ``folds``."""
+
+    validated: Candidate
+    folds: Folds
+    final: Candidate
+
+
+@dataclass
+class Refit:
+    """Carries candidates from the folds that they were ``searched`` on to all the ``data``.
+
+    Attributes:
+        work: The estimated seconds for records that the search saw only a part of.
+    """
+
+    setting: Setting
+    data: Dataset
+    searched: Folds
+    method: Method
+    work: float
+    _made: dict[object, Folds] = field(default_factory=dict)
+
+    @property
+    def long(self) -> bool:
+        """Whether the record is too long to train a candidate's members side by side."""
+        return self.data.samples > self.method.policy.screened
+
+    def run(self, chosen: Sequence[Candidate]) -> list[Refitted]:
+        """The candidates, trained on all the data."""
+        return self._trained([self._carried_over(one, self.searched, one) for one in chosen])
+
+    def made_continuous(self, done: list[Refitted]) -> tuple[list[Refitted], bool]:
+        """Halve the scheme's step and train on, until an error-controlled solver agrees with it."""
+        if self.data.timing.scheme == "euler" or any(
+            any(one.final.structure.delays) for one in done
+        ):
+            return done, False  # discrete time by design
+
+        def halve(done: list[Refitted]) -> list[Refitted]:
+            timing = replace(self.data.timing, substeps=2 * self.data.timing.substeps)
+            self.data = replace(self.data, timing=timing)
+            return self._trained([self._carried_over(*one) for one in done])
+
+        return refine(done, lambda done: all(map(self._agrees, done)), halve, _MOST_HALVINGS)
+
+    def available(self, candidate: Candidate) -> int:
+        """How many members it can give. A linear structure's would all end at the same optimum."""
+        alone = self.long or candidate.structure.network.linear
+        return 1 if alone else max(int(candidate.admissible.sum()), 1)
+
+    @property
+    def least_iterations(self) -> int:
+        """What a candidate should get. On a long record, few well trained beat many that are not."""
+        return self.method.policy.iterations * (8 if self.long else 1)
+
+    def cost(self, candidate: Candidate) -> float:
+        """The estimated seconds of an iteration on all the data."""
+        return self._folds(1 if self.long else FOLDS).cost(candidate.structure)
+
+    def _folds(self, members: int) -> Folds:
+        key = self.data.timing, members
+        if key not in self._made:
+            whole = Folds.in_stretches(self.data) if self.long else Folds.whole(self.data, members)
+            self._made[key] = whole
+        return self._made[key]
+
+    def _carried_over(self, validated: Candidate, folds: Folds, old: Candidate) -> Refitted:
+        """At the data's own sampling rate, with a start for each run, and not yet trained there."""
+        stride = round(folds.data.timing.step / self.data.timing.step)
+        structure = replace(old.structure, delays=tuple(stride * d for d in old.structure.delays))
+        ranked = np.lexsort(([np.log(one.noise).sum() for one in old.members], ~old.admissible))
+        count = self.available(old)
+        whole, members = self._folds(count), []
+        for k in ranked[:count]:
+            member, starts = old.members[k], first_states(folds, k, old.members[k])
+            point = Point(np.append(member.weights, member.gain / stride), starts)
+            members.append(member_at(structure, point, member.time_scale, member.visited))
+        if self.long or len(starts) != len(self.data.runs):
+            precision = self.method.policy.start_precision
+            members = [*with_starts(whole, structure, (*members,), precision, _PLACING_ITERATIONS)]
+        final = replace(old, structure=structure, members=(*members,), settled=False)
+        return Refitted(validated, whole, final)
+
+    def _trained(self, carried: list[Refitted]) -> list[Refitted]:
+        """One round takes in the held-out parts. Samples that the search never saw deserve more."""
+        budget, done = self.setting.budget, list(carried)
+        until, iterations = (
+            budget.spent + self.work,
+            min(self.method.policy.iterations, self.setting.max_iter),
+        )
+        going, unseen = list(range(len(done))), self.data.samples > self.searched.data.samples
+        while going and iterations > 0:
+            self.setting.say(f"Training {len(going)} of the best candidates on all the data")
+            # A trial's number tells it from others, should the budget stop some.
+            trials = [replace(self._trial(done[k], iterations), restart=k) for k in going]
+            found = {one.restart: one for one in self.setting.workers.run(trials)}
+            for k in going:
+                old, new = done[k], found.get(k)
+                # Training on all the data can go wrong where the search did not.
+                if not new or (old.final.admissible.any() and not new.admissible.any()):
+                    new = replace(self._trial(old, 0).run(budget), settled=True)
+                done[k] = old._replace(final=new)
+            going = [k for k in going if not done[k].final.settled and unseen and not budget.stop()]
+            affordable = (until - budget.spent) / (
+                sum(self.cost(done[k].final) for k in going) or 1.0
+            )
+            iterations = int(min(2 * iterations, affordable)) * (iterations < self.setting.max_iter)
+        return done
+
+    def _trial(self, one: Refitted, iterations: int) -> Trial:
+        old, method = one.final, self.method
+        members = None if old.structure.lags else old.members
+        return Trial(
+            one.folds, old.structure, members, iterations, method, old.restart, old.history
+        )
+
+    def _agrees(self, one: Refitted) -> bool:
+        timing, member = self.data.timing, one.final.members[0]
+        k = int(np.argmax([len(run) for run in one.folds.runs[0]]))
+        run = one.folds.runs[0][k][:_CHECKED_STEPS]
+        segment, _ = timing.segment(run.t, run.u, run.y, member.time_scale)
+        scheme, start = SCHEMES[timing.scheme], member.starts[k]
+        gap = departure(
+            member.network, member.weights, scheme, segment, start, timing.interpolation
+        )
+        return bool(np.all(gap < np.maximum(_OF_ERROR * member.noise, _OF_SPREAD)))
+
+    def members(self, one: Refitted) -> Members:
+        """As a model holds them: with a noise model, and a start for each whole run."""
+        validated, folds, final = one
+        kind, searched = NEXT if final.structure.innovation else FREE, self.searched
+        # Training errors are both smaller and whiter than those on a new record.
+        breaks = np.flatnonzero(np.diff(searched.judged) > 1) + 1
+        errors = np.insert(validated.errors[kind], breaks, np.nan, axis=0)
+        expected = expected_error(validated.errors[NEXT:], searched.parts)
+        widening = np.fmax.reduce(
+            [*(expected / [*map(rms, validated.errors[NEXT:])]), 0 * expected[0] + 1]
+        )
+        if searched.data.timing.step != self.data.timing.step:
+            errors = final.errors[kind]
+        found = []
+        for k, member in enumerate(self._for_free_runs(one)):
+            starts = first_states(folds, k, member)
+            found.append(
+                replace(
+                    member,
+                    initial_state=starts[0],
+                    starts=starts,
+                    noise=np.maximum(member.noise, 1e-8),
+                    earlier_input=self.data.runs[0].u[0].copy(),
+                    noise_model=noise_model(errors, member.gain, member.visited, widening),
+                )
+            )
+        return tuple(found)
+
+    def _for_free_runs(self, one: Refitted) -> Members:
+        """Training places neither a predictor's start nor one before a dead time for a free run."""
+        structure, members = one.final.structure, one.final.members
+        if not (structure.innovation or any(structure.delays)):
+            return members
+        free = structure if structure.unstable else replace(structure, innovation=False)
+        data, scales = one.folds.batched(structure.delays, True), [m.time_scale for m in members]
+        points = [Point(free.masked(member.point.weights), member.starts) for member in members]
+        precision = self.method.policy.start_precision
+        points = placed(
+            Batch(structure.network, data, scales), points, precision, _PLACING_ITERATIONS
+        )
+        return tuple(replace(m, starts=at.starts) for m, at in zip(members, points, strict=True))
+
+
+def first_states(folds: Folds, fold: int, member: TrainedNetwork) -> Array:
+    """(records, states) the member's start in the earliest piece of each record of its fold."""
+    origins, first = np.unique([run.origin for run in folds.runs[fold]], return_index=True)
+    return member.starts[first[origins >= 0]]

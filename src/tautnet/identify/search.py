@@ -1,0 +1,245 @@
+"""The search for a black box: linear models by an order sweep, and then networks grown from them.
+
+Networks compete by successive halving, in rounds that go on while they pay for their work. The
+course depends on the seed and the data alone, unless the clock ends it.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import count, islice, zip_longest
+from typing import NamedTuple
+
+import numpy as np
+
+from tautnet.identify.folds import Folds
+from tautnet.identify.pipeline import Setting
+from tautnet.identify.space import Space
+from tautnet.identify.starts import grown, whitened
+from tautnet.identify.structure import Structure
+from tautnet.identify.trial import Candidate, Method, Trial
+from tautnet.identify.validation import FREE
+from tautnet.identify.weighing import Ranking
+from tautnet.training.objective import EXACT
+
+
+class Proposal(NamedTuple):
+    """A structure to train, from a candidate's members. A linear one needs none."""
+
+    structure: Structure
+    parent: Candidate | None = None
+
+
+class Search:
+    """Proposes trials, and keeps the candidates in ``found``."""
+
+    def __init__(
+        self, setting: Setting, space: Space, folds: Folds, method: Method, ranking: Ranking
+    ) -> None:
+        self.space, self.folds, self.method, self.ranking = space, folds, method, ranking
+        self.found: list[Candidate] = []
+        self._setting, self._policy, self._budget = setting, setting.policy, setting.budget
+        self._tried: set[tuple[Structure, int | None]] = set()
+        self._numbers = count()
+        # The score that an estimated second of work must gain.
+        self._price = self._policy.progress / self._policy.budget
+
+    def run(self) -> None:
+        """Search until it no longer pays, or the budget or the time is spent."""
+        self._order_sweep()
+        self._linear_variations()
+        self._allow_for_instability()
+        course = [(self._budget.spent, self._best_score())]
+        if self.space.family.allows_linear and (self._exact() or self._budget.stop()):
+            return
+        proposals = self._first_networks()
+        while proposals:
+            self._successive_halving(proposals)
+            course.append((self._budget.spent, self._best_score()))
+            proposals = self._variations() if self._pays(course) else []
+
+    def without_knowledge(self, held: Candidate) -> Candidate:
+        """The best that a candidate becomes once it need not keep to the user's statements."""
+        space, loose = (
+            replace(self.space, integrators=None),
+            held.structure.sparsity._replace(integrators=0),
+        )
+        free = Search(
+            self._setting, space, self.folds, replace(self.method, constraints=None), self.ranking
+        )
+        structure = replace(held.structure, sparsity=loose)
+        free._train(
+            [Proposal(structure, None if structure.lags else held)], 4 * self._policy.iterations
+        )
+        if structure.network.linear and free.found[0].structure.can_grow:
+            free._linear_variations()
+        return self.ranking.best(free.found)[0]
+
+    def _best_score(self) -> float:
+        return min(map(self.ranking.score, self.found))
+
+    def _exact(self) -> bool:
+        return self._best_score() < math.log(100 * EXACT)
+
+    def _pays(self, course: list[tuple[float, float]]) -> bool:
+        """Whether the later half of the work so far has gained what it cost."""
+        spent, score = course[-1]
+        then, before = next(
+            one for one in reversed(course) if one[0] <= spent / 2 or one is course[0]
+        )
+        earning = before - score > self._price * (spent - then)
+        return (
+            earning and spent < self._policy.budget and not (self._exact() or self._budget.stop())
+        )
+
+    def _order_sweep(self) -> None:
+        """Each kind of linear model at rising orders, while its last two gained what the next costs."""
+        sweeps = [(iter(orders), list[float]()) for orders in self.space.sweeps()]
+        while sweeps and not (self.found and (self._exact() or self._budget.stop())):
+            going = []
+            for orders, scores in sweeps:
+                if not (structure := next(orders, None)):
+                    continue
+                # A linear fit says little of a nonlinear plant's order, so the low ones all run.
+                if structure.network.states > max(4, structure.network.outputs) and scores[2:]:
+                    behind = min(scores) - self._best_score()
+                    gain = min(scores[:-2]) - min(scores) - behind / 2
+                    if gain < self._price * self._cost(structure):
+                        continue
+                going.append((structure, orders, scores))
+            found = self._train([Proposal(structure) for structure, *_ in going])
+            sweeps = [(orders, scores) for _, orders, scores in going]
+            for (_, scores), candidate in zip(sweeps, found, strict=False):
+                scores.append(self.ranking.score(candidate))
+
+    def _linear_variations(self) -> None:
+        """Vary the best linear models, and again while that gives a new best one."""
+        leader = None
+        while not self._budget.stop() and leader is not self.ranking.best(self.found)[0]:
+            ranked = self.ranking.best(self.found)
+            leader, growing = ranked[0], next(one for one in ranked if one.structure.can_grow)
+            predictor = next((one for one in ranked if one.structure.innovation), leader)
+            self._train(
+                self._untried(
+                    Proposal(structure, None if structure.lags else one)
+                    for one in dict.fromkeys([leader, growing, predictor])
+                    for structure in self.space.linear_variations(one.structure)
+                )
+            )
+
+    def _allow_for_instability(self) -> None:
+        """No free run follows an unstable plant. So if its model forecasts best, forecasts decide."""
+        forecasts = Ranking.of(self._policy, self.folds.parts, forecasting=True)
+        if forecasts.best(self.found)[0].structure.unstable:
+            self.ranking = forecasts
+        else:
+            self.found = [one for one in self.found if not one.structure.unstable]
+
+    def _first_networks(self) -> list[Proposal]:
+        """The smallest networks on the linear models that promise most for their cost."""
+        linear = [one for one in self.found if one.structure.can_grow]
+
+        def promise(one: Candidate) -> float:
+            return self.ranking.score(one) + self._price * 32 * self._cost(one.structure)
+
+        linear.sort(key=promise)
+        orders = {
+            one.structure.network: one for one in linear[::-1] if not one.structure.innovation
+        }
+        parents = [*sorted(orders.values(), key=promise)[: self._policy.parents]]
+        parents += [one for one in linear if one.structure.innovation][
+            : max(self._policy.parents - len(parents), 1)
+        ]
+        each = [
+            [Proposal(structure, parent) for structure in self.space.first(parent.structure)]
+            for parent in parents
+        ]
+        return self._affordable(_interleaved(each)) * (self._setting.options.restarts or 1)
+
+    def _variations(self) -> list[Proposal]:
+        """More training and untried neighbours, for the best networks in turn."""
+        leaders = self.ranking.best(one for one in self.found if not one.structure.network.linear)
+        each = [
+            [Proposal(one.structure, one)] * (not one.settled)
+            + [Proposal(structure, one) for structure in self.space.neighbours(one.structure)]
+            for one in leaders[:3]
+        ]
+        fresh = [[one for one in own if self._key(one) not in self._tried] for own in each]
+        # The best network has two turns for each of the others'.
+        turns = _interleaved([fresh[0][::2], fresh[0][1::2], *fresh[1:]]) if fresh else iter(())
+        return self._affordable(islice(turns, self._policy.variations))
+
+    def _successive_halving(self, proposals: list[Proposal]) -> None:
+        """Train all a little, the better half as much again, and so on."""
+        field, iterations = self._train(proposals), self._policy.iterations
+        while len(field) > 1 and not self._budget.stop():
+            field = sorted(field, key=self.ranking.score)[: len(field) // 2]
+            going = [Proposal(one.structure, one) for one in field if not one.settled]
+            field = [one for one in field if one.settled] + self._train(going, iterations)
+            iterations *= 2
+
+    def _affordable(self, proposals: Iterable[Proposal]) -> list[Proposal]:
+        """Those that half of the budget that is left pays for, and at least the first."""
+        chosen, left = list[Proposal](), (self._policy.budget - self._budget.spent) / 2
+        for proposal in proposals:
+            # Successive halving gives the average proposal about three rounds.
+            cost = 3 * self._cost(proposal.structure)
+            if cost < left or not chosen:
+                chosen.append(proposal)
+                left -= cost
+        return chosen
+
+    def _cost(self, structure: Structure) -> float:
+        return Trial(self.folds, structure, None, self._policy.iterations, self.method, 0).cost()
+
+    def _key(self, proposal: Proposal) -> tuple[Structure, int | None]:
+        """A linear structure is tried once, a network once in each restart, and training goes on."""
+        structure, parent = proposal
+        if structure.network.linear or not parent:
+            return structure, None
+        return structure, id(parent) if structure == parent.structure else parent.restart
+
+    def _untried(self, proposals: Iterable[Proposal]) -> list[Proposal]:
+        return [
+            one
+            for key, one in {self._key(p): p for p in proposals}.items()
+            if key not in self._tried
+        ]
+
+    def _train(self, proposals: Sequence[Proposal], iterations: int = 0) -> list[Candidate]:
+        iterations = min(iterations or self._policy.iterations, self._setting.max_iter)
+        trials = [self._trial(proposal, iterations) for proposal in proposals]
+        found = self._setting.workers.run(trials, self._tell)
+        self._tried |= {
+            *map(self._key, proposals),
+            *((one.structure, one.restart) for one in found),
+        }
+        self.found += found
+        return found
+
+    def _tell(self, latest: Candidate) -> None:
+        best = min([latest, *self.found], key=self.ranking.score)
+        error = np.sqrt(np.nanmean(best.errors[FREE] ** 2))
+        self._setting.say(
+            f"Searching: the best of {len(self.found) + 1} or more candidates has a held-out error "
+            f"of {error:.2%} ({best.structure.network})"
+        )
+
+    def _trial(self, proposal: Proposal, iterations: int) -> Trial:
+        (structure, parent), number = proposal, next(self._numbers)
+        trial = Trial(self.folds, structure, None, iterations, self.method, number)
+        if not parent:
+            return trial
+        members = parent.members
+        if structure.network.linear:
+            members = whitened(self.folds, structure, members)
+        elif structure != parent.structure:
+            rng = np.random.default_rng((self._setting.options.seed, number))
+            members = tuple(grown(self.space.family, one, structure, rng) for one in members)
+        restart = number if parent.structure.network.linear else parent.restart
+        return replace(trial, members=members, restart=restart, history=parent.history)
+
+
+def _interleaved(lists: Sequence[Sequence[Proposal]]) -> Iterator[Proposal]:
+    """The first of each list, then the second of each, and so on."""
+    return (one for row in zip_longest(*lists) for one in row if one)

@@ -1,1 +1,0 @@
-"""Candidates race on held-out parts of the records, and the best go on to grow."""

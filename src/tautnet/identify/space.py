@@ -1,0 +1,176 @@
+"""The structures that a search may try: where it begins, and where it goes from a good one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tautnet.data import limits
+from tautnet.errors import InputError, require_count
+from tautnet.identify.dataset import Dataset
+from tautnet.identify.linear.dead_times import dead_times
+from tautnet.identify.options import FitOptions
+from tautnet.identify.policy import Policy
+from tautnet.identify.structure import Structure
+from tautnet.networks.catalog import build_network
+from tautnet.networks.family import Family
+from tautnet.networks.network import Sparsity
+from tautnet.networks.state_space import StateSpaceNetwork
+
+_ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 22, 28, 36, 48)
+_LAGS = (1, 2, 3, 4, 6, 8, 10)
+_MOST_ARX_STATES = 32
+# From this order on, a dense state matrix would hold most of the weights.
+_MODAL = 12
+# The solvers factor a square matrix over the weights: at this size it takes 200 MB for each member.
+MOST_WEIGHTS = 5000
+
+
+@dataclass(frozen=True)
+class Space:
+    """What the user and the record have fixed. What is None is free.
+
+    Attributes:
+        innovation: Whether networks are trained on one-step errors.
+        strictly_proper: The inputs that a controller sets from the outputs. Any feedthrough of
+            theirs would be the controller's inverse.
+    """
+
+    data: Dataset
+    family: Family
+    policy: Policy
+    decay: float | None = None
+    delays: tuple[int, ...] | None = None
+    innovation: bool | None = None
+    integrators: int | None = None
+    strictly_proper: tuple[int, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        options: FitOptions,
+        family: Family,
+        data: Dataset,
+        policy: Policy,
+        integrators: int | None,
+        controlled: tuple[int, ...],
+    ) -> "Space":
+        """Feedback through the ``controlled`` inputs biases free runs, so those are left out."""
+        _check_size(family, data)
+        innovation = True if controlled else None
+        if options.by_interior_point:
+            innovation, controlled = False, ()
+        delays = _fixed_delays(options.delays, data)
+        return cls(data, family, policy, options.decay, delays, innovation, integrators, controlled)
+
+    def sweeps(self) -> Iterator[list[Structure]]:
+        """Each kind of linear model at rising orders, without dead times and with likely ones."""
+        choices = [self.delays or (0,) * self.data.inputs]
+        if self.delays is None:
+            choices.append(tuple(dead_times([run[:2] for run in self.data.sampled(())]).tolist()))
+        for delays in dict.fromkeys(choices):
+            yield from self._sweeps(delays)
+
+    def _sweeps(self, delays: tuple[int, ...]) -> Iterator[list[Structure]]:
+        data, fixed, integrators = self.data, self.family.order, self.integrators or 0
+        decay = self.policy.decay if self.decay is None else self.decay
+
+        def structure(states: int, innovation: bool, lags: int = 0) -> Structure:
+            modal = states >= _MODAL and not (lags or fixed or integrators)
+            network = StateSpaceNetwork(states, data.inputs, data.outputs)
+            sparsity = Sparsity(integrators, modal, strictly_proper=self.strictly_proper)
+            return Structure(network, delays, decay, innovation, sparsity, lags)
+
+        # Each state should have some samples to its name.
+        most = max(data.samples // 8, 2, integrators + 2)
+        orders = [n for n in sorted({*_ORDERS, data.outputs}) if integrators <= n <= most]
+        for innovation in (False, True) if self.innovation is None else (self.innovation,):
+            yield [structure(states, innovation) for states in ([fixed] if fixed else orders)]
+        measured = np.mean([np.mean(~np.isnan(run.y)) for run in data.runs]) > 0.8
+        if (
+            data.timing.scheme == "euler"
+            and measured
+            and self.innovation is not False
+            and not integrators
+        ):
+            signals = data.inputs + data.outputs
+            most = min(data.samples // (3 * signals), _MOST_ARX_STATES // data.outputs)
+            lags = [k for k in _LAGS if k <= most and fixed in (None, k * data.outputs)]
+            yield [structure(k * data.outputs, True, k) for k in lags]
+
+    def linear_variations(self, linear: Structure) -> Iterator[Structure]:
+        """Trained on the other errors, integrating, unstable, and with other dead times."""
+        if (
+            linear.can_grow
+            and linear.innovation
+            and self.innovation is None
+            and not linear.unstable
+        ):
+            yield replace(linear, innovation=False, lags=0)
+        if self.integrators is None and linear.settles:
+            if linear.can_grow and not linear.sparsity.modal and self.data.inputs:
+                yield replace(linear, lags=0, sparsity=linear.sparsity._replace(integrators=1))
+            if linear.innovation:
+                yield replace(linear, unstable=True)
+        yield from self._shifted(linear)
+
+    def first(self, linear: Structure) -> list[Structure]:
+        """The smallest networks that grow from a linear model."""
+        shapes = dict.fromkeys(self.family.first(linear.network, linear.sparsity))
+        return [replace(linear, network=one, sparsity=own, lags=0) for one, own in shapes]
+
+    def neighbours(self, structure: Structure) -> Iterator[Structure]:
+        """Those that the data can support, the likeliest gains first."""
+        most = max(self.data.samples * self.data.outputs // 2, len(structure.trained))
+        return (other for other in self._moves(structure) if len(other.trained) <= most)
+
+    def _moves(self, structure: Structure) -> Iterator[Structure]:
+        shapes = self.family.neighbours(structure.network, structure.sparsity)
+        sizes = [replace(structure, network=one, sparsity=own) for one, own in shapes]
+        factors = (self.policy.decay_factor, 1 / self.policy.decay_factor)
+        decays = [replace(structure, decay=structure.decay * factor) for factor in factors]
+        decays = decays if self.decay is None else []
+        yield from (*sizes[:1], *decays[:1], *sizes[1:2])
+        if self.innovation is None and not structure.unstable:
+            yield replace(structure, innovation=not structure.innovation)
+        yield from (*sizes[2:], *decays[1:], *self._shifted(structure))
+
+    def _shifted(self, structure: Structure) -> Iterator[Structure]:
+        """With one input's dead time a sample shorter or longer, if it has any."""
+        delays = structure.delays
+        for k, delay in enumerate(delays):
+            for other in (delay - 1, delay + 1) if delay and self.delays is None else ():
+                yield replace(structure, delays=(*delays[:k], other, *delays[k + 1 :]))
+
+
+def _fixed_delays(given: Sequence[int] | None, data: Dataset) -> tuple[int, ...] | None:
+    """Each input's dead time, unless the search is to find them."""
+    if given is None:
+        # A dead time in samples would tie a continuous model to one step.
+        return None if data.timing.even and data.timing.scheme == "euler" else (0,) * data.inputs
+    delays = tuple(given)
+    if len(delays) != data.inputs:
+        raise InputError(f"delays needs one number for each of the {data.inputs} inputs")
+    for delay in delays:
+        require_count("a delay", delay, 0)
+        if 2 * delay >= max(map(len, data.runs)):
+            raise InputError(f"a delay of {delay} samples leaves too little of the record")
+    if any(delays) and not data.timing.even:
+        raise InputError("delays count samples, so they need evenly sampled records")
+    return delays
+
+
+def _check_size(family: Family, data: Dataset) -> None:
+    """Refuse a request whose smallest network is too large."""
+    linear = build_network("state-space", family.order or 1, data.inputs, data.outputs)
+    networks = (
+        [linear] if family.allows_linear else [n for n, _ in family.first(linear, Sparsity())]
+    )
+    limits.check(limits.STATES, min(network.states for network in networks), "the network")
+    weights = min(network.size for network in networks)
+    limits.check(limits.WEIGHTS, weights, "the network")
+    if weights > MOST_WEIGHTS:
+        raise InputError(
+            f"the network has {weights:,} weights; the limit for a recurrent one is "
+            f"{MOST_WEIGHTS:,}. Use fewer states or units"
+        )

@@ -1,0 +1,181 @@
+"""Where training starts: linear models by regression, and networks grown from trained members."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from tautnet.arrays import Array
+from tautnet.identify.dataset import Dataset
+from tautnet.identify.folds import Folds
+from tautnet.identify.linear.arx import arx, predictor_subspace
+from tautnet.identify.linear.subspace import subspace
+from tautnet.identify.linear.system import LinearSystem
+from tautnet.identify.structure import Structure
+from tautnet.models.noise import NoiseModel
+from tautnet.models.trained import TrainedNetwork
+from tautnet.networks.family import Family
+from tautnet.training.trainer import placed, train
+from tautnet.trajectory.problem import Point
+
+Members = tuple[TrainedNetwork, ...]
+
+# Slow modes show only in windows that span them, so the record is analysed at several strides.
+_STRIDES = (1, 4, 16, 64)
+# A longer stride must lower the error by this factor. Where a linear model fits badly, slow modes
+# gain a little by chance, and networks grown from them learn nothing.
+_CLEARLY_BETTER = 1.22
+_HORIZON = 10
+
+
+def member_at(
+    structure: Structure, point: Point, time_scale: float, visited: Array
+) -> TrainedNetwork:
+    """The member of a structure with these weights, gain and initial states."""
+    network, noise = structure.network, np.ones(structure.network.outputs)
+    weights, gain = np.split(structure.masked(point.weights), [network.size])
+    return TrainedNetwork(
+        network,
+        weights,
+        time_scale,
+        point.starts[0],
+        visited,
+        noise,
+        np.array(structure.delays, dtype=np.int64),
+        np.zeros(network.inputs),
+        NoiseModel.white(gain.reshape(network.states, -1), noise),
+        point.starts,
+    )
+
+
+def grown(
+    family: Family, parent: TrainedNetwork, child: Structure, rng: Generator
+) -> TrainedNetwork:
+    """A member of the child's structure that at first behaves as its parent."""
+    weights, embedding = parent.weights, np.eye(parent.network.states)
+    if parent.network != child.network:
+        weights, embedding = family.inherit(
+            parent.network, weights, parent.visited, child.network, child.sparsity, rng
+        )
+    point = Point(np.append(weights, embedding @ parent.gain), parent.starts @ embedding.T)
+    return member_at(child, point, parent.time_scale, parent.visited @ embedding.T)
+
+
+def with_starts(
+    folds: Folds, structure: Structure, members: Members, precision: float, iterations: int
+) -> Members:
+    """The members with an initial state for each of their runs, found from a typical state."""
+    points = [
+        Point(member.point.weights, np.tile(member.visited.mean(axis=0), (len(runs), 1)))
+        for member, runs in zip(members, folds.runs, strict=True)
+    ]
+    points = placed(folds.batch(structure, members), points, precision, iterations)
+    return tuple(replace(one, starts=at.starts) for one, at in zip(members, points, strict=True))
+
+
+def linear_start(folds: Folds, structure: Structure, precision: float) -> Members:
+    """A linear structure's first guess in every fold. For an ARX model it is the last word too."""
+    network, late, timing = structure.network, structure.sparsity.strictly_proper, folds.data.timing
+
+    def started(systems: list[LinearSystem]) -> Members:
+        members = with_starts(folds, structure, _members(folds, structure, systems), precision, 2)
+        return whitened(folds, structure, members)
+
+    if structure.lags:
+        each = (Dataset(runs, timing).sampled(structure.delays) for runs in folds.runs)
+        return started([arx(runs, structure.lags, late, structure.decay) for runs in each])
+    runs = folds.data.sampled(structure.delays)
+    least = -(-network.states // network.outputs) + 1
+    if structure.innovation and timing.scheme == "euler":
+        for lags in (max(2 * least, _HORIZON), least):
+            if system := predictor_subspace(runs, network.states, lags, late):
+                predictor = replace(system, A=system.A - system.K @ system.C)
+                if predictor.growth(euler=True) < 0:
+                    return started([system] * len(folds.runs))
+    pairs = [(u, y) for u, y, _ in runs]
+    spaces = [subspace(pairs, max(2 * least, _HORIZON), stride) for stride in _STRIDES]
+    spaces = [space for space in spaces if space] or [subspace(pairs, least, 1)]
+    poles = [s.realize(network.states, timing.scheme == "euler") for s in spaces if s]
+    lagged = -np.diag(0.5 ** np.arange(1.0, network.states + 1))
+    guesses = [
+        _driven(folds, structure, a, c, precision)
+        for a, c in poles or [(lagged, 1 + np.eye(network.outputs, network.states))]
+    ]
+    best = min(error for error, _ in guesses)
+    return whitened(folds, structure, next(m for e, m in guesses if e <= _CLEARLY_BETTER * best))
+
+
+def system_of(member: TrainedNetwork, step: float) -> LinearSystem:
+    """A linear member, with time in samples of this ``step``."""
+    sizes = member.network.states, member.network.outputs
+    return LinearSystem.of(member.point.weights, *sizes, step / member.time_scale)
+
+
+def stabilized(folds: Folds, structure: Structure, members: Members) -> Members | None:
+    """Linear members with every mode seen to decay within a run, or None if they are so already."""
+    step, euler = folds.data.timing.step, folds.data.timing.scheme == "euler"
+    systems = [system_of(member, step) for member in members]
+    most = -step / max(run.t[-1] - run.t[0] for run in folds.data.runs)
+    finite = all(np.isfinite(member.point.weights).all() for member in members)
+    if not finite or all(one.growth(euler) <= most for one in systems):
+        return None
+    return tuple(
+        member_at(
+            structure,
+            Point(system.slowed(most, euler).weights(step / one.time_scale), one.starts),
+            one.time_scale,
+            one.visited,
+        )
+        for system, one in zip(systems, members, strict=True)
+    )
+
+
+def _members(folds: Folds, structure: Structure, systems: Sequence[LinearSystem]) -> Members:
+    origin, step = np.zeros((1, structure.network.states)), folds.data.timing.step
+    full = replace(structure, sparsity=structure.sparsity._replace(integrators=0, modal=False))
+    return tuple(
+        member_at(full, Point(system.weights(1.0), origin.repeat(len(runs), 0)), step, origin)
+        for system, runs in zip(systems, folds.runs, strict=True)
+    )
+
+
+def _driven(
+    folds: Folds, structure: Structure, a: Array, c: Array, precision: float
+) -> tuple[float, Members]:
+    """Complete (A, C) by the terms that enter the free run linearly, and give its error."""
+    b, d = (np.zeros((len(matrix), structure.network.inputs + 1)) for matrix in (a, c))
+    members = _members(folds, structure, [LinearSystem(a, b, c, d, 0 * c.T)] * len(folds.runs))
+    drives = np.flatnonzero(LinearSystem(0 * a, b + 1, 0 * c, d + 1, 0 * c.T).weights(1.0))
+    reached = train(
+        folds.batch(structure, members),
+        [member.point for member in members],
+        np.intersect1d(drives, structure.trained),
+        [replace(structure.prior, start_precision=precision)] * len(members),
+        1,
+        dampings=[1e-6] * len(members),
+    )
+    error = float(np.exp(np.log([one.noise + 1e-300 for one in reached]).mean()))
+    return error, tuple(
+        replace(member, weights=one.point.weights[: member.network.size], starts=one.point.starts)
+        for member, one in zip(members, reached, strict=True)
+    )
+
+
+def whitened(folds: Folds, structure: Structure, members: Members) -> Members:
+    """Linear members in the states that the structure needs, and in their natural time."""
+    sparsity, step, found = structure.sparsity, folds.data.timing.step, []
+    runs = folds.batch(structure, members).states([member.point for member in members])
+    for member, states in zip(members, runs, strict=True):
+        x = np.nan_to_num(states.clip(-1e50, 1e50))
+        mean = x.mean(axis=0)
+        x = x - mean
+        system = system_of(member, step).integrating(sparsity.integrators)
+        basis = system.whitening(x.T @ x / len(x), sparsity.integrators, sparsity.modal)
+        inverse = np.linalg.inv(basis)
+        # In the natural time, a typical state moves by its own spread in one unit.
+        paces = np.sqrt(np.mean((np.diff(x, axis=0, prepend=x[:1]) @ inverse.T) ** 2, axis=0))
+        pace = float(np.exp(np.log(np.clip(paces, 1e-6, 1.0)).mean()))
+        point = Point(system.moved(basis, mean).weights(pace), (member.starts - mean) @ inverse.T)
+        found.append(member_at(structure, point, step / pace, np.zeros((1, len(mean)))))
+    return tuple(found)

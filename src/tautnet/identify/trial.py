@@ -1,0 +1,236 @@
+"""A trial: one structure trained in every fold, and validated."""
+
+import json
+import sys
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tautnet.arrays import Array, Indices
+from tautnet.identify.budget import Budget
+from tautnet.identify.folds import Folds
+from tautnet.identify.knowledge.training import Constraints
+from tautnet.identify.options import FitOptions
+from tautnet.identify.policy import Policy
+from tautnet.identify.starts import Members, linear_start, member_at, stabilized
+from tautnet.identify.structure import Structure
+from tautnet.identify.validation import held_out_errors, stays_bounded
+from tautnet.models.fit import Row
+from tautnet.models.trained import visited_states
+from tautnet.training.batch import Batch
+from tautnet.training.objective import Prior
+from tautnet.training.trainer import train
+from tautnet.trajectory.problem import Point
+
+# Iterations in which the other weights make up for poles that were moved.
+_AFTER_STABILIZING = 3
+# What setting a trial up and validating it cost, in iterations.
+_OVERHEAD = 3
+
+
+@dataclass(frozen=True)
+class Method:
+    """What all the trials of a fit have in common.
+
+    Attributes:
+        solver: As ``trainer.train`` takes it, as is ``l1``.
+        horizon: The samples ahead at which forecasts are judged, beside the next one.
+        constraints: The user's knowledge.
+    """
+
+    policy: Policy
+    solver: str = "auto"
+    l1: float = 0.0
+    horizon: int = 10
+    constraints: Constraints | None = None
+
+    @classmethod
+    def of(cls, options: FitOptions, policy: Policy, constraints: Constraints | None) -> "Method":
+        solver = "simultaneous" if options.formulation == "simultaneous" else options.solver
+        horizon = (options.horizon or 1) if options.focus == "forecast" else cls.horizon
+        return cls(policy, solver, options.l1, horizon, constraints)
+
+    @property
+    def lenient(self) -> "Method":
+        """For a search: without the L1 penalty, and with the knowledge checked at fewer points."""
+        return replace(self, l1=0.0, constraints=self.constraints and self.constraints.lenient)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A structure's members, one for each fold, with their held-out errors.
+
+    Attributes:
+        errors: As ``held_out_errors`` gives them.
+        admissible: (members,) which stay bounded and keep to the user's knowledge.
+        settled: Whether more iterations would gain nothing.
+        history: The iterations that led here, through its ancestors.
+        restart: Shared by the candidates that grew from one random start.
+    """
+
+    structure: Structure
+    members: Members
+    errors: Array
+    admissible: NDArray[np.bool_]
+    settled: bool
+    history: list[Row]
+    restart: int
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """All that decides a candidate, which is so the same wherever and whenever it is trained.
+
+    A linear structure needs no ``members`` to start from.
+    """
+
+    folds: Folds
+    structure: Structure
+    members: Members | None
+    iterations: int
+    method: Method
+    restart: int
+    history: list[Row] = field(default_factory=list)
+
+    def cost(self, reached: Candidate | None = None) -> float:
+        """The estimated seconds that it took to reach a candidate, or that it takes at most."""
+        done = len(reached.history) - len(self.history) if reached else self.iterations
+        constraints = self.method.constraints
+        each = self.folds.cost(self.structure) / (1 + self.structure.lags) ** 2
+        return (each + (constraints.cost if constraints else 0.0)) * (
+            done + _OVERHEAD * (1 if self.members else 2)
+        )
+
+    def run(self, budget: Budget) -> Candidate:
+        folds, structure, method, history = self.folds, self.structure, self.method, [*self.history]
+        network, iterations = structure.network, 0 if structure.lags else self.iterations
+        with np.errstate(all="ignore"):
+            members = self.members or linear_start(folds, structure, method.policy.start_precision)
+            members, settled = self._trained(
+                members, structure.trained, iterations, budget, history
+            )
+            if (
+                network.linear
+                and structure.settles
+                and (moved := stabilized(folds, structure, members))
+            ):
+                rows, columns = np.divmod(structure.trained, network.states + network.inputs + 1)
+                others = structure.trained[(rows >= network.states) | (columns >= network.states)]
+                brief = min(iterations, _AFTER_STABILIZING)
+                members = self._trained(moved, others, brief, budget, history)[0]
+            admissible = np.array([np.isfinite(member.noise).all() for member in members])
+            if not (network.linear or structure.unstable):
+                admissible &= stays_bounded(folds, structure, members)
+            if method.constraints:
+                admissible &= method.constraints.hold(folds, members)
+            errors = held_out_errors(folds, structure, members, method.horizon)
+        settled = settled or bool(structure.lags)
+        return Candidate(structure, members, errors, admissible, settled, history, self.restart)
+
+    def _trained(
+        self,
+        members: Members,
+        trained: Indices,
+        iterations: int,
+        budget: Budget,
+        history: list[Row],
+    ) -> tuple[Members, bool]:
+        """The members after training, and whether all have settled. Adds to the history."""
+        folds, structure, method = self.folds, self.structure, self.method
+        batch, points = folds.batch(structure, members), [member.point for member in members]
+        began = time.perf_counter() - (history[-1]["seconds"] if history else 0.0)
+
+        def watch(noise: Array, damping: Array, _settled: NDArray[np.bool_]) -> bool:
+            history.append(
+                {
+                    "iteration": len(history) + 1,
+                    "seconds": time.perf_counter() - began,
+                    "objective": float((noise**2).mean(axis=1).min()),
+                    "damping": float(damping[0]),
+                    "samples": folds.data.samples,
+                }
+            )
+            return bool(budget.stop())
+
+        priors = self._priors(batch, points)
+        linear = structure.network.linear and method.solver == "simultaneous"
+        reached = train(
+            batch,
+            points,
+            trained,
+            method.constraints.added(folds, members, points, priors)
+            if method.constraints
+            else priors,
+            0 if budget.stop() else iterations,
+            solver="auto" if linear else method.solver,
+            dampings=[member.damping for member in members],
+            l1=method.l1,
+            watch=watch,
+            overdue=budget.stop,
+        )
+        if method.constraints:
+            reached = method.constraints.enforced(folds, batch, members, priors, reached)
+        runs = batch.states([one.point for one in reached])
+        members = tuple(
+            replace(
+                member_at(structure, one.point, member.time_scale, visited_states(states)),
+                noise=one.noise,
+                damping=one.damping,
+            )
+            for member, one, states in zip(members, reached, runs, strict=True)
+        )
+        return members, all(one.settled for one in reached)
+
+    def _priors(self, batch: Batch, points: list[Point]) -> list[Prior]:
+        """Errors in a row that are alike say less than independent ones, so priors count more."""
+        policy, prior, priors = self.method.policy, self.structure.prior, []
+        for errors, segments in zip(batch.errors(points), batch.data.members, strict=True):
+            errors = errors * np.vstack([segment.weighting for segment in segments])
+            likeness = np.fmax((errors[1:] * errors[:-1]).sum(0) / (errors**2).sum(0), 0.0).mean()
+            samples = np.fmin((1 + likeness) / (1 - likeness), len(errors) / 10 + 1)
+            factor = samples**policy.autocorrelation
+            precision = policy.start_precision * factor
+            priors.append(replace(prior, decay=prior.decay * factor, start_precision=precision))
+        return priors
+
+    def identity(self) -> list[object]:
+        """What a checkpoint knows it by."""
+        numbers = [vars(member.point).values() for member in self.members or ()]
+        given = [part.tobytes() for own in numbers for part in own]
+        with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
+            return [
+                self.folds.digest,
+                repr(self.structure),
+                given,
+                self.iterations,
+                repr(self.method),
+            ]
+
+    def packed(self, reached: Candidate) -> dict[str, Any]:
+        """A candidate as arrays for a checkpoint."""
+        notes = json.dumps([reached.settled, reached.history[len(self.history) :]])
+        arrays = {"notes": notes, "errors": reached.errors, "admissible": reached.admissible}
+        for k, member in enumerate(reached.members):
+            arrays |= {f"{name}{k}": getattr(member, name) for name in _KEPT}
+            arrays[f"point{k}"] = member.point.weights
+        return arrays
+
+    def unpacked(self, arrays: dict[str, Any]) -> Candidate:
+        """The inverse of ``packed``."""
+        members = []
+        for k in range(len(self.folds.runs)):
+            starts, scale, visited, noise, damping = (arrays[f"{name}{k}"] for name in _KEPT)
+            point = Point(arrays[f"point{k}"], starts)
+            member = member_at(self.structure, point, float(scale), visited)
+            members.append(replace(member, noise=noise, damping=float(damping)))
+        settled, history = json.loads(arrays["notes"].item())
+        judged = arrays["errors"], arrays["admissible"], settled
+        return Candidate(
+            self.structure, tuple(members), *judged, self.history + history, self.restart
+        )
+
+
+_KEPT = ("starts", "time_scale", "visited", "noise", "damping")

@@ -1,0 +1,107 @@
+"""From held-out errors to scores, and from scores to an ensemble. These are pure functions."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tautnet.arrays import Array, Indices
+from tautnet.identify.folds import PARTS
+from tautnet.identify.policy import Policy
+from tautnet.identify.trial import Candidate
+from tautnet.training.objective import EXACT
+
+# A network that runs away on new inputs competes as if its error were this many times larger.
+_RUNAWAY = 20.0
+# Beside the heaviest member, a lighter one than this is not worth running.
+NEGLIGIBLE = 0.02
+_LEAST_TEMPERATURE = 0.01
+
+
+def rms_by_part(errors: Array, parts: Indices) -> Array:
+    """(..., PARTS, outputs) from errors (..., samples, outputs). NaN where a part has none."""
+    seen, among = ~np.isnan(errors), np.eye(PARTS)[:, parts]
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.sqrt(among @ np.where(seen, errors**2, 0.0) / (among @ seen)))
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """Scores candidates, of which lower is better.
+
+    Attributes:
+        shares: Those of the free run and the two forecasts in a score.
+        parts: The part that each held-out sample belongs to.
+    """
+
+    policy: Policy
+    shares: Array
+    parts: Indices
+    _scores: dict[Candidate, float] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, policy: Policy, parts: Indices, forecasting: bool) -> "Ranking":
+        """By the forecasts at the horizon alone, or else mostly by the free run."""
+        share = policy.forecast_share
+        shares = [0.0, 0.0, 1.0] if forecasting else [1 - share, share / 2, share / 2]
+        return cls(policy, np.array(shares), parts)
+
+    def _logs(self, errors: Array) -> Array:
+        """The logarithm of the error in each part that has any, with all outputs counted alike."""
+        logs = np.log(np.maximum(rms_by_part(errors, self.parts), EXACT))
+        seen = ~np.isnan(logs[0])
+        sums = np.tensordot(self.shares, np.where(seen, logs, 0.0), 1).sum(axis=1)
+        counts = seen.sum(axis=1)
+        return np.asarray(sums[counts > 0] / counts[counts > 0]) if seen.any() else np.zeros(1)
+
+    def score(self, candidate: Candidate) -> float:
+        """A mean of logarithms keeps one unlucky part from deciding."""
+        if candidate not in self._scores:
+            structure = candidate.structure
+            self._scores[candidate] = float(
+                self._logs(candidate.errors).mean()
+                + self.policy.size_price * np.log(structure.parameters)
+                + self.policy.drift_price * (not structure.settles)
+                + np.log(_RUNAWAY) * np.mean(~candidate.admissible) ** 2
+            )
+        return self._scores[candidate]
+
+    def best(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        """The best of each restart, best first. Its relatives would mostly repeat its errors."""
+        first: dict[int, Candidate] = {}
+        for candidate in sorted(candidates, key=self.score):
+            first.setdefault(candidate.restart, candidate)
+        return list(first.values())
+
+    def temperature(self, ranked: Sequence[Candidate]) -> float:
+        """The gap in scores that makes a weight e times smaller.
+
+        A gap counts for less, the more the leading candidates change places from part to part.
+        """
+        logs = np.array([self._logs(one.errors) for one in ranked[:PARTS]])
+        gaps = logs - logs.mean(axis=0)
+        scatter = np.sqrt(np.mean((gaps - gaps.mean(axis=1, keepdims=True)) ** 2))
+        return self.policy.temperature * float(scatter) + _LEAST_TEMPERATURE
+
+
+def weights_of(scores: Sequence[float] | Array, temperature: float) -> Array:
+    """Each candidate's weight in an ensemble. They sum to 1."""
+    weights = np.exp((np.min(scores) - np.array(scores)) / temperature)
+    return np.asarray(weights / weights.sum())
+
+
+def apportioned(weights: Array, available: Sequence[int], members: int) -> Indices:
+    """How many of an ensemble's members each candidate gives, by D'Hondt's rule."""
+    counts = np.zeros(len(weights), dtype=np.int64)
+    for _ in range(members):
+        claims = np.where(counts < available, weights / (counts + 1), 0.0)
+        counts[claims.argmax()] += claims.max() > NEGLIGIBLE * weights.max()
+    return counts
+
+
+def expected_error(errors: Array, parts: Indices) -> Array:
+    """(..., outputs) for the next record: that in the worst quarter of the held-out samples.
+
+    Their mean would flatter, since the same samples chose the candidates, and plants change.
+    """
+    return np.asarray(np.fmax.reduce(rms_by_part(errors, parts * 4 // PARTS), axis=-2))
