@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.noise import NoiseModel
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.signals import Channels, Signals
@@ -58,7 +59,9 @@ def random_model(kind, **names):
             euler,
         ),
     }[kind]
-    return model_of(members, timing, **names)
+    model = model_of(members, timing, **names)
+    weighted = TrimmedMean(np.array([0.35, 0.3, 0.2, 0.1, 0.05]), 0.25)
+    return replace(model, _weighted=weighted) if kind == "ensemble" else model
 
 
 def with_noise(model, lags=2, gain=0.1, diffusion=0.0):

@@ -109,7 +109,6 @@ def test_the_search_is_kept_until_the_model_is_saved(demo, run, tmp_path, monkey
     def full_disk(*_):
         raise OSError("no space left")
 
-    monkeypatch.setattr("tautnet.identify.search.checkpoint._WORTH_KEEPING", 0.0)
     monkeypatch.setattr(tautnet.RecurrentModel, "save", full_disk)
     assert run("fit", demo / "test.csv", *COLUMNS, *SMALL, "-o", tmp_path / "m.npz").status == 2
     assert list((tmp_path / "m.npz.search").iterdir())

@@ -6,9 +6,10 @@ import pytest
 from tautnet.equations.specification import Specification
 from tautnet.networks.maps import evaluate
 from tautnet.networks.physical import EquationNetwork
+from tautnet.training.batch import Batch, BatchedData
+from tautnet.training.objective import Objective, Prior
 from tautnet.trajectory.grid import sampled_segment
-from tautnet.training.batch import Cohort, Tracks
-from tautnet.training.objective import Likelihood, Prior
+from tautnet.trajectory.problem import Point
 from tautnet.trajectory.schemes import EULER
 
 FORMS = [
@@ -51,11 +52,9 @@ def test_random_expressions_have_pythons_values_and_their_differences_as_derivat
 
         # With an error of 1, training's gradient is the expression's own.
         segment = sampled_segment(EULER, [1.0], [[u], [u]], np.c_[[found[0, 0] - 1, np.nan]])
-        tracks = Tracks.of([[segment]], EULER, "hold")
-        lanes = np.ones(tracks.steps.shape[-1])
-        cohort, starts = Cohort(network, tracks, lanes), x * lanes[None, None]
-        of = Likelihood(cohort, np.outer([*weights, 0], lanes), starts, np.arange(2), Prior())
-        gradient = of.gradient(of.x0, of.run(of.x0, cohort.room()), lanes[None])[:, 0]
+        batch = Batch(network, BatchedData([[segment]], EULER, "hold"), [1.0])
+        of = Objective(batch, [Point(np.r_[weights, 0], np.c_[[x]])], np.arange(2), [Prior()])
+        gradient = of.gradient(of.x0, of.run(of.x0, batch.room()), np.ones((1, 1)))[:, 0]
         point, steps = np.array([a, b, x]), 1e-6 * np.eye(3)
         slopes = [(expected(*point + step) - expected(*point - step)) / 2e-6 for step in steps]
         assert gradient == pytest.approx(slopes, rel=1e-5, abs=1e-6), text

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import tautnet
-from tautnet.models.trained import combine
 from tests.exported import AWKWARD, pulses, random_table_model, table_rows
 from tests.random_models import STEP, random_model
 
@@ -45,7 +44,7 @@ def test_stepping_the_equations_gives_the_free_run(kind):
     model = random_model(kind, **AWKWARD)
     record, text = pulses(model, 30), tautnet.to_equations(model)
     members = re.split(r"# Member \d", text)[kind == "ensemble" :]
-    found = combine(np.array([euler_run(member, record.u) for member in members]))
+    found = model._mean.of(np.array([euler_run(member, record.u) for member in members]))
     np.testing.assert_allclose(found, model.simulate(record), rtol=0, atol=1e-8)
 
 

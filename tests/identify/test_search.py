@@ -1,17 +1,22 @@
+import json
+import os
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import lfilter
 
 import tautnet
 from benchmarks import plants
 from tautnet import Record, StateSpace
-from tautnet.identify import planning
+from tautnet.identify import checkpoint, pipeline
 from tautnet.identify.demo_plant import spring_record
-from tautnet.identify.search import checkpoint
-from tautnet.identify.search.trial import Trial
+from tautnet.identify.trial import Trial
+from tautnet.networks.network import Sparsity
 from tautnet.networks.state_space import StateSpaceFamily, StateSpaceNetwork
 from tautnet.trajectory.grid import Timing
 from tests.random_models import random_member
@@ -25,11 +30,30 @@ def quick_fit(**options):
     return tautnet.fit(SPRING, StateSpace(states=2), max_iter=5, **({"jobs": 1} | options))
 
 
-def test_a_linear_plant_gets_the_linear_model():
+def test_a_linear_plant_gets_a_model_as_good_as_the_linear_one():
     train, new = plants.records(plants.linear, 3, 400, noise=0.1)
     model = tautnet.fit(train, jobs=1).model
-    assert_array_equal(model.weights, model.baseline.weights)
+    assert model.score(new).rmse < 1.01 * model.baseline.score(new).rmse
     assert model.score(new).nrmse < 0.13
+
+
+def test_no_network_is_tried_where_a_linear_model_is_exact():
+    u = np.random.default_rng(0).normal(size=300)
+    lines, record = [], Record(u=u, y=lfilter([0, 1], [1, -0.5], u), dt=1.0)
+    assert tautnet.fit(record, jobs=1, progress=lines.append).rmse < 1e-6
+    assert lines
+    assert not any("unit" in line for line in lines)
+
+
+def test_independent_loops_are_learnt_nearly_as_well_as_one():
+    def record(seed, noise):
+        rng = np.random.default_rng(seed)
+        u = rng.uniform(-2, 2, (60, 3)).repeat(10, axis=0)
+        y = [lfilter([0, 0.2], [1, -0.6 - 0.1 * k], np.tanh(u[:, k])) for k in range(3)]
+        return Record(u=u, y=np.transpose(y) + noise * rng.normal(size=u.shape), dt=1.0)
+
+    model = tautnet.fit(record(0, 0.01), StateSpace(3), max_iter=16).model
+    assert model.score(record(1, 0.0)).rmse.max() < 0.005
 
 
 def test_a_saturating_plant_with_dead_time_gets_a_network_and_its_delay():
@@ -39,11 +63,37 @@ def test_a_saturating_plant_with_dead_time_gets_a_network_and_its_delay():
     assert model.score(new).rmse < 0.3 * model.baseline.score(new).rmse
 
 
-def test_an_ensemble_has_a_band_and_one_network_can_be_asked_for():
-    ensemble, single = quick_fit().model, quick_fit(ensemble=1).model
-    (low, high), y = ensemble.band(SPRING), ensemble.simulate(SPRING)
+def test_an_ensemble_has_a_band_and_says_what_one_network_would_cost():
+    ensemble, single = quick_fit(), quick_fit(ensemble=1)
+    (low, high), y = ensemble.model.band(SPRING), ensemble.model.simulate(SPRING)
     assert np.all((low < high) & (low <= y) & (y <= high))
-    assert_array_equal(*single.band(SPRING))
+    assert_allclose(ensemble.model.member_weights.sum(), 1.0)
+    assert_array_equal(*single.model.band(SPRING))
+    assert_allclose(ensemble.single_held_out_rmse, single.held_out_rmse)
+
+
+TRIED = """
+import json, tautnet
+from tautnet.compiled.width import LANES
+from tautnet.identify.demo_plant import spring_record
+from tautnet.identify.trial import Trial
+
+tried, run = [], Trial.run
+Trial.run = lambda trial, budget: tried.append(repr(trial.structure)) or run(trial, budget)
+fit = tautnet.fit(spring_record(400, seed=0), tautnet.StateSpace(states=2), max_iter=5, jobs=1)
+print(json.dumps([LANES, tried, fit.rmse[0]]))
+"""
+
+
+def test_one_seed_tries_the_same_candidates_on_four_lanes_and_on_eight():
+    def search(lanes):
+        variables = os.environ | {"TAUTNET_LANES": lanes}
+        return json.loads(subprocess.check_output([sys.executable, "-c", TRIED], env=variables))
+
+    (four, few, rmse), (eight, many, other) = search("4"), search("8")
+    assert (four, eight) == (4, 8)
+    assert few == many
+    assert rmse == pytest.approx(other, rel=1e-3)
 
 
 def test_one_seed_gives_one_model_on_any_number_of_cores():
@@ -60,25 +110,25 @@ def test_a_time_limit_that_has_passed_still_gives_a_model():
 def test_an_interrupted_search_keeps_its_best_and_resumes_to_the_same_model(tmp_path, monkeypatch):
     runs, run, stop_at = [], Trial.run, [None]
 
-    def counted(trial):
+    def counted(trial, budget):
         runs.append(trial)
         if len(runs) == stop_at[0]:
             raise KeyboardInterrupt
-        return run(trial)
+        return run(trial, budget)
 
     monkeypatch.setattr(Trial, "run", counted)
-    monkeypatch.setattr(checkpoint, "_WORTH_KEEPING", 0.0)
     whole, total, folder = quick_fit(), len(runs), tmp_path / "search"
     runs.clear()
-    stop_at[0] = 8
+    stop_at[0] = 12
     cut = quick_fit(checkpoint=folder)
     assert cut.status.reason == "interrupted"
     assert cut.rmse < cut.linear_rmse
-    next(folder.iterdir()).write_bytes(b"damaged")
+    kept = sorted(folder.iterdir(), key=os.path.getmtime)
+    kept[0].write_bytes(b"damaged")
     runs.clear()
     stop_at[0] = None
     assert_array_equal(quick_fit(checkpoint=folder).model.weights, whole.model.weights)
-    assert len(runs) == total - 6
+    assert len(runs) == total - len(kept) + 1 < total - 5
     assert not folder.exists()
 
 
@@ -97,7 +147,7 @@ def test_a_grown_network_begins_as_its_parent_ended():
     parent = random_member(StateSpaceNetwork(2, 1, 2, hidden=3))
     network, rng = StateSpaceNetwork(4, 1, 2, hidden=7, output_hidden=2), np.random.default_rng(0)
     family = StateSpaceFamily(StateSpace())
-    weights, states = family.inherit(parent.network, parent.weights, parent.visited, network, rng)
+    weights, states = family.inherit(parent.network, parent.weights, parent.visited, network, Sparsity(), rng)
     child = replace(
         random_member(network), weights=weights, initial_state=states @ parent.initial_state
     )
@@ -105,13 +155,12 @@ def test_a_grown_network_begins_as_its_parent_ended():
         Timing("euler", 0.1),
         np.arange(50) * 0.1,
         np.sin(np.arange(50.0))[:, None],
-        np.empty((0, 2)),
     )
     assert child.network.size == len(child.weights) > len(parent.weights)
     assert_allclose(child.run(*run)[1], parent.run(*run)[1], atol=1e-12)
 
 
-@pytest.mark.parametrize("samples", [400, 4400], ids=["a network a lane", "shared lanes"])
+@pytest.mark.parametrize("samples", [400, 8400], ids=["a network a lane", "shared lanes"])
 def test_a_quasi_newton_method_trains_the_networks(samples):
     record, network = spring_record(samples, seed=0), StateSpace(2, 4)
     fit = tautnet.fit(record, network, solver="hartley", max_iter=2, restarts=1, jobs=1)
@@ -120,14 +169,13 @@ def test_a_quasi_newton_method_trains_the_networks(samples):
 
 def test_a_search_that_the_clock_cut_short_says_so_though_its_linear_model_converged(monkeypatch):
     train, _ = plants.records(plants.wiener, 0, 400, noise=0.03)
-    monkeypatch.setattr(planning, "_SEARCH_SHARE", 0.0)
+    monkeypatch.setattr(pipeline, "SEARCH_SHARE", 0.0)
     fit = tautnet.fit(train, time_limit=1000, jobs=1)
     assert fit.status.reason == "time_limit"
     assert "search" in fit.status.message
 
 
 def test_a_checkpoint_that_another_search_deletes_costs_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "_WORTH_KEEPING", 0.0)
     other, replace_file = checkpoint.Checkpoint(tmp_path / "search"), Path.replace
     monkeypatch.setattr(Path, "replace", lambda *paths: other.forget() or replace_file(*paths))
     assert_array_equal(quick_fit(checkpoint=other.folder).model.weights, quick_fit().model.weights)

@@ -69,7 +69,7 @@ def test_the_search_goes_on_here_when_the_last_worker_is_lost(scheduler, workers
         for worker in workers:
             worker.kill()
 
-    monkeypatch.setattr("tautnet.identify.search.workers._CONNECT_SECONDS", 2)
+    monkeypatch.setattr("tautnet.identify.workers._CONNECT_SECONDS", 2)
     with pytest.warns(tautnet.TautnetWarning, match="lost its workers"):
         weights = quick_fit(cluster=scheduler.scheduler_address, progress=kill_all)
     assert_array_equal(weights, quick_fit())

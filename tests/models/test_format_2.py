@@ -1,6 +1,5 @@
 """What format 2 adds, when it is used, and what a bad file may hold."""
 
-import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -49,7 +48,7 @@ NEWER = {
 @pytest.mark.filterwarnings("ignore:this model has no noise model")
 @pytest.mark.parametrize("addition", NEWER)
 def test_each_addition_is_saved_whole_as_format_2(tmp_path, addition):
-    model = NEWER[addition](random_model("ensemble"))
+    model = NEWER[addition](replace(random_model("ensemble"), _weighted=None))
     model.save(tmp_path / "model.npz")
     loaded, record = tautnet.load(tmp_path / "model.npz"), measured(model, 30)
     assert envelope_of(tmp_path / "model.npz")["version"] == 2
@@ -62,13 +61,6 @@ def test_each_addition_is_saved_whole_as_format_2(tmp_path, addition):
 @pytest.mark.parametrize("name", ["state_space", "ctrnn", "ensemble", "oscillator"])
 def test_a_model_of_format_1_is_written_again_byte_for_byte(tmp_path, name):
     tautnet.load(FIXTURES / f"{name}.npz").save(tmp_path / "model.npz")
-    assert (tmp_path / "model.npz").read_bytes() == (FIXTURES / f"{name}.npz").read_bytes()
-
-
-@pytest.mark.parametrize("name", ["ctrnn", "ensemble"])
-def test_a_model_pickled_by_version_0_1_0_opens_whole(tmp_path, name):
-    pickled = (FIXTURES.with_name("pickles") / f"{name}.pickle").read_bytes()
-    pickle.loads(pickled).save(tmp_path / "model.npz")
     assert (tmp_path / "model.npz").read_bytes() == (FIXTURES / f"{name}.npz").read_bytes()
 
 

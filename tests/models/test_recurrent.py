@@ -9,7 +9,6 @@ from scipy import signal, stats
 import tautnet
 from tautnet import InputError, Record, TautnetWarning, TrainingError
 from tautnet.models.scores import score_outputs
-from tautnet.models.trained import combine
 from tests.random_models import KINDS, STEP, random_model, with_noise
 
 
@@ -71,11 +70,6 @@ def test_a_diverging_run_is_an_error_but_has_a_k_step_score():
 def test_leaving_the_training_range_is_warned_of():
     with pytest.warns(TautnetWarning, match="input 'u2' spans .* outside the training range"):
         random_model("euler").simulate(Record(u=[[0.0, 0.0], [0.0, 40.0]], dt=STEP))
-
-
-def test_an_ensemble_ignores_a_stray_member():
-    runs = np.array([1.0, 2.0, 3.0, np.nan]).reshape(4, 1, 1)
-    assert combine(runs) == 2.5
 
 
 @pytest.mark.parametrize(

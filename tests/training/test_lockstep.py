@@ -7,10 +7,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import least_squares
 
-from tautnet.compiled.lanes import LANES, in_lanes
-from tautnet.training import training
-from tautnet.training.batch import Cohort, Tracks
-from tautnet.training.objective import Likelihood, Prior
+from tautnet.compiled.lanes import LANES
+from tautnet.training import levenberg
+from tautnet.training.batch import MOST_MEMBERS, Batch, BatchedData
+from tautnet.training.objective import Objective, Prior
+from tautnet.trajectory.problem import Point
 from tautnet.trajectory.schemes import EULER, RK4
 from tests.numerics import NETWORKS, dense_map, random_problem
 
@@ -33,28 +34,32 @@ def twin_errors(network, scheme, segments, weights, starts):
 
 
 def case(network, scheme, shared=False, **prior):
-    """Lanes with different signals, lengths and weights."""
-    problems = [random_problem(network, scheme, (4 + k % 2, 11), k) for k in range(LANES)]
+    """Members with different signals, lengths and weights, or one with all their segments."""
+    problems = [random_problem(network, scheme, (4 + k % 2, 11), k) for k in range(MOST_MEMBERS)]
     segments = [problem.segments for problem, _ in problems]
-    gains = 0.1 * np.random.default_rng(0).normal(size=(network.states * network.outputs, LANES))
-    weights = np.vstack([np.stack([point.weights for _, point in problems], -1), gains])
-    weights = in_lanes(weights[:, :1] if shared else weights)
-    starts = in_lanes(np.stack([point.starts for _, point in problems], -1))
-    cohort = Cohort(network, Tracks.of(segments, scheme, "linear", shared), np.ones(LANES))
-    trained = np.delete(np.arange(len(weights)), 1)
+    gains = 0.1 * np.random.default_rng(0).normal(size=(4, network.states * network.outputs))
+    points = [
+        Point(np.r_[point.weights, gain], point.starts)
+        for (_, point), gain in zip(problems, gains, strict=True)
+    ]
+    if shared:
+        segments = [[one for own in segments for one in own]]
+        points = [Point(points[0].weights, np.vstack([point.starts for point in points]))]
+    batch = Batch(network, BatchedData(segments, scheme, "linear"), [1.0] * len(points))
+    trained = np.delete(np.arange(batch.size), 1)
     prior = Prior(**{"decay": 0.3, "start_precision": 0.2} | prior)
-    return Likelihood(cohort, weights, starts, trained, prior), segments
+    return Objective(batch, points, trained, [prior] * len(points))
 
 
-def twin(likelihood, scheme, segments, lane):
-    """The function from a lane's unknowns to its residuals."""
-    weights = likelihood.point(likelihood.x0)[0][:, lane].copy()
-    network, q = likelihood.cohort.network, len(likelihood.trained)
+def twin(objective, member):
+    """The function from a member's unknowns to its residuals."""
+    network, data, q = objective.batch.network, objective.data, len(objective.trained)
 
     def residuals(x):
-        own = weights.astype(x.dtype)
-        own[likelihood.trained] = x[:q]
-        return twin_errors(network, scheme, segments[lane], own, x[q:].reshape(2, -1))
+        own = objective.points[member].weights.astype(x.dtype)
+        own[objective.trained] = x[:q]
+        starts = x[q:].reshape(-1, network.states)
+        return twin_errors(network, data.scheme, data.members[member], own, starts)
 
     return residuals
 
@@ -66,19 +71,24 @@ def jacobian(residuals, x):
 @pytest.mark.parametrize("scheme", [EULER, RK4], ids=lambda scheme: scheme.name)
 @pytest.mark.parametrize("name", NETWORKS)
 def test_cost_gradients_and_step_equal_the_twin_s(name, scheme, monkeypatch):
-    monkeypatch.setattr(training, "_ROWS_PER_UNKNOWN", 1000)
-    likelihood, segments = case(NETWORKS[name], scheme)
-    x, lane, damping = likelihood.x0, LANES - 1, 50.0
-    run, ones = likelihood.run(x, likelihood.cohort.room()), np.ones((1, LANES))
-    residuals, own = twin(likelihood, scheme, segments, lane), x[:, lane]
-    r, j, precision = residuals(own), jacobian(residuals, own), likelihood.precision[:, lane]
+    monkeypatch.setattr(levenberg, "_ROWS_PER_UNKNOWN", 1000)
+    objective = case(NETWORKS[name], scheme)
+    # A member's longer segment comes first in its lane.
+    lane, damping, q = MOST_MEMBERS - 1, 50.0, len(objective.trained)
+    x, ones = objective.x0, np.ones((1, LANES))
+    run, own = objective.run(x, objective.batch.room()), x[:, lane]
+
+    def residuals(x):
+        return twin(objective, lane)(np.r_[x[:q], x[q:].reshape(2, -1)[::-1].ravel()])
+
+    r, j, precision = residuals(own), jacobian(residuals, own), objective.precision[:, lane]
     cost, gradient = r @ r + precision @ own**2, j.T @ r + precision * own
-    assert_allclose(likelihood.misfit(x, run).cost(ones)[lane], cost, rtol=1e-12)
-    assert_allclose(likelihood.gradient(x, run, ones)[:, lane], gradient, atol=1e-10)
+    assert_allclose(objective.misfit(x, run).cost(ones)[lane], cost, rtol=1e-12)
+    assert_allclose(objective.gradient(x, run, ones)[:, lane], gradient, atol=1e-10)
     matrix = j.T @ j + np.diag(precision + damping)
     plain = -np.linalg.solve(matrix, gradient)
     bend = (residuals(own + 0.1 * plain) - r - 0.1 * j @ plain) / 0.1**2
-    model = training._GaussNewton(likelihood)
+    model = levenberg._GaussNewton(objective)
     model.linearize(x, run, ones)
     reached, _, share = model.step(np.full(LANES, damping))
     expected = own + share[lane] * plain - share[lane] ** 2 * np.linalg.solve(matrix, j.T @ bend)
@@ -87,19 +97,17 @@ def test_cost_gradients_and_step_equal_the_twin_s(name, scheme, monkeypatch):
 
 @pytest.mark.parametrize("bound", [np.inf, 0.05])
 def test_shared_lanes_reach_scipy_s_minimum(bound):
-    options = {"deviations": np.ones((1, LANES)), "decay": 30.0, "upper": bound}
-    likelihood, segments = case(NETWORKS["linear"], EULER, shared=True, **options)
-    q, parts = len(likelihood.trained), [twin(likelihood, EULER, segments, k) for k in range(LANES)]
-    likelihood.x0[:q] = np.minimum(likelihood.x0[:q], bound)
-    likelihood.growth = lambda *_: np.zeros(LANES)
+    options = {"deviations": np.ones(NETWORKS["linear"].outputs), "decay": 30.0, "upper": bound}
+    objective = case(NETWORKS["linear"], EULER, shared=True, **options)
+    q = len(objective.trained)
+    objective.x0[:q] = np.minimum(objective.x0[:q], bound)
+    objective.growth = lambda *_: np.zeros(LANES)
 
     def residuals(x):
-        lanes = zip(parts, x[q:].reshape(LANES, -1), strict=True)
-        errors = [part(np.r_[x[:q], starts]) for part, starts in lanes]
-        return np.concatenate([*errors, 30**0.5 * x[:q], 0.2**0.5 * x[q:]])
+        return np.concatenate([twin(objective, 0)(x), 30**0.5 * x[:q], 0.2**0.5 * x[q:]])
 
-    found = training.levenberg_marquardt(likelihood, 300, 1e-15)
-    ours = np.r_[found.weights[likelihood.trained, 0], found.starts.reshape(-1, LANES).T.ravel()]
+    [found] = levenberg.levenberg_marquardt(objective, 300, 1e-15)
+    ours = np.r_[found.point.weights[objective.trained], found.point.starts.ravel()]
     upper = np.where(np.arange(len(ours)) < q, bound, np.inf)
     best = least_squares(residuals, ours - 0.01, bounds=(-np.inf, upper), ftol=1e-14, gtol=1e-12)
     assert_allclose(ours, best.x, atol=1e-5)
@@ -108,15 +116,20 @@ def test_shared_lanes_reach_scipy_s_minimum(bound):
 
 @pytest.mark.parametrize("fault", ["diverges", "indefinite"])
 def test_a_failing_lane_leaves_the_others_unchanged(fault):
-    sound, _ = case(NETWORKS["state-space"], RK4)
-    weights, starts = map(in_lanes, sound.point(sound.x0))
-    prior = sound.prior
+    sound = case(NETWORKS["state-space"], RK4)
+    # Without a gain, or a predictor that is unstable from the start could refuse every step.
+    size, priors = sound.batch.network.size, list(sound.priors)
+    points = [Point(p.weights * (np.arange(len(p.weights)) < size), p.starts) for p in sound.points]
+    sound = Objective(sound.batch, list(points), sound.trained[sound.trained < size], list(priors))
     if fault == "diverges":
-        weights[:, 1] *= 1e200
+        points[1] = Point(1e200 * points[1].weights, points[1].starts)
     else:
-        prior = replace(prior, decay=np.where(np.arange(LANES) == 1, -1e9, prior.decay))
-    broken = Likelihood(sound.cohort, weights, starts, sound.trained, prior)
-    good, bad = (training.levenberg_marquardt(one, 4, 0.0) for one in (sound, broken))
-    assert_array_equal(np.delete(bad.weights, 1, -1), np.delete(good.weights, 1, -1))
-    assert_array_equal(bad.weights[:, 1], weights[:, 1])
-    assert (good.weights != weights)[0].all()
+        priors[1] = replace(priors[1], decay=-1e9)
+    broken = Objective(sound.batch, points, sound.trained, priors)
+    good, bad, given = (
+        np.array([one.point.weights for one in levenberg.levenberg_marquardt(of, iterations, 0.0)])
+        for of, iterations in ((sound, 4), (broken, 4), (broken, 0))
+    )
+    assert_array_equal(np.delete(bad, 1, 0), np.delete(good, 1, 0))
+    assert_array_equal(bad[1], points[1].weights)
+    assert (good != given)[:, 0].all()

@@ -1,9 +1,11 @@
-"""``fit`` for a plant of which little is known: a search, and an ensemble of its best candidates."""
+"""``fit`` for a black box: a search, and an ensemble of its best candidates."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
+from tautnet.x import X
 from tautnet.data.record import Record
 from tautnet.errors import InputError, TrainingError, warn
 from tautnet.identify import dataset
@@ -65,7 +67,7 @@ class BlackBoxJob:
         folds = Folds.held_out(data, dataset.scaled_runs(apart, signals), policy.screened, coarsen)
         ranking = Ranking.of(policy, folds.parts, forecasting)
         self._search = Search(
-            setting, replace(space, data=folds.data), folds, method.lenient, ranking
+            setting, replace(space, data=folds.data), folds, method.lenient, ranking.hopeful
         )
         work = policy.budget * (1 - SEARCH_SHARE) / SEARCH_SHARE
         self._refit = Refit(setting, data, folds, method, work)
@@ -75,12 +77,17 @@ class BlackBoxJob:
     def has_candidates(self) -> bool:
         return bool(self._search.found)
 
+    @cached_property
+    def _ranking(self) -> Ranking:
+        """The search's, once it is over, with no allowance for a free run that fails."""
+        return replace(self._search.ranking, ceiling=np.inf)
+
     def search(self) -> None:
         self._search.run()
 
     def finish(self) -> RecordFit:
         search, refit, policy = self._search, self._refit, self._setting.policy
-        ranking, family = search.ranking, search.space.family
+        ranking, family = self._ranking, search.space.family
         ranked = ranking.best(search.found)
         linear = next(one for one in ranked if one.structure.network.linear)
         allowed = [
@@ -109,7 +116,9 @@ class BlackBoxJob:
             free = search.without_knowledge(allowed[0])
             requirements = constraints.lenient.requirements
             outcome.warn_of_cost(allowed[0], free, result.model, self._knowledge, requirements)
-        return outcome.stated(result, self._knowledge, constraints and constraints.requirements)
+        return outcome.stated(
+            result, self._knowledge, constraints.requirements if constraints else None
+        )
 
     def _apportioned(
         self, ranked: list[Candidate], temperature: float, most: int
@@ -117,7 +126,7 @@ class BlackBoxJob:
         """The candidates that the refit can afford, with the members that each is to give."""
         refit, weights = (
             self._refit,
-            weights_of([*map(self._search.ranking.score, ranked)], temperature),
+            weights_of([*map(self._ranking.score, ranked)], temperature),
         )
         counts = apportioned(weights, [refit.available(one) for one in ranked], most)
         chosen = {one: int(count) for one, count in zip(ranked, counts, strict=True) if count}
@@ -144,9 +153,13 @@ class BlackBoxJob:
         """
         if not pool:
             return [], None
-        ranking, sources, scores = self._search.ranking, [one.source.validated for one in pool], []
+        ranking, sources, scores = self._ranking, [one.source.validated for one in pool], []
         for one, source in zip(pool, sources, strict=True):
             broken = np.fmax(np.log(rms(one.errors) / rms(source.errors[FREE])), 0.0).mean()
+            if X("bp"):
+                from tautnet.identify.weighing import rms_by_part
+                b = np.nanmean(np.log(rms_by_part(source.errors[FREE], ranking.parts)),axis=0)
+                broken = np.fmax(np.log(rms(one.errors)) - b, 0).mean()
             score = ranking.score(source) + (min(broken, 1e3) if ranking.shares[FREE] else 0.0)
             scores.append(score)
         weights = weights_of(scores, temperature) / [sources.count(source) for source in sources]
@@ -166,8 +179,9 @@ class BlackBoxJob:
                 growth = system_of(leader.member, model.step).growth(model.scheme == "euler")
                 size = f" (a pole of size {np.exp(growth):.4g} per sample)"
             warn(
-                f"the record shows an unstable plant{size}: no model that settles forecasts as well. "
-                "No free run can follow it for long, so judge the model by its forecasts (horizon)"
+                f"the record shows an unstable plant{size}: no model that settles forecasts as "
+                "well. No free run can follow it for long, so judge the model by its forecasts "
+                "(horizon)"
             )
         elif not leader.admissible:
             warn("the model is unstable: it ran away on a variation of the training run")
@@ -177,12 +191,14 @@ class BlackBoxJob:
             ):
                 if left > POOR:
                     warn(
-                        f"the model explains little of {name!r}: its error is {left:.0%} of the spread"
+                        f"the model explains little of {name!r}: "
+                        f"its error is {left:.0%} of the spread"
                     )
         integrating = mean.weights @ [bool(one.sparsity.integrators) for one in structures]
         if integrating > mean.trim and not self._knowledge.integrates:
             warn(
-                "no model that settles does as well, so this one integrates: held inputs make it drift"
+                "no model that settles does as well, so this one integrates: "
+                "held inputs make it drift"
             )
         if model.scheme != "euler" and not model.continuous:
             warn(f"the model holds only near its training step of {model.step:.6g}")

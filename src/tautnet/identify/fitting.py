@@ -113,8 +113,10 @@ def fit_with(
     policy = policy or Policy()
     if options.time_limit:
         policy = policy.with_budget(pipeline.SEARCH_SHARE * options.time_limit * jobs)
+    else:
+        policy = policy.for_samples(sum(map(len, given)))
     workers = Workers(budget, jobs, checkpoint)
-    setting = Setting(options, policy, workers, progress or (lambda _text: None))
+    setting = Setting(options, policy, workers, progress)
     with np.errstate(all="ignore"):
         job = _job(setting, given, apart, network, start, knowledge)
         with connected(options.cluster) as workers.client:
@@ -141,12 +143,12 @@ def _job(
     for finding in sensor_findings(records):
         warn(finding.message)
     if start and not isinstance(start._members[0].network, EquationNetwork):
-        used = "focus", "horizon", "formulation", "solver", "cluster"
+        used = ["focus", "horizon", "formulation", "solver", "cluster"]
         options.refuse_others("an update", used, network=network)
         return UpdateJob(setting, records, validation, start, knowledge)
     from tautnet.identify.physical.fitting import EquationsJob
 
-    used = ("interpolation",) if start else ("interpolation", "formulation", "restarts")
+    used = ["interpolation"] if start else ["interpolation", "formulation", "restarts"]
     other = None if isinstance(network, Equations) else network
     job = "an update of equations" if start else "equations"
     options.refuse_others(job, used, validation=validation or None, network=other)

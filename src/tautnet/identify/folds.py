@@ -13,6 +13,7 @@ from typing import Any
 import joblib
 import numpy as np
 
+from tautnet.x import X
 from tautnet.arrays import Array, Indices
 from tautnet.identify.dataset import KEPT, Dataset, Run
 from tautnet.identify.structure import Structure
@@ -49,14 +50,17 @@ class Folds:
     ) -> "Folds":
         """On up to ``most`` samples. With runs for ``validation``, every fold holds out those."""
         stride = _stride(data, most) if coarsen else 1
+        long = data.samples > stride * most
         runs, apart = (
-            _windows([_coarsened(run, stride) for run in own], most)
+            _windows([_coarsened(run, stride) for run in own], X("long", 16000), long)
             for own in (data.runs, validation)
         )
         data = Dataset(tuple(runs), replace(data.timing, step=data.timing.step * stride))
         if apart:
             apart = _labelled([replace(run, origin=-1) for run in apart], 1)
-            return cls(((*runs, *apart),) * FOLDS, data)
+            return cls(((*runs, *apart),) * (1 if long else FOLDS), data)
+        if long:
+            return cls((tuple(_with_tail(run, k % PARTS) for k, run in enumerate(runs)),), data)
         return cls(tuple(_fold(_labelled(runs, 2), fold) for fold in range(FOLDS)), data)
 
     @classmethod
@@ -103,7 +107,8 @@ class Folds:
     def cost(self, structure: Structure) -> float:
         """The estimated seconds of one iteration."""
         timing = self.data.timing
-        rows = sum(map(len, self.runs[0])) * timing.substeps // (1 if self.runs[1:] else FOLDS)
+        side_by_side = 1 if self.runs[1:] else min(len(self.runs[0]), FOLDS)
+        rows = sum(map(len, self.runs[0])) * timing.substeps // side_by_side
         stages = len(SCHEMES[timing.scheme].table)
         return iteration_cost(structure.network, len(structure.trained), rows, stages)
 
@@ -146,7 +151,7 @@ class Folds:
 
 
 def _labelled(runs: Sequence[Run], divisor: int) -> list[Run]:
-    """Number the parts. Each run keeps a warm-up's share of its samples, to place its first state."""
+    """Number the parts. Each run keeps some of a warm-up, to place its first state."""
     kept = [max(default_warmup(len(run)) // divisor, 1) for run in runs]
     ends = np.cumsum([len(run) - first for run, first in zip(runs, kept, strict=True)])
     labels = np.split(np.arange(ends[-1]) * PARTS // max(ends[-1], 1), ends[:-1])
@@ -154,6 +159,12 @@ def _labelled(runs: Sequence[Run], divisor: int) -> list[Run]:
         replace(run, parts=np.concatenate([np.full(first, KEPT), own]))
         for run, first, own in zip(runs, kept, labels, strict=True)
     ]
+
+
+def _with_tail(run: Run, part: int) -> Run:
+    """With its last quarter held out."""
+    late = np.arange(len(run)) >= len(run) - len(run) // FOLDS
+    return replace(run, parts=np.where(late, part, KEPT))
 
 
 def _fold(runs: Sequence[Run], fold: int) -> tuple[Run, ...]:
@@ -179,14 +190,14 @@ def _cut(runs: Sequence[Run], count: int) -> list[Run]:
     ]
 
 
-def _windows(runs: Sequence[Run], most: int) -> list[Run]:
+def _windows(runs: Sequence[Run], most: int, long: bool) -> list[Run]:
     """Up to ``most`` samples, in a few long windows that are spread over the runs."""
     samples = sum(map(len, runs))
-    if samples <= most and len(runs) <= _MOST_WINDOWS:
+    if not runs or (not long and samples <= most and len(runs) <= _MOST_WINDOWS):
         return list(runs)
     count = int(np.clip(-(-most * len(runs) // samples), min(len(runs), PARTS), _MOST_WINDOWS))
     chosen = [runs[k] for k in np.unique(np.linspace(0, len(runs) - 1, count).astype(int))]
-    pieces = _cut(chosen, FOLDS)
+    pieces = _cut(chosen, PARALLEL_SEGMENTS)
     # Short windows leave their share of the samples to the long ones.
     lengths = np.sort([len(piece) for piece in pieces])
     shares = (most - np.cumsum(lengths) + lengths) // np.arange(len(pieces), 0, -1)
@@ -201,7 +212,7 @@ def _stride(data: Dataset, most: int) -> int:
     while data.timing.even and regular and data.samples > stride * most * 5 // 8:
         cells = np.vstack([_cells(np.hstack([run.u, run.y]), 2 * stride) for run in data.runs])
         whole = cells[~np.isnan(cells).any(axis=(1, 2))]
-        if 2 * len(whole) <= len(cells) or whole.var(axis=1).mean(axis=0).max() > _SMOOTH:
+        if 2 * len(whole) <= len(cells) or whole.var(axis=1).mean(axis=0).max() > X("smooth", 0.01):
             break
         stride *= 2
     return stride

@@ -23,12 +23,17 @@ SEARCH_SHARE = 0.6
 
 @dataclass(frozen=True)
 class Setting:
-    """What every job is given. ``say`` tells the user of progress."""
+    """What every job is given."""
 
     options: FitOptions
     policy: Policy
     workers: Workers
-    say: Callable[[str], None]
+    progress: Callable[[str], None] | None
+
+    def say(self, text: str) -> None:
+        """Tell the user of work that begins. After Ctrl-C, none does."""
+        if self.progress and not self.budget.interrupted:
+            self.progress(text)
 
     @property
     def budget(self) -> Budget:

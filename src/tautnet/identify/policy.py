@@ -48,3 +48,7 @@ class Policy:
     def with_budget(self, seconds: float) -> "Policy":
         """For a user who offers so much time, and so asks less of each second."""
         return replace(self, budget=seconds, progress=self.progress / 4)
+
+    def for_samples(self, samples: int) -> "Policy":
+        """A long record supports a finer model, and makes each iteration dearer."""
+        return replace(self, budget=self.budget * min(max(samples / self.screened, 1), 16) ** 0.5)

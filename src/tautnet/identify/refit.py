@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tautnet.x import X
 from tautnet.arrays import Array
 from tautnet.identify.dataset import Dataset
 from tautnet.identify.folds import FOLDS, Folds
@@ -45,7 +46,7 @@ class Refit:
     """Carries candidates from the folds that they were ``searched`` on to all the ``data``.
 
     Attributes:
-        work: The estimated seconds for records that the search saw only a part of.
+        work: The estimated seconds that it may take.
     """
 
     setting: Setting
@@ -85,7 +86,7 @@ class Refit:
 
     @property
     def least_iterations(self) -> int:
-        """What a candidate should get. On a long record, few well trained beat many that are not."""
+        """What a candidate should get. On a long record, a few well trained ones do best."""
         return self.method.policy.iterations * (8 if self.long else 1)
 
     def cost(self, candidate: Candidate) -> float:
@@ -117,13 +118,13 @@ class Refit:
         return Refitted(validated, whole, final)
 
     def _trained(self, carried: list[Refitted]) -> list[Refitted]:
-        """One round takes in the held-out parts. Samples that the search never saw deserve more."""
+        """In rounds that double, until all have settled or the work is spent."""
         budget, done = self.setting.budget, list(carried)
         until, iterations = (
             budget.spent + self.work,
             min(self.method.policy.iterations, self.setting.max_iter),
         )
-        going, unseen = list(range(len(done))), self.data.samples > self.searched.data.samples
+        going, spent = list(range(len(done))), 0
         while going and iterations > 0:
             self.setting.say(f"Training {len(going)} of the best candidates on all the data")
             # A trial's number tells it from others, should the budget stop some.
@@ -135,11 +136,15 @@ class Refit:
                 if not new or (old.final.admissible.any() and not new.admissible.any()):
                     new = replace(self._trial(old, 0).run(budget), settled=True)
                 done[k] = old._replace(final=new)
-            going = [k for k in going if not done[k].final.settled and unseen and not budget.stop()]
-            affordable = (until - budget.spent) / (
-                sum(self.cost(done[k].final) for k in going) or 1.0
-            )
-            iterations = int(min(2 * iterations, affordable)) * (iterations < self.setting.max_iter)
+            spent += iterations
+            going = [
+                k
+                for k in going
+                if not done[k].final.settled and (spent < len(done[k].validated.history) or X("full"))
+            ]
+            each = sum(self.cost(done[k].final) for k in going) or 1.0
+            affordable = 0 if budget.stop() else (until - budget.spent) / each
+            iterations = int(min(spent, affordable)) * (iterations < self.setting.max_iter)
         return done
 
     def _trial(self, one: Refitted, iterations: int) -> Trial:

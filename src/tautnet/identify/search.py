@@ -4,10 +4,11 @@ Networks compete by successive halving, in rounds that go on while they pay for 
 course depends on the seed and the data alone, unless the clock ends it.
 """
 
+import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import count, islice, zip_longest
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ class Proposal(NamedTuple):
 
     structure: Structure
     parent: Candidate | None = None
+    repeat: int = 0  # which tells it from the same proposal with other random numbers
 
 
 class Search:
@@ -40,7 +42,6 @@ class Search:
         self.found: list[Candidate] = []
         self._setting, self._policy, self._budget = setting, setting.policy, setting.budget
         self._tried: set[tuple[Structure, int | None]] = set()
-        self._numbers = count()
         # The score that an estimated second of work must gain.
         self._price = self._policy.progress / self._policy.budget
 
@@ -93,7 +94,7 @@ class Search:
         )
 
     def _order_sweep(self) -> None:
-        """Each kind of linear model at rising orders, while its last two gained what the next costs."""
+        """Each kind of linear model at rising orders, while two gain what the next costs."""
         sweeps = [(iter(orders), list[float]()) for orders in self.space.sweeps()]
         while sweeps and not (self.found and (self._exact() or self._budget.stop())):
             going = []
@@ -128,7 +129,7 @@ class Search:
             )
 
     def _allow_for_instability(self) -> None:
-        """No free run follows an unstable plant. So if its model forecasts best, forecasts decide."""
+        """No free run follows an unstable plant. If its model forecasts best, forecasts decide."""
         forecasts = Ranking.of(self._policy, self.folds.parts, forecasting=True)
         if forecasts.best(self.found)[0].structure.unstable:
             self.ranking = forecasts
@@ -154,13 +155,14 @@ class Search:
             [Proposal(structure, parent) for structure in self.space.first(parent.structure)]
             for parent in parents
         ]
-        return self._affordable(_interleaved(each)) * (self._setting.options.restarts or 1)
+        first, repeats = self._affordable(_interleaved(each)), self._setting.options.restarts or 1
+        return [one._replace(repeat=repeat) for repeat in range(repeats) for one in first]
 
     def _variations(self) -> list[Proposal]:
         """More training and untried neighbours, for the best networks in turn."""
         leaders = self.ranking.best(one for one in self.found if not one.structure.network.linear)
         each = [
-            [Proposal(one.structure, one)] * (not one.settled)
+            [Proposal(one.structure, one)] * (not (one.settled or self._setting.options.max_iter))
             + [Proposal(structure, one) for structure in self.space.neighbours(one.structure)]
             for one in leaders[:3]
         ]
@@ -193,8 +195,8 @@ class Search:
         return Trial(self.folds, structure, None, self._policy.iterations, self.method, 0).cost()
 
     def _key(self, proposal: Proposal) -> tuple[Structure, int | None]:
-        """A linear structure is tried once, a network once in each restart, and training goes on."""
-        structure, parent = proposal
+        """A linear structure is tried once, and a network once in each restart."""
+        structure, parent, _ = proposal
         if structure.network.linear or not parent:
             return structure, None
         return structure, id(parent) if structure == parent.structure else parent.restart
@@ -226,7 +228,11 @@ class Search:
         )
 
     def _trial(self, proposal: Proposal, iterations: int) -> Trial:
-        (structure, parent), number = proposal, next(self._numbers)
+        """Its random numbers depend on what it is, so a larger budget repeats a smaller's trials."""
+        structure, parent, repeat = proposal
+        goes_on = parent and not parent.structure.network.linear
+        name = structure, parent and (parent.restart, len(parent.history)), repeat
+        number = int.from_bytes(hashlib.sha256(repr(name).encode()).digest()[:7])
         trial = Trial(self.folds, structure, None, iterations, self.method, number)
         if not parent:
             return trial
@@ -236,7 +242,7 @@ class Search:
         elif structure != parent.structure:
             rng = np.random.default_rng((self._setting.options.seed, number))
             members = tuple(grown(self.space.family, one, structure, rng) for one in members)
-        restart = number if parent.structure.network.linear else parent.restart
+        restart = parent.restart if goes_on else number
         return replace(trial, members=members, restart=restart, history=parent.history)
 
 

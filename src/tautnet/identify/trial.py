@@ -95,6 +95,11 @@ class Trial:
     restart: int
     history: list[Row] = field(default_factory=list)
 
+    @property
+    def _enforced(self) -> Constraints | None:
+        given = self.method.constraints
+        return given if given and (given.strict or self.structure.network.linear) else None
+
     def cost(self, reached: Candidate | None = None) -> float:
         """The estimated seconds that it took to reach a candidate, or that it takes at most."""
         done = len(reached.history) - len(self.history) if reached else self.iterations
@@ -124,8 +129,8 @@ class Trial:
             admissible = np.array([np.isfinite(member.noise).all() for member in members])
             if not (network.linear or structure.unstable):
                 admissible &= stays_bounded(folds, structure, members)
-            if method.constraints:
-                admissible &= method.constraints.hold(folds, members)
+            if self._enforced:
+                admissible &= self._enforced.hold(folds, members)
             errors = held_out_errors(folds, structure, members, method.horizon)
         settled = settled or bool(structure.lags)
         return Candidate(structure, members, errors, admissible, settled, history, self.restart)
@@ -171,8 +176,8 @@ class Trial:
             watch=watch,
             overdue=budget.stop,
         )
-        if method.constraints:
-            reached = method.constraints.enforced(folds, batch, members, priors, reached)
+        if self._enforced:
+            reached = self._enforced.enforced(folds, batch, members, priors, reached)
         runs = batch.states([one.point for one in reached])
         members = tuple(
             replace(
@@ -198,16 +203,13 @@ class Trial:
 
     def identity(self) -> list[object]:
         """What a checkpoint knows it by."""
-        numbers = [vars(member.point).values() for member in self.members or ()]
+        numbers = [(*vars(one.point).values(), np.array(one.damping)) for one in self.members or ()]
         given = [part.tobytes() for own in numbers for part in own]
+        method, policy = self.method, self.method.policy
+        training = method.solver, method.l1, policy.start_precision, policy.autocorrelation
         with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
-            return [
-                self.folds.digest,
-                repr(self.structure),
-                given,
-                self.iterations,
-                repr(self.method),
-            ]
+            wanted = repr((self.structure, training, method.horizon, method.constraints))
+        return [self.folds.digest, wanted, given, self.iterations]
 
     def packed(self, reached: Candidate) -> dict[str, Any]:
         """A candidate as arrays for a checkpoint."""

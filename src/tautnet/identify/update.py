@@ -57,7 +57,7 @@ class _Anchored(Structure):
 
 
 class UpdateJob:
-    """The leading member chooses the prior's strength. The members keep their weights in the mean."""
+    """The leading member chooses the prior's strength. The ensemble keeps its weighting."""
 
     def __init__(
         self,
@@ -158,4 +158,6 @@ class UpdateJob:
             replace(result, earlier_held_out_rmse=earlier),
             refit.method.constraints,
         )
-        return outcome.stated(result, self._knowledge, constraints and constraints.requirements)
+        return outcome.stated(
+            result, self._knowledge, constraints.requirements if constraints else None
+        )

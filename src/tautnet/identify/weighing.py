@@ -1,7 +1,7 @@
 """From held-out errors to scores, and from scores to an ensemble. These are pure functions."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -32,11 +32,13 @@ class Ranking:
     Attributes:
         shares: Those of the free run and the two forecasts in a score.
         parts: The part that each held-out sample belongs to.
+        ceiling: The most that the logarithm of a free run's error counts for.
     """
 
     policy: Policy
     shares: Array
     parts: Indices
+    ceiling: float = np.inf
     _scores: dict[Candidate, float] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -46,10 +48,19 @@ class Ranking:
         shares = [0.0, 0.0, 1.0] if forecasting else [1 - share, share / 2, share / 2]
         return cls(policy, np.array(shares), parts)
 
-    def _logs(self, errors: Array) -> Array:
+    @property
+    def hopeful(self) -> "Ranking":
+        """For a search, where a free run that is worse than a constant counts as a constant.
+
+        While no free run is of any use, forecasts then show which network is learning the plant.
+        """
+        return replace(self, ceiling=0.0)
+
+    def _logs(self, errors: Array, runaway: float = 0.0) -> Array:
         """The logarithm of the error in each part that has any, with all outputs counted alike."""
         logs = np.log(np.maximum(rms_by_part(errors, self.parts), EXACT))
         seen = ~np.isnan(logs[0])
+        logs[0] = np.minimum(logs[0] + runaway, self.ceiling)
         sums = np.tensordot(self.shares, np.where(seen, logs, 0.0), 1).sum(axis=1)
         counts = seen.sum(axis=1)
         return np.asarray(sums[counts > 0] / counts[counts > 0]) if seen.any() else np.zeros(1)
@@ -58,11 +69,11 @@ class Ranking:
         """A mean of logarithms keeps one unlucky part from deciding."""
         if candidate not in self._scores:
             structure = candidate.structure
+            runaway = np.log(_RUNAWAY) * np.mean(~candidate.admissible) ** 2
             self._scores[candidate] = float(
-                self._logs(candidate.errors).mean()
+                self._logs(candidate.errors, runaway).mean()
                 + self.policy.size_price * np.log(structure.parameters)
                 + self.policy.drift_price * (not structure.settles)
-                + np.log(_RUNAWAY) * np.mean(~candidate.admissible) ** 2
             )
         return self._scores[candidate]
 

@@ -88,7 +88,7 @@ class Workers:
                 self.budget.interrupted = before
 
     def _remotely(self, tasks: dict[int, Task[Result]]) -> Iterator[tuple[int, Result]]:
-        """The scheduler reruns a lost worker's trials. Without any worker, they are left to run here."""
+        """The scheduler reruns a lost worker's trials. With no worker left, they run here."""
         client, wait, served = self.client, import_extra("distributed", "dask").wait, time.time()
         numbers = {
             client.submit(partial(_on_a_worker, task, self.budget), pure=False): number

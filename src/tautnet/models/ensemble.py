@@ -54,7 +54,7 @@ class TrimmedMean:
         if count == 1:
             return outputs[0]
         values, weights = join(*outputs), constant("member_weights", self.weights)
-        summing = np.kron(self.weights, np.eye(size))
+        summing = np.asarray(np.kron(self.weights, np.eye(size)), dtype=np.float64)
         if not self.trim:
             return affine("mean", summing, values)
         ranked = where(less(values, np.inf), values, np.inf)

@@ -168,7 +168,7 @@ class Step:
         function: From ``(x, u)`` to ``(x_next, y)``. An observer's also takes the measurements.
         initial: The state to start from.
         layout: The positions of each part of the state, and what it holds.
-        members: The networks that it was built from, with their ``mean``, ``timing`` and ``signals``.
+        members: The networks behind it, with their ``mean``, ``timing`` and ``signals``.
     """
 
     function: Function

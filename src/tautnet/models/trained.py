@@ -78,7 +78,7 @@ class TrainedNetwork:
 
     @property
     def point(self) -> Point:
-        """As the trainer takes it: the weights and then the gain, with the training runs' starts."""
+        """As the trainer takes it: the weights and then the gain, with the runs' starts."""
         return Point(np.append(self.weights, self.gain), self.starts)
 
     @property

@@ -72,7 +72,7 @@ class BatchedData:
         self.table[:, -2] = scheme.nodes * (interpolation == "linear")
 
     def _slots_of(self, member: int) -> tuple[Indices, Indices]:
-        """Each segment's span and lane. Like lengths lie side by side, as the longest sets the time."""
+        """Each segment's span and lane. Like lengths lie together, as the longest sets the time."""
         targets = [np.count_nonzero(segment.weighting) for segment in self.members[member]]
         ranks = np.argsort(np.argsort(np.negative(targets), kind="stable"))
         return np.divmod(ranks, LANES) if self.shared else (ranks, np.full(len(ranks), member))
@@ -105,7 +105,9 @@ class BatchedData:
 
     def by_lane(self, each: Sequence[Array | float] | Array) -> Array:
         """(..., lanes) from one value for each member."""
-        return in_lanes(np.stack([np.asarray(each[owner]) for owner in self.owners], axis=-1))
+        return in_lanes(
+            np.stack([np.asarray(each[owner]) for owner in self.owners.tolist()], axis=-1)
+        )
 
     def total(self, values: Array) -> Array:
         """Each member's sum of values (..., lanes), in each of its lanes."""

@@ -34,7 +34,8 @@ class Predictor:
             np.arange(rows * width).reshape(rows, width, 1)
             for rows, width in (data.targets.shape[:2], (len(segments), 1))
         )
-        self._measured = data.rows_of(cells.repeat(LANES, -1))[0][data.rows_of(data.gates)[0] > 0]
+        measured = data.rows_of(cells.repeat(LANES, -1))[0][data.rows_of(data.gates)[0] > 0]
+        self._measured = measured.astype(np.int64)
         self._order = np.argsort(data.starts_of(spans.repeat(LANES, -1))[0].ravel())
         self._room, self._run = aligned(filtering.room_size(n, p)), self._batch.room()
         self._variances = aligned(len(data.steps), p)
@@ -61,8 +62,11 @@ class Predictor:
             own = np.minimum(np.arange(first, first + LANES), count - 1)
             self._given[: edges[-1]] = table[own].T
             if noises:
-                given = batch.program, w, data.gates, data.spans, first_states, *others
-                filtering.innovations(*given, self._room, *self._run, self._variances)
+                uncertainty, diffusion, noise = others
+                given = batch.program, w, data.gates, data.spans, first_states, uncertainty
+                filtering.innovations(
+                    *given, diffusion, noise, self._room, *self._run, self._variances
+                )
                 variances[own] = self._variances.reshape(-1, LANES)[self._measured].T
             else:
                 batch.sweep(w, first_states.reshape(*starts.shape[1:], LANES), into=self._run)

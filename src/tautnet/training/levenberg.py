@@ -14,7 +14,7 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.compiled.lanes import LANES, aligned, in_lanes
 from tautnet.training import algebra, sweeps
-from tautnet.training.batch import Sweep
+from tautnet.training.batch import MOST_MEMBERS, Sweep
 from tautnet.training.objective import EXACT, Mask, Misfit, Objective, Reached, Watch
 
 # The bend is measured over this part of the step, where third-order terms are still small.
@@ -38,7 +38,8 @@ class _GaussNewton:
         self._of, network, spans = objective, objective.batch.network, objective.spans
         n, p, columns = network.states, network.outputs, len(objective.trained) + network.states
         abrupt = 3 if objective.corrected else 1  # a predictor's rows differ more in size
-        self._sampling = self._sample(_ROWS_PER_UNKNOWN * columns * abrupt / p)
+        spread = MOST_MEMBERS if objective.data.shared else 1  # one member has a batch's lanes
+        self._sampling = self._sample(_ROWS_PER_UNKNOWN * columns * abrupt * spread / p)
         self._sampled = np.flatnonzero(self._sampling)
         self._edges = p * np.searchsorted(self._sampled, [*spans[:, 0], spans[-1, 1]])
         width = algebra.padded(columns)

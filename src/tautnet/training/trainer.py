@@ -1,4 +1,4 @@
-"""The one way in: train a batch's members by the solver that suits them, and say what that costs."""
+"""Train a batch's members by the solver that suits them, and say what that costs."""
 
 from collections.abc import Callable, Sequence
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tautnet.arrays import Array
-from tautnet.identify.diagnosis.regression import least_squares, standardized
+from tautnet.identify.regression import least_squares, standardized
 
 # What a sine, a ramp or the other inputs may leave of an input's spread, as noise would.
 _LEFT = 0.05

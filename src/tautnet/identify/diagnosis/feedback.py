@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tautnet.arrays import Array
-from tautnet.identify.diagnosis.regression import (
+from tautnet.identify.regression import (
     coupling,
     lagged,
     least_squares,

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from tautnet.arrays import Array
 from tautnet.data.record import Mask, Record
 from tautnet.errors import warn
-from tautnet.identify.diagnosis.regression import (
+from tautnet.identify.regression import (
     coupling,
     lagged,
     least_squares,

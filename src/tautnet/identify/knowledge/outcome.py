@@ -70,8 +70,8 @@ def warn_of_cost(
         if ratios[j := int(ratios.argmax())] > (_DEAR if broken else _VERY_DEAR):
             claims = f"the statement that {', and that '.join(broken)}" if broken else "a statement"
             warn(
-                f"the record contradicts {claims}: keeping to what you stated raises the {name} RMS "
-                f"error of {model.outputs[j]!r} from {before[j] * scale[j]:.3g} to "
+                f"the record contradicts {claims}: keeping to what you stated raises the {name} "
+                f"RMS error of {model.outputs[j]!r} from {before[j] * scale[j]:.3g} to "
                 f"{after[j] * scale[j]:.3g}. Check the statements, and the record"
                 + ". If an input steps in the first row, add a row before it"
                 * (_AT_REST in broken)
@@ -99,7 +99,8 @@ def _broken(
             verb = "raises" if of.signs[j, i] > 0 else "lowers"
             yield f"{model.inputs[i]!r} {verb} {model.outputs[j]!r}"
     if of.rests:
-        t, u = np.arange(_RESTING_ROWS) * timing.step, np.tile(of.rests.u[0], (_RESTING_ROWS, 1))
+        t = np.arange(_RESTING_ROWS, dtype=np.float64) * timing.step
+        u = np.tile(of.rests.u[0], (_RESTING_ROWS, 1))
         moves = np.ptp(replace(member, earlier_input=u[0]).run(timing, t, u)[1], axis=0)
         if not (moves < 5 * member.noise + 10 * _FINE).all():
             yield _AT_REST

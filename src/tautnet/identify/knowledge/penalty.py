@@ -7,7 +7,7 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.identify.knowledge.conditions import Conditions, Violation, reading
-from tautnet.identify.knowledge.steady import Plant, Steady
+from tautnet.models.steady import Plant, Steady
 
 # Of many points, a training watches those that are nearest to breaking a statement when it begins.
 _WATCHED = 96

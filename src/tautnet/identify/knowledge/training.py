@@ -34,9 +34,14 @@ Members = Sequence[TrainedNetwork]
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
-    """The user's statements, as a trial keeps its members to them."""
+    """The user's statements, as a trial keeps its members to them.
+
+    Attributes:
+        strict: If not, a network has only the penalty, since enforcing costs several times more.
+    """
 
     requirements: Requirements
+    strict: bool = True
 
     @classmethod
     def of(
@@ -46,7 +51,7 @@ class Constraints:
         signals: Signals,
         duration: float = 0.0,
     ) -> "Constraints | None":
-        """For whole records. "Settles" refers to the longest of them, or to a longer ``duration``."""
+        """For whole records. "Settles" refers to the longest, or to a longer ``duration``."""
         if knowledge == Knowledge():
             return None
         segments = [segment for record in records for segment in record._segments()]
@@ -59,10 +64,9 @@ class Constraints:
 
     @property
     def lenient(self) -> "Constraints":
-        """Checked at only a few of the constant inputs, as for a search."""
-        return Constraints(
-            replace(self.requirements, points=self.requirements.points[:_FEW_POINTS])
-        )
+        """For a search, and checked at only a few of the constant inputs."""
+        few = replace(self.requirements, points=self.requirements.points[:_FEW_POINTS])
+        return Constraints(few, strict=False)
 
     @property
     def cost(self) -> float:
@@ -101,7 +105,7 @@ class Constraints:
     def enforced(
         self, folds: Folds, batch: Batch, members: Members, priors: list[Prior], now: list[Reached]
     ) -> list[Reached]:
-        """Train on near the weights reached, under a stiffening penalty, until nothing is violated."""
+        """Train on near the weights reached, with a stiffening penalty, until all holds."""
         if not (self.requirements.settles or self.requirements.rests):
             return now
         used, shares = np.flatnonzero(np.any([one.point.weights for one in now], axis=0)), None

@@ -56,7 +56,7 @@ class _Log:
     began: float = field(default_factory=time.perf_counter)
 
     def note(self, mean_square: float) -> Status | None:
-        """Record an iteration, by the mean square of its scaled errors. Say if it must be the last."""
+        """Record an iteration by its mean squared scaled error. Say if it must be the last."""
         self.rows.append({"seconds": time.perf_counter() - self.began, "objective": mean_square})
         reason = self.budget.stop()
         return Status(reason, "") if reason else None

@@ -58,7 +58,8 @@ class EquationsJob:
         values, unknowns = len(likelihood.output_of), _count_unknowns(likelihood)
         if values <= unknowns:  # any equations would fit exactly, and no error bar mean much
             raise InputError(
-                f"too few rows: {values} measured value(s) for {unknowns} parameters and first states"
+                f"too few rows: {values} measured value(s) for {unknowns} parameters and first "
+                "states"
             )
         self._guess = guesses.first_guess(likelihood, old.weights if old else None)
         guesses.check_start(likelihood, self._guess)
