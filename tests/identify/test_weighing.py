@@ -1,0 +1,62 @@
+"""Scores and weights, from made-up errors."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from tautnet.identify.folds import PARTS
+from tautnet.identify.policy import Policy
+from tautnet.identify.structure import Structure
+from tautnet.identify.trial import Candidate
+from tautnet.identify.weighing import Ranking, apportioned, expected_error, weights_of
+from tautnet.networks.state_space import StateSpaceNetwork
+
+EACH_PART = np.arange(PARTS)
+RANKING = Ranking.of(Policy(), EACH_PART, forecasting=False)
+
+
+def candidate(free, forecast=0.01, admissible=True, restart=0, hidden=0):
+    errors = np.array([free, forecast, forecast], dtype=object)
+    errors = np.array([own * np.ones(PARTS) for own in errors])[..., None]
+    structure = Structure(StateSpaceNetwork(2, 1, 1, hidden), (0,), 1.0)
+    return Candidate(structure, (), errors, np.array([admissible]), True, [], restart)
+
+
+def test_the_smaller_of_two_equal_candidates_wins_and_one_that_runs_away_loses():
+    small, large = candidate(0.1), candidate(0.1, restart=1, hidden=9)
+    wild = candidate(0.05, admissible=False, restart=2)
+    assert RANKING.best([wild, large, small]) == [small, large, wild]
+
+
+def test_a_restart_gives_only_its_best():
+    best, other = candidate(0.1), candidate(0.3, restart=1)
+    assert RANKING.best([candidate(0.2), other, best]) == [best, other]
+
+
+def test_a_search_follows_the_forecasts_while_no_free_run_is_of_use():
+    flat, learning = candidate(1.0, 0.05), candidate(500.0, 0.02, admissible=False, restart=1)
+    assert RANKING.hopeful.best([flat, learning])[0] is learning
+    assert RANKING.best([flat, learning])[0] is flat
+
+
+def test_a_gap_counts_for_less_between_candidates_that_change_places():
+    swings = np.resize([0.5, 2.0], PARTS)
+    steady = RANKING.temperature([candidate(0.1), candidate(0.11)])
+    assert RANKING.temperature([candidate(0.1), candidate(0.11 * swings)]) > 10 * steady
+
+
+@given(st.lists(st.floats(-3, 3), min_size=1, max_size=9), st.integers(1, 12))
+def test_a_better_score_never_gets_fewer_members(scores, members):
+    weights = weights_of(sorted(scores), 0.3)
+    counts = apportioned(weights, [4] * len(scores), members)
+    assert weights.sum() == pytest.approx(1)
+    assert 1 <= counts.sum() <= members
+    assert counts.max() <= 4
+    assert (np.diff(counts) <= 0).all()
+
+
+def test_the_expected_error_is_that_of_the_worst_quarter():
+    errors = np.array([1, 1, 3, 4, np.nan, np.nan, 1, np.nan])[:, None]
+    assert_allclose(expected_error(errors, EACH_PART), np.sqrt(12.5))
