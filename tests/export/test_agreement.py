@@ -42,7 +42,7 @@ def test_outputs_keep_within_their_bounds(export, tmp_path):
     low, high = np.quantile(model.simulate(pulses(model)), [0.3, 0.7], axis=0)
     bounds = {"y1": (low[0], None), "y2": (low[1], high[1])}
     assert_same_run(
-        export, replace(model, _signals=replace(model.signals, bounds=bounds)), tmp_path
+        export, replace(model, _signals=replace(model._signals, bounds=bounds)), tmp_path
     )
 
 

@@ -59,7 +59,7 @@ def plant(tmp_path_factory):
     """An FMU with dead time and awkward names, some inputs, and the model's outputs for them."""
     model = random_model("delayed", **NAMES)
     units = {NAMES["inputs"][1]: '°"<µ&', NAMES["outputs"][0]: "m"}
-    model = replace(model, _signals=replace(model.signals, units=units))
+    model = replace(model, _signals=replace(model._signals, units=units))
     path = tmp_path_factory.mktemp("fmu") / "2 tanks.fmu"
     tautnet.to_fmu(model, path)
     return path, pulses(model, 40).u, lambda u: model.simulate(tautnet.Record(u=u, dt=STEP))

@@ -21,7 +21,7 @@ def everything():
     network = StateSpaceNetwork(2, 2, 2, hidden=3)
     members = [random_member(network, k, [2 * k, 1]) for k in range(2)]
     model = with_noise(model_of(members, Timing("rk4", STEP, 2, "linear")), diffusion=0.01)
-    return replace(model, _signals=replace(model.signals, bounds={"y1": (0.05, None)}))
+    return replace(model, _signals=replace(model._signals, bounds={"y1": (0.05, None)}))
 
 
 def smallest():
@@ -73,7 +73,7 @@ def with_gaps(model):
     else:
         y = model.simulate(duration=59.5 * STEP)
         u = np.empty((len(y), 0))
-    y += 0.3 * model.signals.outputs.scale * np.sin(np.arange(len(y)) / 5)[:, None]
+    y += 0.3 * model._signals.outputs.scale * np.sin(np.arange(len(y)) / 5)[:, None]
     y[np.random.default_rng(0).random(y.shape) < 0.2] = np.nan
     y[20:26] = np.nan
     return u, y

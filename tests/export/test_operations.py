@@ -65,7 +65,7 @@ def test_every_export_repeats_its_observer(export, tmp_path):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_its_derivatives_agree_with_central_differences(seed):
-    function, point = odd_model().graph().function, np.random.default_rng(seed).normal(size=5)
+    function, point = odd_model()._graph().function, np.random.default_rng(seed).normal(size=5)
     steps = 1e-6 * np.eye(5)
     above, below = (evaluate(function, *np.hsplit(point + s * steps, [3])) for s in (1, -1))
     for found, *ends in zip(jacobians(function, point[:3], point[3:]), above, below, strict=True):

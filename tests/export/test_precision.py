@@ -44,7 +44,7 @@ def test_the_printed_error_is_that_of_the_compiled_code(run, tmp_path):
     assert "a state of 3 floats (12 bytes)" in finished.out
     assert "double" not in (tmp_path / "m.c").read_text() + (tmp_path / "m.h").read_text()
     printed = re.search(r"random inputs: (\S+) m in 'y1', (\S+) Pa in 'y2'", finished.out).groups()
-    u = model.signals.inputs.to_user(np.random.default_rng(5).normal(size=(40, 2)).repeat(8, 0))
+    u = model._signals.inputs.to_user(np.random.default_rng(5).normal(size=(40, 2)).repeat(8, 0))
     errors = run_single(tmp_path / "m.c", u) - model.simulate(tautnet.Record(u=u, dt=STEP))
     ratios = np.sqrt(np.mean(errors**2, axis=0)) / np.array(printed, float)
     assert ((ratios > 1 / 3) & (ratios < 3)).all()
@@ -55,16 +55,16 @@ def test_a_pole_near_one_is_warned_of_and_does_stall(tmp_path):
     with pytest.warns(tautnet.TautnetWarning, match="pole is so near 1"):
         tautnet.to_c(model, tmp_path / "m.c", dtype="float32")
     # The state starts at -1.5, and this input would bring it to rest at -1.48.
-    u = model.signals.inputs.to_user(np.full((2000, 1), -1.48 * 2e-5))
+    u = model._signals.inputs.to_user(np.full((2000, 1), -1.48 * 2e-5))
     assert np.ptp(run_single(tmp_path / "m.c", u)) == 0
     assert np.ptp(model.simulate(tautnet.Record(u=u, dt=STEP))) > 1e-6
 
 
 def test_a_small_signal_on_a_large_offset_is_warned_of(tmp_path):
     model = with_error(random_model("euler"), 0.01)
-    outputs, shift = model.signals.outputs, np.array([0.0, 1e7])
+    outputs, shift = model._signals.outputs, np.array([0.0, 1e7])
     moved = {name: getattr(outputs, name) + shift for name in ("offset", "low", "high")}
-    model = replace(model, _signals=replace(model.signals, outputs=replace(outputs, **moved)))
+    model = replace(model, _signals=replace(model._signals, outputs=replace(outputs, **moved)))
     with pytest.warns(tautnet.TautnetWarning, match="adds to 'y2'"):
         tautnet.to_c(model, tmp_path / "m.c", dtype="float32")
 
@@ -79,7 +79,7 @@ def test_the_observer_keeps_track_while_its_covariance_falls_by_many_digits(tmp_
     record = pulses(model, 80)
     u, y = record.u[9:], model.simulate(record)[9:]
     errors = observe_c(model, u, y, tmp_path, "float32") - observed(model, u, y)
-    assert np.abs(errors[15:] / model.signals.outputs.scale).max() < 1e-3
+    assert np.abs(errors[15:] / model._signals.outputs.scale).max() < 1e-3
 
 
 def test_a_classifier_works_in_single_precision(tmp_path):
@@ -92,7 +92,7 @@ def test_a_classifier_works_in_single_precision(tmp_path):
 
 def test_the_count_is_that_of_casadis_own_instructions():
     model = random_model("rk4")
-    count = operations(model.graph().function)
+    count = operations(model._graph().function)
     assert count["calls"] == 2 * 4 * 4 + 2  # substeps, stages and units, and the output's units
     function = tautnet.to_casadi(model)
     assert count.total() == pytest.approx(function.n_instructions(), rel=0.15)

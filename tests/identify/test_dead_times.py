@@ -12,7 +12,7 @@ def delayed_plant(delays, noise, seed):
     late = (
         lfilter([0] * (d + 1) + [0.3, 0.2], [1, -1.2, 0.5], u[:, k]) for k, d in enumerate(delays)
     )
-    return u, sum(late)[:, None] + noise * rng.normal(size=(len(u), 1))
+    return u, sum(late)[:, None] + noise * rng.normal(size=(len(u), 1)), np.ones(len(u), bool)
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.01])
@@ -22,5 +22,7 @@ def test_each_input_gets_its_own_dead_time(delays, noise):
 
 
 def test_a_constant_input_gets_none():
-    u, y = delayed_plant((9,), 0.01, seed=1)
-    assert_array_equal(dead_times([(np.c_[u, np.zeros(len(u)), np.ones(len(u))], y)]), [9, 0, 0])
+    u, *others = delayed_plant((9,), 0.01, seed=1)
+    assert_array_equal(
+        dead_times([(np.c_[u, np.zeros(len(u)), np.ones(len(u))], *others)]), [9, 0, 0]
+    )

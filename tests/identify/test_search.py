@@ -147,7 +147,9 @@ def test_a_grown_network_begins_as_its_parent_ended():
     parent = random_member(StateSpaceNetwork(2, 1, 2, hidden=3))
     network, rng = StateSpaceNetwork(4, 1, 2, hidden=7, output_hidden=2), np.random.default_rng(0)
     family = StateSpaceFamily(StateSpace())
-    weights, states = family.inherit(parent.network, parent.weights, parent.visited, network, Sparsity(), rng)
+    weights, states = family.inherit(
+        parent.network, parent.weights, parent.visited, network, Sparsity(), rng
+    )
     child = replace(
         random_member(network), weights=weights, initial_state=states @ parent.initial_state
     )

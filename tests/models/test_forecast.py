@@ -20,7 +20,7 @@ def noisy_record(model, samples=60, missing=0.2):
     rng = np.random.default_rng(1)
     t, u = np.arange(samples) * STEP, rng.normal(size=(samples, len(model.inputs)))
     y = model.simulate(Record(t, u))
-    y += 0.05 * model.signals.outputs.scale * rng.normal(size=y.shape)
+    y += 0.05 * model._signals.outputs.scale * rng.normal(size=y.shape)
     return Record(t, u, np.where(rng.random(y.shape) < missing, np.nan, y))
 
 
@@ -31,7 +31,7 @@ def linear_model(timing, **noise):
 
 def textbook(model, record, horizon):
     """Means, variances and the likelihood, with whole matrices and exact discretisation."""
-    (member,), signals = model._members, model.signals
+    (member,), signals = model._members, model._signals
     noise, (rate, output) = member.noise_model, member.network.layers(member.weights)
     a, b = np.hsplit(rate.linear, [3])
     c, d = np.hsplit(output.linear, [3])
@@ -88,7 +88,7 @@ def textbook(model, record, horizon):
 )
 def test_a_linear_model_forecasts_as_a_textbook_kalman_filter(timing, noise, tolerance, horizon):
     model = linear_model(timing, **noise)
-    record, (inputs, outputs) = noisy_record(model), (model.signals.inputs, model.signals.outputs)
+    record, (inputs, outputs) = noisy_record(model), (model._signals.inputs, model._signals.outputs)
     mean, variance, likelihood = textbook(model, record, horizon)
     half = stats.norm.ppf(0.975) * np.sqrt(variance)
     found = outputs.to_network(np.array([*model.forecast(record, horizon)]))
@@ -105,7 +105,7 @@ def test_a_forecast_reads_no_later_output_and_no_later_input(kind, noise):
     model = noise(random_model(kind))
     record = noisy_record(model, missing=0)
     u, y = record.u.copy(), record.y.copy()
-    y[30:] += model.signals.outputs.scale
+    y[30:] += model._signals.outputs.scale
     u[34:] += 1
     before, after = (np.array([*model.forecast(r, 4)]) for r in (record, Record(record.t, u, y)))
     assert_array_equal(after[:, :34], before[:, :34])
@@ -160,9 +160,9 @@ def first_order(pole, gain, noise=0.05, delay=0):
     )
     model = model_of([member], Timing("euler", STEP), ["u"], ["y"])
     plain = {"offset": np.zeros(1), "scale": np.ones(1)}
-    inputs, outputs = (replace(c, **plain) for c in (model.signals.inputs, model.signals.outputs))
+    inputs, outputs = (replace(c, **plain) for c in (model._signals.inputs, model._signals.outputs))
     outputs = replace(outputs, low=np.array([-50.0]), high=np.array([50.0]))
-    return replace(model, _signals=replace(model.signals, inputs=inputs, outputs=outputs))
+    return replace(model, _signals=replace(model._signals, inputs=inputs, outputs=outputs))
 
 
 def plant_record(pole, gain, samples, feedback=0.0, noise=0.05, delay=0, seed=0):
@@ -222,8 +222,9 @@ def test_an_ensembles_interval_holds_its_members_spread():
     model = with_noise(random_model("ensemble"))
     record = noisy_record(model)
     y, _, high = np.stack([[*member.forecast(record, 3)] for member in model.members], axis=1)
-    middle = stats.trim_mean(y, 0.2)
-    variance = np.mean(((high - y) / 1.96) ** 2 + (y - middle) ** 2, axis=0)
+    counts = np.rint(20 * model.member_weights).astype(int)
+    middle = stats.trim_mean(y.repeat(counts, axis=0), 0.25)
+    variance = np.average(((high - y) / 1.96) ** 2 + (y - middle) ** 2, 0, counts)
     forecast = model.forecast(record, 3)
     assert_allclose(forecast.y, middle)
     assert_allclose(forecast.high - forecast.y, 1.96 * np.sqrt(variance), rtol=1e-4)
@@ -233,7 +234,7 @@ def test_bounds_clip_every_run_and_forecast():
     model = with_noise(random_model("ensemble"))
     record = noisy_record(model)
     level = float(np.nanmedian(record.y[:, 1]))
-    bounded = replace(model, _signals=replace(model.signals, bounds={"y2": (None, level)}))
+    bounded = replace(model, _signals=replace(model._signals, bounds={"y2": (None, level)}))
 
     def results(one):
         runs = one.simulate(record), *one.band(record), *one.forecast(record, 2)
@@ -258,7 +259,7 @@ def test_a_model_without_a_noise_model_forecasts_and_says_so():
     exact = Record(record.t, record.u, model.simulate(record))[15:]
     with pytest.warns(TautnetWarning, match="new fit would do better"):
         forecast = model.forecast(exact, 3)
-    assert np.abs((forecast.y - exact.y) / model.signals.outputs.scale)[40:].max() < 1e-3
+    assert np.abs((forecast.y - exact.y) / model._signals.outputs.scale)[40:].max() < 1e-3
 
 
 @pytest.mark.parametrize(
@@ -310,7 +311,7 @@ def test_a_dead_time_neither_spoils_the_warm_up_nor_sends_its_start_away(pole):
 def test_a_filtered_warm_up_is_a_free_run_that_reads_no_later_sample(kind):
     model = with_noise(random_model(kind))
     record = noisy_record(model)
-    step, expected = model.graph(record[:20], 20), model.simulate(record, 20)
+    step, expected = model._graph(record[:20], 20), model.simulate(record, 20)
     state = step.initial
     for u, y in zip(record.u, expected, strict=True):
         state, found = evaluate(step.function, state, u)

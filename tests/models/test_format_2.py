@@ -33,7 +33,7 @@ def test_format_2_gives_its_recorded_outputs(run, tmp_path, use):
 
 
 def with_signals(model, **fields):
-    return replace(model, _signals=replace(model.signals, **fields))
+    return replace(model, _signals=replace(model._signals, **fields))
 
 
 NEWER = {
@@ -54,8 +54,8 @@ def test_each_addition_is_saved_whole_as_format_2(tmp_path, addition):
     assert envelope_of(tmp_path / "model.npz")["version"] == 2
     assert_array_equal([*loaded.forecast(record, 2)], [*model.forecast(record, 2)])
     assert loaded.knowledge == model.knowledge
-    assert loaded.signals.reading == model.signals.reading
-    assert loaded.signals.bounds == model.signals.bounds
+    assert loaded._signals.reading == model._signals.reading
+    assert loaded._signals.bounds == model._signals.bounds
 
 
 @pytest.mark.parametrize("name", ["state_space", "ctrnn", "ensemble", "oscillator"])

@@ -65,7 +65,7 @@ def test_the_same_model_gives_the_same_bytes_at_the_exact_path(tmp_path, name):
     assert {m.date_time[0] for m in zipfile.ZipFile(tmp_path / "first").infolist()} == {1980}
 
 
-@pytest.mark.parametrize("change", [{"version": 3}, {"kind": "spline"}])
+@pytest.mark.parametrize("change", [{"version": 4}, {"kind": "spline"}])
 def test_a_newer_file_is_named(scratch, change):
     source = FIXTURES / "ctrnn.npz"
     with pytest.raises(InputError, match="newer version"):

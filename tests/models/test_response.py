@@ -23,7 +23,7 @@ def test_an_integrator_and_an_unstable_plant_have_neither(pole):
 
 def test_an_ensembles_gains_are_the_slopes_of_its_resting_outputs():
     model = random_model("ensemble")
-    u = model.signals.inputs.offset
+    u = model._signals.inputs.offset
     slopes = [
         (tautnet.linearize(model, u + du).y - tautnet.linearize(model, u - du).y) / 2e-5
         for du in 1e-5 * np.eye(2)

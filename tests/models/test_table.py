@@ -14,7 +14,7 @@ from tests.exported import random_table_model, table_rows, uncertain_table_model
 def test_the_graph_gives_the_standard_deviation(activation, members, posteriors):
     model = uncertain_table_model(activation, members, posteriors)
     u, frame = table_rows(model)
-    found = evaluate(model.graph(std=True), u)
+    found = evaluate(model._graph(std=True), u)
     np.testing.assert_allclose(found, model.predict(frame, return_std=True), rtol=1e-10)
 
 
@@ -28,7 +28,7 @@ def test_the_noise_and_random_rows_are_in_the_users_units():
     np.testing.assert_allclose(
         model.noise, model.predict(table_rows(model)[1], return_std=True)[1][0]
     )
-    rows, numbers = model.random_rows(4000), [0, 4, 5]  # the text input takes three features
+    rows, numbers = model._random_rows(4000), [0, 4, 5]  # the text input takes three features
     assert set(rows[:, 1]) == {0, 1, 2}
     scaled = (rows[:, [0, 2, 3]] - model._input_scaling.mean[numbers]) / model._input_scaling.scale[
         numbers

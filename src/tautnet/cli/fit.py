@@ -110,7 +110,7 @@ def fit(
     )
 
     def read(path: Path) -> list["Record"]:
-        remembered = old.signals.reading if old else {}
+        remembered = old._signals.reading if old else {}
         return read_as_trained(
             lambda flags: read_records(path, causes, effects, flags), reading, remembered
         )

@@ -17,8 +17,8 @@ def read_for(
         inputs=model.inputs,
         outputs=model.outputs,
         units=model.units,
-        time_name=model.signals.time_name,
+        time_name=model._signals.time_name,
         step=model.step,
         output_rows=output_rows,
-        remembered=model.signals.reading,
+        remembered=model._signals.reading,
     )

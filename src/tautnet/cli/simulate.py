@@ -67,7 +67,7 @@ def simulate(
     if states:
         named = result.named_states.items()
         columns += [(name + "_state" * (name in loaded.outputs), values) for name, values in named]
-    time = run.time_columns() if run else [(loaded.signals.time_name, result.record.t)]
+    time = run.time_columns() if run else [(loaded._signals.time_name, result.record.t)]
     rows = run.rows if run else slice(None)
     write_csv(out, [*time, *((name, values[rows]) for name, values in columns)])
     tell(f"Wrote {out}")

@@ -61,7 +61,7 @@ def summarize(result: "RecordFit", path: Path, seconds: float, as_json: bool = F
         if math.isfinite(gains[j, i])
     ]
     if 0 < len(pairs) <= _MOST_PAIRS:
-        unit = model.signals.time_unit
+        unit = model._signals.time_unit
         print("\nA small step from the mean inputs:")
         print_table(
             ["input", "output", "static gain", "time to 63%" + f" [{unit}]" * bool(unit)], pairs
@@ -82,10 +82,10 @@ def _responses(model: "RecurrentModel") -> tuple["Array", "Array"]:
     none = np.full((len(model.outputs), len(model.inputs)), np.nan)
     if not model.inputs:
         return none, none
-    step = model.graph()
+    step = model._graph()
     # One guess for each network is far cheaper than the search that ``equilibrium`` makes.
     middles = [member.visited.mean(axis=0) for member in step.members]
-    guess = step.started(middles, model.signals.inputs.offset).initial
+    guess = step.started(middles, model._signals.inputs.offset).initial
     try:
         return step_response(linearized(step, x=rest_state(step, guess=guess)))
     except TrainingError:

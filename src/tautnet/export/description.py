@@ -93,9 +93,9 @@ def describe(
         tuple(Variable(name, model.units.get(name, "")) for name in names)
         for names in (model.inputs, model.outputs)
     )
-    interval = f"{float(model.step)!r} {model.signals.time_unit}".strip()
+    interval = f"{float(model.step)!r} {model._signals.time_unit}".strip()
     notes = [origin, f"A recurrent model: {model.describe()}.", f"One sample lasts {interval}."]
-    step = observer_step(model.graph(), dtype) if observer else model.graph()
+    step = observer_step(model._graph(), dtype) if observer else model._graph()
     if labels := getattr(step.members[0].network, "state_labels", None):
         notes.append(f"The first states are {', '.join(labels(step.members[0].weights))}.")
     n, m, p = len(step.initial), len(inputs), len(outputs)
@@ -118,5 +118,5 @@ def _describe_table(model: TableModel, origin: str, std: bool) -> Description:
         notes.append(f"The outputs are the probabilities of the classes of {outputs[0].name!r}.")
         outputs = tuple(map(Variable, outputs[0].labels))
     results = dict.fromkeys(["y", "std"] if std else ["y"], len(outputs))
-    function = model.graph(std=std)
+    function = model._graph(std=std)
     return Description(function, {"u": len(inputs)}, results, inputs, outputs, tuple(notes))

@@ -24,7 +24,7 @@ def initial_state(
     """
     if observer and warmup:
         raise InputError("an observer takes no warm-up: give it those samples one by one")
-    step = _recurrent(model).graph(record, warmup)
+    step = _recurrent(model)._graph(record, warmup)
     return (observer_step(step) if observer else step).initial
 
 
@@ -42,7 +42,7 @@ def equilibrium(
     Raises:
         TrainingError: If none is found, as for an integrator whose input is not zero.
     """
-    return rest_state(_recurrent(model).graph(), u, guess)
+    return rest_state(_recurrent(model)._graph(), u, guess)
 
 
 def linearize(
@@ -60,7 +60,7 @@ def linearize(
         x: The state. By default ``equilibrium(model, u)``.
         observer: Add the disturbances' states, and the observer's steady gain ``K``.
     """
-    step = _recurrent(model).graph()
+    step = _recurrent(model)._graph()
     linear = linearized(step, u, x)
     return innovation_form(step, linear) if observer else linear
 

@@ -35,7 +35,7 @@ def single_precision(
     """Lines that give the error, size and work of each function. It warns of too much error."""
     first, *others = descriptions
     if isinstance(model, TableModel):
-        u = model.random_rows(_ROWS)
+        u = model._random_rows(_ROWS)
         exact, rounded = (evaluate(first.function, u, dtype=t)[0] for t in ("float64", "float32"))
         own, error = (
             np.maximum(model.noise, _LEAST_ERROR * exact.std(axis=0)),
@@ -43,7 +43,7 @@ def single_precision(
         )
         _check(first, error, own, "the error that it adds to {} is")
         return [f"A prediction: {_cost(first)}", _measured(first, error)]
-    step = model.graph()
+    step = model._graph()
     scale, u = step.signals.outputs.scale, _random_inputs(step)
     own = scale * np.maximum(np.mean([one.noise for one in step.members], axis=0), _LEAST_ERROR)
     states, exact = _run(step, "float64", u)

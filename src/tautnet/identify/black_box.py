@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from tautnet.x import X
 from tautnet.data.record import Record
 from tautnet.errors import InputError, TrainingError, warn
 from tautnet.identify import dataset
@@ -16,7 +15,8 @@ from tautnet.identify.folds import Folds
 from tautnet.identify.knowledge import outcome
 from tautnet.identify.knowledge.statements import Knowledge
 from tautnet.identify.knowledge.training import Constraints
-from tautnet.identify.pipeline import SEARCH_SHARE, Setting
+from tautnet.identify.pipeline import Setting
+from tautnet.identify.policy import SEARCH_SHARE
 from tautnet.identify.refit import Refit
 from tautnet.identify.result import POOR, RecordFit
 from tautnet.identify.search import Search
@@ -26,7 +26,6 @@ from tautnet.identify.trial import Candidate, Method
 from tautnet.identify.validation import FREE
 from tautnet.identify.weighing import NEGLIGIBLE, Ranking, apportioned, expected_error, weights_of
 from tautnet.models.ensemble import TrimmedMean
-from tautnet.models.scores import rms
 from tautnet.networks.catalog import family_of
 from tautnet.networks.ctrnn import CTRNN
 from tautnet.networks.state_space import StateSpace
@@ -64,7 +63,7 @@ class BlackBoxJob:
         space = Space.of(options, family, data, policy, integrators, controlled)
         forecasting = options.focus == "forecast"
         coarsen = not (forecasting or any(space.delays or ()))
-        folds = Folds.held_out(data, dataset.scaled_runs(apart, signals), policy.screened, coarsen)
+        folds = Folds.held_out(data, dataset.scaled_runs(apart, signals), policy, coarsen)
         ranking = Ranking.of(policy, folds.parts, forecasting)
         self._search = Search(
             setting, replace(space, data=folds.data), folds, method.lenient, ranking.hopeful
@@ -146,22 +145,11 @@ class BlackBoxJob:
     def _weighed(
         self, pool: list[Entrant], temperature: float, most: int
     ) -> tuple[list[Entrant], TrimmedMean | None]:
-        """The heaviest, and their mean. The members of one candidate share its weight.
-
-        Held-out parts are short, and hide a drift. So a member whose run over the whole training
-        record is worse than they promised has its score raised by as much.
-        """
+        """The heaviest, and their mean. The members of one candidate share its weight."""
         if not pool:
             return [], None
-        ranking, sources, scores = self._ranking, [one.source.validated for one in pool], []
-        for one, source in zip(pool, sources, strict=True):
-            broken = np.fmax(np.log(rms(one.errors) / rms(source.errors[FREE])), 0.0).mean()
-            if X("bp"):
-                from tautnet.identify.weighing import rms_by_part
-                b = np.nanmean(np.log(rms_by_part(source.errors[FREE], ranking.parts)),axis=0)
-                broken = np.fmax(np.log(rms(one.errors)) - b, 0).mean()
-            score = ranking.score(source) + (min(broken, 1e3) if ranking.shares[FREE] else 0.0)
-            scores.append(score)
+        sources = [one.source.validated for one in pool]
+        scores = [self._ranking.after_refit(one.source.validated, one.errors) for one in pool]
         weights = weights_of(scores, temperature) / [sources.count(source) for source in sources]
         kept = np.argsort(-weights, kind="stable")[:most]
         kept = kept[weights[kept] > NEGLIGIBLE * weights.max()]

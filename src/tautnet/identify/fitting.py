@@ -112,7 +112,7 @@ def fit_with(
     apart = without_spikes(apart, "validation record") if apart else []
     policy = policy or Policy()
     if options.time_limit:
-        policy = policy.with_budget(pipeline.SEARCH_SHARE * options.time_limit * jobs)
+        policy = policy.with_budget(options.time_limit * jobs)
     else:
         policy = policy.for_samples(sum(map(len, given)))
     workers = Workers(budget, jobs, checkpoint)

@@ -1,7 +1,8 @@
 """Cross-validation: the runs that each member of a candidate trains on, and what it holds out.
 
 The record is cut into parts in time, and each of four folds holds out every fourth part. A held-out
-part is always run forward from what came before it.
+part is always run forward from what came before it. A long record has samples to spare, so a single
+fold holds out the end of each of several windows.
 """
 
 from collections.abc import Sequence
@@ -13,9 +14,9 @@ from typing import Any
 import joblib
 import numpy as np
 
-from tautnet.x import X
 from tautnet.arrays import Array, Indices
 from tautnet.identify.dataset import KEPT, Dataset, Run
+from tautnet.identify.policy import Policy
 from tautnet.identify.structure import Structure
 from tautnet.models.scores import default_warmup
 from tautnet.models.trained import TrainedNetwork
@@ -27,8 +28,6 @@ from tautnet.trajectory.schemes import SCHEMES
 FOLDS = MOST_MEMBERS
 PARTS = 2 * FOLDS
 _MOST_WINDOWS = 96  # in a search
-# A grid may be coarsened while averaging over its cells loses this part of a signal's variance.
-_SMOOTH = 0.02
 _MOST_JUDGED = 20000  # rows, where none is held out
 
 
@@ -46,13 +45,13 @@ class Folds:
 
     @classmethod
     def held_out(
-        cls, data: Dataset, validation: Sequence[Run], most: int, coarsen: bool
+        cls, data: Dataset, validation: Sequence[Run], policy: Policy, coarsen: bool
     ) -> "Folds":
-        """On up to ``most`` samples. With runs for ``validation``, every fold holds out those."""
-        stride = _stride(data, most) if coarsen else 1
-        long = data.samples > stride * most
+        """With runs for ``validation``, every fold holds out those."""
+        stride = _stride(data, policy) if coarsen else 1
+        long = data.samples > stride * policy.screened
         runs, apart = (
-            _windows([_coarsened(run, stride) for run in own], X("long", 16000), long)
+            _windows([_coarsened(run, stride) for run in own], 2 * policy.screened, long)
             for own in (data.runs, validation)
         )
         data = Dataset(tuple(runs), replace(data.timing, step=data.timing.step * stride))
@@ -204,15 +203,15 @@ def _windows(runs: Sequence[Run], most: int, long: bool) -> list[Run]:
     return [piece[: shares.max()] for piece in pieces]
 
 
-def _stride(data: Dataset, most: int) -> int:
+def _stride(data: Dataset, policy: Policy) -> int:
     """How many samples of a long and heavily oversampled record can stand as one."""
     step = data.timing.step
     regular = all(len(run) > (run.t[-1] - run.t[0]) / step + 0.5 for run in data.runs)
     stride = 1
-    while data.timing.even and regular and data.samples > stride * most * 5 // 8:
+    while data.timing.even and regular and data.samples > stride * policy.screened * 5 // 8:
         cells = np.vstack([_cells(np.hstack([run.u, run.y]), 2 * stride) for run in data.runs])
         whole = cells[~np.isnan(cells).any(axis=(1, 2))]
-        if 2 * len(whole) <= len(cells) or whole.var(axis=1).mean(axis=0).max() > X("smooth", 0.01):
+        if 2 * len(whole) <= len(cells) or whole.var(axis=1).mean(axis=0).max() > policy.smoothness:
             break
         stride *= 2
     return stride

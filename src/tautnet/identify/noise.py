@@ -3,7 +3,7 @@
 import numpy as np
 
 from tautnet.arrays import Array
-from tautnet.identify.linear.arx import regress
+from tautnet.identify.regression import least_squares, windows
 from tautnet.models.noise import NoiseModel
 from tautnet.training.objective import EXACT
 
@@ -37,16 +37,16 @@ def _autoregression(errors: Array) -> tuple[Array, Array]:
     plain = filled.T @ filled / np.sqrt(np.outer(counts, counts))
     scale = np.sqrt(plain.diagonal()) + 1e-300
     for most in range(min(_MOST_LAGS, len(errors) // (8 * p)), 0, -1):
-        windows = np.lib.stride_tricks.sliding_window_view(errors / scale, most + 1, axis=0)
-        windows = windows[~np.isnan(windows).any(axis=(1, 2))].transpose(0, 2, 1)[:, ::-1]
-        if len(windows) >= max(6 * p * most, seen.all(axis=1).sum() / 4):
+        rows = windows(errors / scale, most)
+        rows = rows[~np.isnan(rows).any(axis=(1, 2))]
+        if len(rows) >= max(6 * p * most, seen.all(axis=1).sum() / 4):
             break
     else:
         return np.zeros((0, p, p)), plain
-    now, count, found = windows[:, 0], len(windows), []
+    now, count, found = rows[:, 0], len(rows), []
     for lags in range(most + 1):
-        past = windows[:, 1 : lags + 1].reshape(count, lags * p)
-        coefficients = regress(past, now, 0.0)
+        past = rows[:, 1 : lags + 1].reshape(count, lags * p)
+        coefficients = least_squares(past, now).T
         left = now - past @ coefficients.T
         covariance = left.T @ left / (count - lags * p)
         price = 2 * np.log(np.log(count)) * lags * p * p / count

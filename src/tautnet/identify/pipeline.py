@@ -12,13 +12,10 @@ from typing import Protocol
 
 from tautnet.identify.budget import Budget
 from tautnet.identify.options import FitOptions
-from tautnet.identify.policy import Policy
+from tautnet.identify.policy import SEARCH_SHARE, Policy
 from tautnet.identify.result import RecordFit
 from tautnet.identify.workers import Workers
 from tautnet.optimize.status import Reason, Status
-
-# The search's part of a time limit. The rest is for the refit.
-SEARCH_SHARE = 0.6
 
 
 @dataclass(frozen=True)

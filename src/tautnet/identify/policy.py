@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, replace
 
+# The search's part of the work, and of a time limit. The rest is for the refit.
+SEARCH_SHARE = 0.6
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -10,9 +13,13 @@ class Policy:
     Attributes:
         budget: The most estimated seconds of search. A time limit replaces it.
         progress: The gain in score for which the whole budget would be spent.
-        screened: The most samples on which candidates compete.
+        screened: The most samples that are cross-validated. A longer record gives twice as many
+            to a single fold.
+        smoothness: The part of a signal's variance that a coarser grid may lose.
+        stride_margin: The factor by which a first guess from a coarser grid must be better.
         iterations: Those of the first round of successive halving. Later rounds double them.
-        parents: The linear models that networks grow from.
+        parents: The linear models that networks grow from, and the networks that are varied.
+        outlook: The rounds of training whose cost counts against a large parent.
         variations: The variations of the best networks that compete at a time.
         decay: The first weight decay.
         decay_factor: The step from one weight decay to the next.
@@ -22,6 +29,7 @@ class Policy:
         forecast_share: The forecasts' share of a score, beside the free run's.
         size_price: The price of e times the weights.
         drift_price: The price of a model that integrates or is unstable.
+        runaway_price: The price of a network that runs away on new inputs.
         temperature: The gap in scores that makes a weight e times smaller, in units of their
             scatter between the held-out parts.
         trim: The weight of the lowest outputs that an ensemble leaves out, and of the highest.
@@ -31,8 +39,11 @@ class Policy:
     budget: float = 16.0
     progress: float = 0.4
     screened: int = 8000
+    smoothness: float = 0.01
+    stride_margin: float = 1.22
     iterations: int = 8
     parents: int = 3
+    outlook: float = 32.0
     variations: int = 8
     decay: float = 1.0
     decay_factor: float = 8.0
@@ -41,13 +52,14 @@ class Policy:
     forecast_share: float = 0.3
     size_price: float = 0.02
     drift_price: float = 0.1
+    runaway_price: float = 3.0
     temperature: float = 0.6
     trim: float = 0.25
     members: int = 12
 
     def with_budget(self, seconds: float) -> "Policy":
         """For a user who offers so much time, and so asks less of each second."""
-        return replace(self, budget=seconds, progress=self.progress / 4)
+        return replace(self, budget=SEARCH_SHARE * seconds, progress=self.progress / 4)
 
     def for_samples(self, samples: int) -> "Policy":
         """A long record supports a finer model, and makes each iteration dearer."""

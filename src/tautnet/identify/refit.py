@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tautnet.x import X
 from tautnet.arrays import Array
 from tautnet.identify.dataset import Dataset
 from tautnet.identify.folds import FOLDS, Folds
@@ -118,7 +117,7 @@ class Refit:
         return Refitted(validated, whole, final)
 
     def _trained(self, carried: list[Refitted]) -> list[Refitted]:
-        """In rounds that double, until all have settled or the work is spent."""
+        """In rounds that double, until each has settled or trained about as long again."""
         budget, done = self.setting.budget, list(carried)
         until, iterations = (
             budget.spent + self.work,
@@ -140,7 +139,7 @@ class Refit:
             going = [
                 k
                 for k in going
-                if not done[k].final.settled and (spent < len(done[k].validated.history) or X("full"))
+                if not done[k].final.settled and spent < len(done[k].validated.history)
             ]
             each = sum(self.cost(done[k].final) for k in going) or 1.0
             affordable = 0 if budget.stop() else (until - budget.spent) / each

@@ -1,4 +1,4 @@
-"""The small linear regressions that the checks share."""
+"""Linear regressions on lagged signals, for first guesses, checks and noise models."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,18 +15,32 @@ def standardized(signals: Array) -> Array:
     return np.asarray(centred / np.maximum(centred.std(axis=0), 1e-13))
 
 
+def windows(signals: Array, lags: int) -> Array:
+    """A view (rows, lags + 1, ...) of each row from row ``lags`` on, and then those before it."""
+    return np.moveaxis(sliding_window_view(signals, lags + 1, axis=0), -1, 1)[:, ::-1]
+
+
 def lagged(signals: Array, first: int, last: int, start: int) -> Array:
     """Each signal at the lags ``first`` to ``last``, for the rows from ``start`` on."""
-    windows = sliding_window_view(signals, start + 1, axis=0)[..., ::-1]
-    return windows[..., first : last + 1].reshape(len(windows), -1)
+    return windows(signals, start)[:, first : last + 1].reshape(len(signals) - start, -1)
 
 
-def least_squares(regressors: Array, target: Array, weights: Array | float = 1.0) -> Array:
-    """The coefficients that minimise the weighted sum of squared residuals."""
+def least_squares(
+    regressors: Array, targets: Array, weights: Array | float = 1.0, decay: float = 0.0
+) -> Array:
+    """The coefficients (regressors, ...) that minimise the weighted squared residuals.
+
+    A ``decay`` is their prior precision in units of the error. It needs a column for each target.
+    """
     weighted = regressors.T * weights
-    gram = weighted @ regressors
+    gram, across = weighted @ regressors, weighted @ targets
     gram[np.diag_indices_from(gram)] += _RIDGE * gram.diagonal() + 1e-100
-    return np.asarray(np.linalg.solve(gram, weighted @ target))
+    plain = np.linalg.solve(gram, across)
+    if not decay:
+        return np.asarray(plain)
+    squares = np.sum((targets - regressors @ plain) ** 2, axis=0)
+    ridges = decay * squares[:, None, None] / max(len(targets) - len(gram), 1) * np.eye(len(gram))
+    return np.asarray(np.linalg.solve(gram + ridges, across.T[..., None])[..., 0].T)
 
 
 def robust_spread(residual: Array) -> float:

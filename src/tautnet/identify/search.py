@@ -141,7 +141,8 @@ class Search:
         linear = [one for one in self.found if one.structure.can_grow]
 
         def promise(one: Candidate) -> float:
-            return self.ranking.score(one) + self._price * 32 * self._cost(one.structure)
+            cost = self._price * self._cost(one.structure)
+            return self.ranking.score(one) + self._policy.outlook * cost
 
         linear.sort(key=promise)
         orders = {
@@ -164,7 +165,7 @@ class Search:
         each = [
             [Proposal(one.structure, one)] * (not (one.settled or self._setting.options.max_iter))
             + [Proposal(structure, one) for structure in self.space.neighbours(one.structure)]
-            for one in leaders[:3]
+            for one in leaders[: self._policy.parents]
         ]
         fresh = [[one for one in own if self._key(one) not in self._tried] for own in each]
         # The best network has two turns for each of the others'.
@@ -228,7 +229,7 @@ class Search:
         )
 
     def _trial(self, proposal: Proposal, iterations: int) -> Trial:
-        """Its random numbers depend on what it is, so a larger budget repeats a smaller's trials."""
+        """Its random numbers depend on what it is, and not on what was tried before it."""
         structure, parent, repeat = proposal
         goes_on = parent and not parent.structure.network.linear
         name = structure, parent and (parent.restart, len(parent.history)), repeat

@@ -67,7 +67,7 @@ class Space:
         """Each kind of linear model at rising orders, without dead times and with likely ones."""
         choices = [self.delays or (0,) * self.data.inputs]
         if self.delays is None:
-            choices.append(tuple(dead_times([run[:2] for run in self.data.sampled(())]).tolist()))
+            choices.append(tuple(dead_times(self.data.sampled(())).tolist()))
         for delays in dict.fromkeys(choices):
             yield from self._sweeps(delays)
 

@@ -12,6 +12,7 @@ from tautnet.identify.folds import Folds
 from tautnet.identify.linear.arx import arx, predictor_subspace
 from tautnet.identify.linear.subspace import subspace
 from tautnet.identify.linear.system import LinearSystem
+from tautnet.identify.policy import Policy
 from tautnet.identify.structure import Structure
 from tautnet.models.noise import NoiseModel
 from tautnet.models.trained import TrainedNetwork
@@ -23,9 +24,6 @@ Members = tuple[TrainedNetwork, ...]
 
 # Slow modes show only in windows that span them, so the record is analysed at several strides.
 _STRIDES = (1, 4, 16, 64)
-# A longer stride must lower the error by this factor. Where a linear model fits badly, slow modes
-# gain a little by chance, and networks grown from them learn nothing.
-_CLEARLY_BETTER = 1.22
 _HORIZON = 10
 
 
@@ -74,9 +72,10 @@ def with_starts(
     return tuple(replace(one, starts=at.starts) for one, at in zip(members, points, strict=True))
 
 
-def linear_start(folds: Folds, structure: Structure, precision: float) -> Members:
+def linear_start(folds: Folds, structure: Structure, policy: Policy) -> Members:
     """A linear structure's first guess in every fold. For an ARX model it is the last word too."""
     network, late, timing = structure.network, structure.sparsity.strictly_proper, folds.data.timing
+    precision = policy.start_precision
 
     def started(systems: list[LinearSystem]) -> Members:
         members = with_starts(folds, structure, _members(folds, structure, systems), precision, 2)
@@ -102,8 +101,10 @@ def linear_start(folds: Folds, structure: Structure, precision: float) -> Member
         _driven(folds, structure, a, c, precision)
         for a, c in poles or [(lagged, 1 + np.eye(network.outputs, network.states))]
     ]
-    best = min(error for error, _ in guesses)
-    return whitened(folds, structure, next(m for e, m in guesses if e <= _CLEARLY_BETTER * best))
+    # Where a linear model fits badly, slow modes gain a little by chance, and networks grown from
+    # them learn nothing.
+    enough = policy.stride_margin * min(error for error, _ in guesses)
+    return whitened(folds, structure, next(m for e, m in guesses if e <= enough))
 
 
 def system_of(member: TrainedNetwork, step: float) -> LinearSystem:

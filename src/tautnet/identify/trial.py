@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
+from tautnet.identify.autocorrelation import Autoregression, autocorrelation_time
 from tautnet.identify.budget import Budget
 from tautnet.identify.folds import Folds
 from tautnet.identify.knowledge.training import Constraints
@@ -113,7 +114,7 @@ class Trial:
         folds, structure, method, history = self.folds, self.structure, self.method, [*self.history]
         network, iterations = structure.network, 0 if structure.lags else self.iterations
         with np.errstate(all="ignore"):
-            members = self.members or linear_start(folds, structure, method.policy.start_precision)
+            members = self.members or linear_start(folds, structure, method.policy)
             members, settled = self._trained(
                 members, structure.trained, iterations, budget, history
             )
@@ -194,9 +195,8 @@ class Trial:
         policy, prior, priors = self.method.policy, self.structure.prior, []
         for errors, segments in zip(batch.errors(points), batch.data.members, strict=True):
             errors = errors * np.vstack([segment.weighting for segment in segments])
-            likeness = np.fmax((errors[1:] * errors[:-1]).sum(0) / (errors**2).sum(0), 0.0).mean()
-            samples = np.fmin((1 + likeness) / (1 - likeness), len(errors) / 10 + 1)
-            factor = samples**policy.autocorrelation
+            each = [Autoregression.of(own, 1) for own in np.nan_to_num(errors).clip(-1e9, 1e9).T]
+            factor = autocorrelation_time(each, len(errors)) ** policy.autocorrelation
             precision = policy.start_precision * factor
             priors.append(replace(prior, decay=prior.decay * factor, start_precision=precision))
         return priors
@@ -206,7 +206,8 @@ class Trial:
         numbers = [(*vars(one.point).values(), np.array(one.damping)) for one in self.members or ()]
         given = [part.tobytes() for own in numbers for part in own]
         method, policy = self.method, self.method.policy
-        training = method.solver, method.l1, policy.start_precision, policy.autocorrelation
+        priors = policy.start_precision, policy.autocorrelation, policy.stride_margin
+        training = method.solver, method.l1, priors
         with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
             wanted = repr((self.structure, training, method.horizon, method.constraints))
         return [self.folds.digest, wanted, given, self.iterations]

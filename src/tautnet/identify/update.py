@@ -86,7 +86,7 @@ class UpdateJob:
         method = Method.of(
             options, policy, Constraints.of(self._knowledge, given, signals, duration)
         )
-        self._folds = Folds.held_out(data, apart, policy.screened, coarsen=False)
+        self._folds = Folds.held_out(data, apart, policy, coarsen=False)
         self._ranking = Ranking.of(policy, self._folds.parts, options.focus == "forecast")
         self._refit = Refit(setting, data, self._folds, method, policy.budget)
         self._signals = signals.spanning(

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
 from tautnet.identify.folds import Folds
-from tautnet.identify.linear.arx import regress
+from tautnet.identify.regression import least_squares
 from tautnet.identify.structure import Structure
 from tautnet.models.trained import TrainedNetwork
 
@@ -52,7 +52,7 @@ def _forecast(errors: Array, rows: Indices, lead: int) -> Array:
     lags = lead + np.arange(max(_LAGS // errors.shape[1], 2))
     known = np.vstack([np.nan_to_num(errors), 0 * np.nan_to_num(errors[:1])])
     past = known[np.maximum(rows[:, None] - lags, -1)].reshape(len(rows), -1)
-    return np.asarray(errors[rows] - past @ regress(past, known[rows], 0.0).T)
+    return np.asarray(errors[rows] - past @ least_squares(past, known[rows]))
 
 
 def stays_bounded(

@@ -9,10 +9,10 @@ from tautnet.arrays import Array, Indices
 from tautnet.identify.folds import PARTS
 from tautnet.identify.policy import Policy
 from tautnet.identify.trial import Candidate
+from tautnet.identify.validation import FREE, HOPELESS
+from tautnet.models.scores import rms
 from tautnet.training.objective import EXACT
 
-# A network that runs away on new inputs competes as if its error were this many times larger.
-_RUNAWAY = 20.0
 # Beside the heaviest member, a lighter one than this is not worth running.
 NEGLIGIBLE = 0.02
 _LEAST_TEMPERATURE = 0.01
@@ -69,7 +69,7 @@ class Ranking:
         """A mean of logarithms keeps one unlucky part from deciding."""
         if candidate not in self._scores:
             structure = candidate.structure
-            runaway = np.log(_RUNAWAY) * np.mean(~candidate.admissible) ** 2
+            runaway = self.policy.runaway_price * np.mean(~candidate.admissible) ** 2
             self._scores[candidate] = float(
                 self._logs(candidate.errors, runaway).mean()
                 + self.policy.size_price * np.log(structure.parameters)
@@ -83,6 +83,17 @@ class Ranking:
         for candidate in sorted(candidates, key=self.score):
             first.setdefault(candidate.restart, candidate)
         return list(first.values())
+
+    def after_refit(self, candidate: Candidate, errors: Array) -> float:
+        """The score of one of its members, given that member's errors over the whole record.
+
+        Held-out parts are short, and hide a drift. So a run that is worse than a typical part
+        promised raises the score by as much.
+        """
+        typical = np.log(np.maximum(rms_by_part(candidate.errors[FREE], self.parts), EXACT))
+        promised = np.ma.masked_invalid(typical).mean(axis=0).filled(np.inf)
+        broken = np.fmax(np.log(np.minimum(rms(errors), HOPELESS) + EXACT) - promised, 0.0).mean()
+        return self.score(candidate) + float(broken if self.shares[FREE] else 0.0)
 
     def temperature(self, ranked: Sequence[Candidate]) -> float:
         """The gap in scores that makes a weight e times smaller.

@@ -5,17 +5,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import optimize
 
 from tautnet.arrays import Array
 from tautnet.equations.numeric import evaluate, jacobians
 from tautnet.errors import InputError, TrainingError
+from tautnet.models.steady import Plant
 from tautnet.models.step import Step
 from tautnet.models.trained import TrainedNetwork
-from tautnet.networks import maps
 
-# The largest rate that counts as rest. States and time are both scaled to about 1.
-_AT_REST = 1e-10
 # The kept states are only a sample of the training run, which may have reached this much further.
 _AMONG = 1.5
 
@@ -86,14 +83,10 @@ def linearized(step: Step, u: ArrayLike | None = None, x: ArrayLike | None = Non
 
 def _rest(member: TrainedNetwork, u: Array, guesses: Array) -> Array:
     """A zero of a member's rate: a stable one among the guesses, or else the nearest to them."""
-    weights, _ = member.network.split(member.weights)
-
-    def rate(x: Array) -> tuple[Array, Array]:
-        value, by_state, _ = maps.differentiate(member.network.rate, weights, x[None], u[None])
-        return value[0], by_state[0]
-
-    searches = [optimize.root(rate, guess, jac=True, method="lm", tol=1e-14) for guess in guesses]
-    found: list[Array] = [one.x for one in searches if np.abs(one.fun).max() < _AT_REST]
+    plant, held = Plant(member.network, member.weights, 0), np.tile(u, (len(guesses), 1))
+    with np.errstate(all="ignore"):
+        each = [plant.steady(held, guesses, cautious).x for cautious in (False, True)]
+    found: list[Array] = [x for x in np.vstack(each) if np.isfinite(x).all()]
     if not found:
         raise TrainingError(
             "the model has no equilibrium near its training states for these inputs. Try other "
@@ -104,7 +97,7 @@ def _rest(member: TrainedNetwork, u: Array, guesses: Array) -> Array:
 
     def rank(x: Array) -> tuple[bool, float]:
         distance = float(np.linalg.norm(x - center))
-        stable = np.linalg.eigvals(rate(x)[1]).real.max() < 0
+        stable = np.linalg.eigvals(plant.at(x[None], u[None])[0].by_state[0]).real.max() < 0
         return not (stable and distance <= radius), distance
 
     return min(found, key=rank)

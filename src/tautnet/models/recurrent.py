@@ -145,11 +145,6 @@ class RecurrentModel:
         return self._weighted or TrimmedMean.equal(len(self._members))
 
     @property
-    def signals(self) -> Signals:
-        """What the model remembers of its columns: ranges, bounds, time and reading flags."""
-        return self._signals
-
-    @property
     def history(self) -> dict[str, Array]:
         """The training's history: a column for each figure, with a row for each iteration."""
         return dict(self._history)
@@ -167,7 +162,7 @@ class RecurrentModel:
         step = f"{self.step:.6g} {self._signals.time_unit}".strip()
         return f"{networks}; {time}, {self.scheme} at a step of {step}"
 
-    def graph(self, record: Record | None = None, warmup: int = 0) -> Step:
+    def _graph(self, record: Record | None = None, warmup: int = 0) -> Step:
         """One sample as arithmetic, which exports translate. It starts where ``simulate`` does."""
         require_count("warmup", warmup, 0)
         if not warmup:

@@ -86,7 +86,10 @@ class Plant:
             x = x - step * (1 if self.network.linear else (reach / np.fmax(sizes, reach))[:, None])
             if k >= damped and not (sizes > _CLOSE * reach).any():
                 break
-        return Steady(self, np.where((sizes <= _CLOSE * reach)[:, None], x, np.nan), u)
+        # A singular slope gives a small step even where the state drifts for good.
+        unexplained = np.abs(left - (slope @ step[..., None])[..., 0]).max(axis=1)
+        found = np.maximum(sizes, unexplained / _CLOSE) <= _CLOSE * reach
+        return Steady(self, np.where(found[:, None], x, np.nan), u)
 
     def linear_poles(self) -> Poles:
         """Those of the linear part, which is all that is left of the rate far from the origin."""
@@ -189,7 +192,7 @@ def _solved(matrices: Array, right: Array) -> Array:
     try:
         return np.asarray(np.linalg.solve(matrices, right))
     except np.linalg.LinAlgError:
-        return np.full(right.shape, np.nan)
+        return np.asarray(np.linalg.pinv(np.nan_to_num(matrices, posinf=0, neginf=0)) @ right)
 
 
 def _eigenvalues(matrices: Array) -> NDArray[Any]:

@@ -158,7 +158,7 @@ class TableModel:
             raise InputError("A regressor has no probabilities. Use predict.")
         return self._outputs(self._features(table))
 
-    def graph(self, *, std: bool = False) -> Function:
+    def _graph(self, *, std: bool = False) -> Function:
         """Return one row's arithmetic, ``u -> y``, which every export translates.
 
         A text input is its category's position, and a classifier's ``y`` are probabilities. With
@@ -184,7 +184,7 @@ class TableModel:
             results.append(entrywise("sqrt", self._variance_graph(members, mean)) * scale)
         return Function("predict", (u,), tuple(results))
 
-    def random_rows(self, count: int) -> Array:
+    def _random_rows(self, count: int) -> Array:
         """Return seeded arguments for ``graph``, (count, inputs), spread as in training."""
         rng, scaling = np.random.default_rng(0), self._input_scaling
         firsts = np.cumsum([0, *(variable.width for variable in self.inputs[:-1])])

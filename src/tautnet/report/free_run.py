@@ -139,7 +139,7 @@ class FreeRun:
         values = anchor if self._diverged else np.append(anchor, own)
         if np.isnan(values).all():
             return
-        channels = self.model.signals.outputs
+        channels = self.model._signals.outputs
         reach = _VIEW * max(channels.high[output] - channels.low[output], channels.scale[output])
         low, high = np.nanmin(values), np.nanmax(values)
         bottom, top = axes.get_ylim()

@@ -54,13 +54,13 @@ class OperatingPoint:
     @cached_property
     def _rest(self) -> Array | None:
         with suppress(TrainingError):
-            return rest_state(self.model.graph(), self.u)
+            return rest_state(self.model._graph(), self.u)
         return None
 
     @cached_property
     def linear(self) -> Linearization:
         """At an equilibrium or, where there is none, at the mean of the training states."""
-        step, state = self.model.graph(), self._rest
+        step, state = self.model._graph(), self._rest
         if state is None:
             state = step.started([one.visited.mean(axis=0) for one in step.members], self.u).initial
         return linearized(step, self.u, state)
@@ -85,7 +85,7 @@ class OperatingPoint:
             for j, output in enumerate(self.model.outputs)
             for i, source in enumerate(self.model.inputs)
         ]
-        time = labelled("Time constant", self.model.signals.time_unit)
+        time = labelled("Time constant", self.model._signals.time_unit)
         caption = (
             f"What a small step in one input does in the end, {self._where()}. The time constant "
             "is the time to 63% of that, with any dead time."
@@ -96,7 +96,7 @@ class OperatingPoint:
 
     def _modes(self) -> Figures:
         rates = _continuous_poles(OperatingPoint(self.model.members[0], self.u).linear)
-        time = labelled("Time constant", self.model.signals.time_unit)
+        time = labelled("Time constant", self.model._signals.time_unit)
         header = ["Kind", self._frequency_label("Natural frequency"), "Damping ratio", time]
         with np.errstate(divide="ignore", invalid="ignore"):
             rows: list[list[str | float]] = [
@@ -125,7 +125,7 @@ class OperatingPoint:
         return f"{state} for the mean inputs, {inputs}" if inputs else state
 
     def _frequency_label(self, name: str = "frequency") -> str:
-        signals = self.model.signals
+        signals = self.model._signals
         unit = signals.time_unit or f"unit of {signals.time_name}"
         return labelled(name, "Hz" if unit == "s" else f"cycles per {unit}")
 

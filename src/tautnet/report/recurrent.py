@@ -33,7 +33,7 @@ class RecurrentStudy:
         self.model = model
         self.run: FreeRun | None = None
         self.point: OperatingPoint | None = None
-        u = model.signals.inputs.offset
+        u = model._signals.inputs.offset
         if record is not None:
             self.run = FreeRun(model, model.run(record, warmup))
             record, u = self.run.record, self.run.record.u.mean(axis=0)
@@ -45,7 +45,7 @@ class RecurrentStudy:
             self.run = self._periods(model.period)
         if not model.period:
             self.point = OperatingPoint(model, u)
-        self._first = model.graph().members[0]
+        self._first = model._graph().members[0]
         self.ahead: HorizonStudy | None = None
         if self.run and self.run.measured and self._first.noise_model:
             self.ahead = HorizonStudy(self.run)
@@ -65,7 +65,7 @@ class RecurrentStudy:
         for role, names in (("Inputs", model.inputs), ("Outputs", model.outputs)):
             facts[role] = ", ".join(labelled(n, model.units.get(n, "")) for n in names) or "none"
         if model.period:
-            facts["Period"] = f"{model.period:.6g} {model.signals.time_unit}"
+            facts["Period"] = f"{model.period:.6g} {model._signals.time_unit}"
         if self.run:
             t, unit = self.run.record.t, self.run.record.time_unit
             facts["Record"] = f"{len(t):,} samples, from {t[0]:.6g} to {t[-1]:.6g} {unit}"

@@ -67,7 +67,7 @@ def test_no_bounded_input_drives_a_stable_model_past_its_proved_bound(truthful):
         bound = np.abs(powers @ member.initial_state).max(0) + np.abs(powers).sum(0) @ push
         for hold in (1, 30, 1000):
             u = rng.choice([-most, most], (3000 // hold, 2)).repeat(hold, axis=0)
-            (states,) = one.run(Record(u=model.signals.inputs.to_user(u), dt=1.0)).states
+            (states,) = one.run(Record(u=model._signals.inputs.to_user(u), dt=1.0)).states
             assert (np.abs(states) <= bound).all()
 
 

@@ -226,7 +226,7 @@ def test_the_likelihood_is_that_of_the_models_own_filter(law):
         "outputs": {"y1": {"value": "p + 1e-10 * r**2"}, "y2": {"value": "r"}},
     }
     result = fit(record := Record(u=u, y=y, dt=1), Equations(content))
-    model, outputs = result.model, result.model.signals.outputs
+    model, outputs = result.model, result.model._signals.outputs
     samples = Samples.at(model._timing, record.t, record.u)
     run = Filter(model._members[0], model._timing).run(samples, outputs.to_network(y))
     expected = run.negative_log_likelihood + np.sum(~np.isnan(y) * np.log(outputs.scale))

@@ -14,8 +14,8 @@ from tautnet.arrays import Array, Indices
 from tautnet.data.record import Record
 from tautnet.errors import InputError
 from tautnet.identify.knowledge.statements import Knowledge
-from tautnet.models.steady import Local, Plant, Poles, Steady
 from tautnet.models.signals import Signals
+from tautnet.models.steady import Local, Plant, Poles, Steady
 from tautnet.networks.network import Network
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.problem import free_run

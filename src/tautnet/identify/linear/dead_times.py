@@ -1,10 +1,13 @@
 """Dead times, from a one-step regression."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import linalg
 
 from tautnet.arrays import Array, Indices
+from tautnet.identify.linear.arx import Sampled, thinned_windows
+from tautnet.identify.regression import least_squares
 
 _OUTPUT_LAGS = 4
 _INPUT_LAGS = 2
@@ -21,41 +24,18 @@ _MOST_INPUTS = 24
 # Sums of products are blind to anything below this part of them.
 _ROUNDING = 1e-13
 
-Pairs = list[tuple[Array, Array]]
 
-
-def _windows(runs: Pairs, length: int) -> Array:
-    """(rows, signals, length), inputs first and the newest sample last."""
-    joined = [np.hstack(run) for run in runs if len(run[1]) >= length]
-    views = [sliding_window_view(signals, length, axis=0) for signals in joined]
-    skip = sum(map(len, views)) // _MOST_ROWS + 1
-    return np.concatenate([view[::skip] for view in views])
-
-
-def _regress(
-    windows: Array, inputs: int, delays: dict[int, int], lags: int, columns: Array
-) -> tuple[Array, Array]:
-    """Explain columns by past outputs, some inputs at these delays and a constant, in that order.
-
-    Returns the coefficients and the residuals.
-    """
-    newest = windows.shape[2] - 1
-    past = windows[:, inputs:, newest - _OUTPUT_LAGS : newest].reshape(len(windows), -1)
-    driving = [windows[:, k, newest - d - lags : newest - d] for k, d in delays.items()]
-    regressors = np.hstack([past, *driving, np.ones((len(past), 1))])
-    coefficients = linalg.pinv(regressors, rtol=1e-9) @ columns
-    return coefficients, columns - regressors @ coefficients
-
-
-def _left_by_delay(windows: Array, delays: Indices, k: int, most: int) -> Array:
+def _left_by_delay(rows: Array, delays: Indices, k: int, most: int) -> Array:
     """The log of the one-step error with input k at each delay from 0 to ``most``.
 
     The other regressors are projected out once, which leaves a tiny regression for each delay.
     """
     inputs, count = len(delays), most + _INPUT_LAGS
-    columns = np.hstack([windows[:, k, -2 : -2 - count : -1], windows[:, inputs:, -1]])
-    others = {other: int(delay) for other, delay in enumerate(delays) if other != k}
-    _, residuals = _regress(windows, inputs, others, _INPUT_LAGS, columns)
+    columns = np.hstack([rows[:, 1 : count + 1, k], rows[:, 0, inputs:]])
+    past = rows[:, 1 : _OUTPUT_LAGS + 1, inputs:].reshape(len(rows), -1)
+    others = [rows[:, d + 1 :, j][:, :_INPUT_LAGS] for j, d in enumerate(delays) if j != k]
+    regressors = np.hstack([past, *others, np.ones((len(rows), 1))])
+    residuals = columns - regressors @ least_squares(regressors, columns)
     moments = residuals.T @ residuals / len(residuals)
     lags = sliding_window_view(np.arange(count), _INPUT_LAGS)
     among, across = moments[lags[:, :, None], lags[:, None, :]], moments[lags, count:]
@@ -64,17 +44,19 @@ def _left_by_delay(windows: Array, delays: Indices, k: int, most: int) -> Array:
     return np.asarray(np.log(np.maximum(left, _ROUNDING * total) + 1e-20).sum(axis=1))
 
 
-def dead_times(runs: Pairs) -> Indices:
+def dead_times(runs: Sequence[Sampled]) -> Indices:
     """For each input, the delay in samples at which it best explains the next output."""
     inputs = runs[0][0].shape[1]
     delays = np.zeros(inputs, dtype=np.int64)
-    most = min(max(len(y) for _, y in runs) // 10, _MOST_DELAY)
+    most = min(max(len(y) for _, y, _ in runs) // 10, _MOST_DELAY)
     if most < _LEAST_DELAY or inputs > _MOST_INPUTS:
         return delays
-    windows = _windows(runs, most + _OUTPUT_LAGS + 1)
-    worthwhile = max(-np.log(_WORTHWHILE), _EVIDENCE / len(windows))
+    rows = thinned_windows(runs, most + _OUTPUT_LAGS, _MOST_ROWS)
+    if not len(rows):
+        return delays
+    worthwhile = max(-np.log(_WORTHWHILE), _EVIDENCE / len(rows))
     for k in range(inputs):
-        left = _left_by_delay(windows, delays, k, most)
+        left = _left_by_delay(rows, delays, k, most)
         if left.argmin() >= _LEAST_DELAY and left[0] - left.min() > worthwhile:
             delays[k] = left.argmin()
     return delays

@@ -199,7 +199,7 @@ def _conclude(
     # Error bars show what these records say of a parameter, whatever an older model said.
     precision = unknowns.precision.copy()
     precision[layout.parameters] = 0.0
-    spread = covariance(likelihood, replace(unknowns, precision=precision), point, search.memory)
+    spread = covariance(likelihood, replace(unknowns, precision=precision), point, search.tempering)
     network = EquationNetwork.of(equations, spread)
     if layout.layers:
         ranges = guesses.argument_ranges(likelihood, point)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.errors import TrainingError, warn
+from tautnet.identify.autocorrelation import autocorrelation_time
 from tautnet.identify.physical import guesses
 from tautnet.identify.physical.descents import Descent, Optimum, Way
 from tautnet.identify.physical.likelihood import Likelihood
@@ -43,14 +44,14 @@ class Multistart:
     """Its ``likelihood`` moves to finer grids as it goes.
 
     Attributes:
-        memory: The factor by which coloured residuals have strengthened the prior.
+        tempering: The factor by which coloured residuals have strengthened the prior.
     """
 
     likelihood: Likelihood
     setting: Setting
     rng: np.random.Generator
     history: list[Row] = field(default_factory=list)
-    memory: float = 1.0
+    tempering: float = 1.0
     unknowns: Unknowns = None  # type: ignore[assignment]  # set as the search begins
     best: Optimum | None = None
 
@@ -86,10 +87,10 @@ class Multistart:
         if count := int(np.sum(free & ~self.unknowns.free)):
             held, freed = self._best(), replace(self.unknowns, free=free)
             found = self._descend(freed, held.point[None])
-            if found and held.cost - found[0].cost > self._memory(found[0]) * (
+            if found and held.cost - found[0].cost > self._autocorrelation_time(found[0]) * (
                 _REJECTED + 2 * count
             ):
-                self.unknowns, self.memory = replace(freed, precision=precision), 1.0
+                self.unknowns, self.tempering = replace(freed, precision=precision), 1.0
                 self._keep(self._tempered(self._descend(self.unknowns, found[0].point[None])))
 
     @property
@@ -167,8 +168,8 @@ class Multistart:
         if np.median(self.likelihood.rms(errors)) < _POOR:
             return False
         # White residuals are only noise, however large.
-        colours = autoregressions(self.likelihood, errors)
-        return len(errors) < _TELLING * len(colours) or any(len(c.coefficients) for c in colours)
+        models = autoregressions(self.likelihood, errors)
+        return len(errors) < _TELLING * len(models) or any(len(c.coefficients) for c in models)
 
     def _descend(
         self, unknowns: Unknowns, points: Array, iterations: int = _FIRST
@@ -183,20 +184,18 @@ class Multistart:
                 found += self._run(way, unknowns, points[first : first + count], iterations)
         return _by_cost(found)
 
-    def _memory(self, candidate: Optimum) -> float:
-        """How many of its residuals count as one. At least ten independent ones remain."""
+    def _autocorrelation_time(self, candidate: Optimum) -> float:
         errors, variances = self.likelihood.innovations(candidate.point[None])
-        colours = autoregressions(self.likelihood, errors[0] / np.sqrt(variances[0]))
-        memory = np.exp(np.mean([np.log(one.memory) for one in colours]))
-        return float(np.clip(memory, 1.0, max(errors.size / 10, 1.0)))
+        models = autoregressions(self.likelihood, errors[0] / np.sqrt(variances[0]))
+        return autocorrelation_time(models, errors.size)
 
     def _tempered(self, found: list[Optimum]) -> list[Optimum]:
         """Coloured residuals say less than their number suggests, so the prior counts for more."""
         self._keep(found)
         if not found or self._stopped:
             return found
-        self.memory = self._memory(found[0])
-        self.unknowns = replace(self.unknowns, precision=self.memory * self.unknowns.precision)
+        self.tempering = self._autocorrelation_time(found[0])
+        self.unknowns = replace(self.unknowns, precision=self.tempering * self.unknowns.precision)
         points = np.array([one.point for one in found[:MOST_MEMBERS]])
         return self._descend(self.unknowns, points, _LAST)
 
