@@ -20,7 +20,7 @@ def test_the_graph_gives_the_standard_deviation(activation, members, posteriors)
 
 def test_a_classifier_has_no_standard_deviation():
     with pytest.raises(InputError, match="probabilities"):
-        random_table_model(classes=("a", "b")).graph(std=True)
+        random_table_model(classes=("a", "b"))._graph(std=True)
 
 
 def test_the_noise_and_random_rows_are_in_the_users_units():

@@ -161,11 +161,13 @@ class BlackBoxJob:
     def _warn_of_weaknesses(self, result: RecordFit, chosen: list[Entrant]) -> None:
         model, leader = result.model, chosen[0]
         structures, mean = [one.source.final.structure for one in chosen], model._mean
-        if structures[0].unstable:
-            size = ""
-            if leader.member.network.linear:
-                growth = system_of(leader.member, model.step).growth(model.scheme == "euler")
-                size = f" (a pole of size {np.exp(growth):.4g} per sample)"
+        growth = np.inf if structures[0].unstable else 0.0
+        if growth and leader.member.network.linear:
+            growth = system_of(leader.member, model.step).growth(model.scheme == "euler")
+        # A mode that hardly grows over the whole record is an integrator.
+        unstable = growth * self._refit.data.samples > 1
+        if unstable:
+            size = f" (a pole of size {np.exp(growth):.4g} per sample)" if growth < np.inf else ""
             warn(
                 f"the record shows an unstable plant{size}: no model that settles forecasts as "
                 "well. No free run can follow it for long, so judge the model by its forecasts "
@@ -182,8 +184,8 @@ class BlackBoxJob:
                         f"the model explains little of {name!r}: "
                         f"its error is {left:.0%} of the spread"
                     )
-        integrating = mean.weights @ [bool(one.sparsity.integrators) for one in structures]
-        if integrating > mean.trim and not self._knowledge.integrates:
+        integrating = mean.weights @ [not one.settles for one in structures]
+        if integrating > mean.trim and not (unstable or self._knowledge.integrates):
             warn(
                 "no model that settles does as well, so this one integrates: "
                 "held inputs make it drift"

@@ -27,9 +27,10 @@ from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.trained import TrainedNetwork
 from tautnet.training.objective import Prior
 
-# The precisions of the weights about their old values, the firmest first. States are whitened and
-# time is natural, so the last lets a gain or a time constant move by some tenths.
-_PRECISIONS = (3e5, 1.4e4, 650.0, 30.0)
+# The precisions of the weights about their old values, the firmest first. As in a search, those of
+# the affine terms are a hundredth of these. States are whitened and time is natural, so the last
+# lets a gain or a time constant move by some tenths.
+_PRECISIONS = (3e7, 1e6, 3e4, 1e3)
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class _Anchored(Structure):
 
     @property
     def prior(self) -> Prior:
-        return Prior(self.decay, self.centre)
+        return replace(super().prior, centre=self.centre)
 
 
 class UpdateJob:
