@@ -1,71 +1,93 @@
-"""What each constant of the search's policy is worth, on simulated plants and training records.
+"""What each number of the search's policy is worth, on the logs of real plants.
 
-python -m benchmarks.ablation [--only NAME ...]
+python -m benchmarks.ablation [--only NAME ...] [--keep FOLDER]
 
-No test record is used: each training record's last 30% tests a fit to the rest.
+Searches that differ in one number share most of their trials, so those are trained once and kept.
+Work is therefore counted as the search counts it, in estimated seconds.
 """
 
 import argparse
-import time
+import tempfile
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, field, fields
+from pathlib import Path
 
 import numpy as np
 
 import tautnet
-from benchmarks import plants
 from benchmarks.common import print_table
-from benchmarks.records import SPLITS, error, geometric_mean
-from tautnet.identify.search import policy
+from benchmarks.plant_records import figures
+from benchmarks.records import geometric_mean, plant_index
+from tautnet.identify.checkpoint import Checkpoint
+from tautnet.identify.policy import Policy
 
+# Where it can, the other value switches its rule off.
 OTHERS = {
-    "budget": 0.5,
-    "finish": 0.0,
-    "colour": 0.0,
-    "parts": 4,
-    "heat": 25,
-    "leaders": (2,),
-    "patience": 1,
+    "budget": 4.0,
+    "progress": 1.6,
+    "screened": 2000,
+    "smoothness": 0.0,
+    "stride_margin": 1.0,
+    "iterations": 4,
+    "parents": 1,
+    "outlook": 0.0,
+    "variations": 2,
+    "decay": 0.05,
+    "decay_factor": 1.0,
+    "start_precision": 0.003,
+    "autocorrelation": 0.0,
     "forecast_share": 0.0,
     "size_price": 0.0,
-    "decay": 0.05,
-    "team": 1,
-    "significance": 0.0,
+    "drift_price": 0.0,
+    "runaway_price": 0.0,
+    "temperature": 0.0,
+    "trim": 0.0,
+    "members": 1,
 }
-SIMULATED = (plants.overflowing, plants.wiener, plants.hammerstein, plants.oscillating)
 
 
-def cases():
-    for number, kind in enumerate(SIMULATED):
-        yield plants.records(kind, (1, number), 500, 0.03)
-    for name in ("drives", "ball_beam", "industrial_dryer", "power_plant"):
-        *others, last = SPLITS[name].training()
-        cut = int(0.7 * len(last))
-        yield [*others, last[:cut]], last[cut - 10 :]
+@dataclass(frozen=True)
+class Counting(Checkpoint):
+    """It notes the cost of every trial, be it new or kept."""
+
+    costs: list = field(default_factory=list)
+
+    def keep(self, task, reached):
+        self.costs.append(task.cost(reached))
+        super().keep(task, reached)
+
+    def recall(self, task):
+        if (reached := super().recall(task)) is not None:
+            self.costs.append(task.cost(reached))
+        return reached
 
 
-def errors(chosen):
-    policy.POLICY, began = chosen, time.process_time()
-    found = [
-        geometric_mean(error(tautnet.fit(train, jobs=1).model, test, 10)) for train, test in cases()
-    ]
-    return np.array(found), time.process_time() - began
+def errors(policy, folder):
+    """(plants, 3) in the free run and the two forecasts, and the work."""
+    kept = Counting(folder)
+    found = np.array([figures(name, 1, policy, kept)[:3] for name in plant_index().index])
+    return found, sum(kept.costs)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=OTHERS, default=list(OTHERS))
-    names, usual = parser.parse_args().only, policy.POLICY
+    names = [one.name for one in fields(Policy)]
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--keep", type=Path, help="a folder for the trials, which take 5 GB")
+    given = parser.parse_args()
     warnings.simplefilter("ignore", tautnet.TautnetWarning)
-    errors(replace(usual, budget=0.01))  # loads the kernels
-    base, seconds = errors(usual)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = given.keep or Path(scratch)
+        usual, work = errors(Policy(), folder)
 
-    def row(name):
-        own, spent = errors(replace(usual, **{name: OTHERS[name]}))
-        figures = geometric_mean(own / base), max(own / base), spent / seconds
-        return [name, getattr(usual, name), OTHERS[name], *figures]
+        def row(name):
+            own, spent = errors(Policy(**{name: OTHERS[name]}), folder)
+            free, _, ahead = (own / usual).T
+            ratios = geometric_mean(free), free.max(), geometric_mean(ahead), spent / work
+            return [name, getattr(Policy, name), OTHERS[name], *ratios]
 
-    print_table(["Constant", "Value", "Other", "Error", "Worst", "CPU time"], map(row, names))
+        header = ["Number", "Value", "Changed to", "Free run", "Worst", "10 ahead", "Work"]
+        print_table(header, map(row, given.only))
 
 
 if __name__ == "__main__":

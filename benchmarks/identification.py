@@ -24,7 +24,7 @@ from tautnet.compiled.lanes import LANES, aligned
 from tautnet.threads import serial_blas
 from tautnet.training import algebra
 
-SHORT = ("cascaded_tanks", "drives", "winding", "industrial_dryer")
+SHORT = ("cascaded_tanks", "drives")
 GOALS = {"silverbox": 0.23e-3, "wiener_hammerstein": 0.27e-3}
 LIMITS = 2.0 ** np.arange(9)
 

@@ -1,6 +1,6 @@
 """``fit`` on logs of real plants, beside the ARX model that does best on the test record itself.
 
-python -m benchmarks.plant_records [--seeds 3] [--only NAME ...]
+python -m benchmarks.plant_records [--seeds 3] [--only NAME ...] [--budget FACTOR]
 """
 
 import argparse
@@ -12,10 +12,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import tautnet
 from benchmarks.common import print_table
-from benchmarks.records import PLANTS, geometric_mean
+from benchmarks.records import error, geometric_mean, plant, plant_index
+from tautnet.identify.fitting import fit_with
+from tautnet.identify.policy import Policy
 
 ORDERS = (1, 2, 3, 4, 6, 8, 10)
 HORIZONS = (1, 10)
+WARMUP = 30
 
 
 def arx_error(train, test, order, warmup, horizon):
@@ -38,25 +41,24 @@ def arx_error(train, test, order, warmup, horizon):
     return np.sqrt(np.mean((predicted - new[warmup:, m:]) ** 2, axis=0)) * spread[m:]
 
 
-def yardstick(train, test, warmup, horizon):
+def yardstick(train, test, horizon=None):
     with np.errstate(all="ignore"):
-        errors = [geometric_mean(arx_error(train, test, k, warmup, horizon)) for k in ORDERS]
+        errors = [geometric_mean(arx_error(train, test, k, WARMUP, horizon)) for k in ORDERS]
     return np.nanmin(errors)
 
 
-def figures(split, seed):
-    [train], test, warmup = split.training(), split.read("test"), split.warmup
-    began = time.process_time()
-    fit = tautnet.fit(train, seed=seed, jobs=1)
-    seconds = time.process_time() - began
-    scores = [fit.model.score(test, warmup, horizon=horizon) for horizon in HORIZONS]
-    errors = map(geometric_mean, [scores[0].rmse, *(score.k_step_rmse for score in scores)])
-    best = (yardstick(train, test, warmup, horizon) for horizon in (None, *HORIZONS))
+def figures(name, seed, policy, checkpoint=None):
+    """One row of the table."""
+    train, test = plant(name)
+    began, options = time.process_time(), tautnet.FitOptions(seed=seed, jobs=1)
+    fit = fit_with(options, train, checkpoint=checkpoint, policy=policy)
+    seconds, free = time.process_time() - began, geometric_mean(error(fit.model, test, WARMUP))
+    scores = {horizon: fit.model.score(test, WARMUP, horizon=horizon) for horizon in HORIZONS}
     return [
-        *(own / theirs for own, theirs in zip(errors, best, strict=True)),
-        max(geometric_mean(score.k_step_rmse / score.last_value_rmse) for score in scores),
-        geometric_mean(scores[0].rmse / fit.held_out_rmse),
-        *(np.mean(score.coverage) for score in scores),
+        free / yardstick(train, test),
+        *(geometric_mean(one.k_step_rmse) / yardstick(train, test, k) for k, one in scores.items()),
+        free / geometric_mean(fit.held_out_rmse),
+        *(np.mean(one.coverage) for one in scores.values()),
         seconds,
     ]
 
@@ -64,19 +66,28 @@ def figures(split, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--only", nargs="+", choices=PLANTS, default=list(PLANTS))
+    parser.add_argument("--only", nargs="+", default=list(plant_index().index))
+    parser.add_argument("--budget", type=float, default=1.0, help="times the usual one")
     given = parser.parse_args()
     warnings.simplefilter("ignore", tautnet.TautnetWarning)
+    policy = Policy(budget=given.budget * Policy.budget)
+    tautnet.fit(next(plant(given.only[0]))[:100], jobs=1)  # loads the kernels
+
+    def joined(rows):
+        return [*geometric_mean(rows[:, :4], 0), *rows[:, 4:6].mean(0), np.median(rows[:, 6])]
 
     def rows():
         table = []
         for name in given.only:
-            table.append(np.median([figures(PLANTS[name], k) for k in range(given.seeds)], axis=0))
+            seeds = np.array([figures(name, k + 1, policy) for k in range(given.seeds)])
+            table.append([*joined(seeds), np.ptp(seeds[:, 0])])
             yield [name, *table[-1]]
-        yield ["Mean", *geometric_mean(np.array(table)[:, :5], 0), *np.mean(table, axis=0)[5:]]
+        table = np.array(table)
+        yield ["All", *joined(table), table[:, 7].mean()]
+        yield ["Worst", *table[:, :4].max(0), *table[:, 4:6].min(0), *table[:, 6:].max(0)]
 
-    header = ["Record", "Free run", "1 ahead", "10 ahead", "Worst over the last value"]
-    print_table([*header, "Real over held out", "Inside, 1 ahead", "10 ahead", "CPU s"], rows())
+    header = ["Plant", "Free run", "1 ahead", "10 ahead", "Over held out", "Inside, 1 ahead"]
+    print_table([*header, "10 ahead", "CPU s", "Between seeds"], rows())
 
 
 if __name__ == "__main__":

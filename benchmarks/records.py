@@ -3,27 +3,26 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 import tautnet
 from benchmarks.common import data_folder
 
 
 class Split(NamedTuple):
-    """Files under a common stem. Without names, the inputs are u* and the outputs y*."""
+    """Files under a common stem. The inputs are u* and the outputs y*."""
 
     stem: str
     train: tuple = ("train",)
     tests: tuple = ("test",)
     warmup: int = 50
-    inputs: tuple = ()
-    outputs: tuple = ()
 
     def read(self, part):
         path = data_folder() / f"{self.stem}{part}.csv"
         with path.open() as file:
             names = file.readline().strip().split(",")
         u, y = ([name for name in names if name[0] == letter] for letter in "uy")
-        return tautnet.read_record(path, self.inputs or u, self.outputs or y)
+        return tautnet.read_record(path, u, y)
 
     def training(self):
         return [self.read(part) for part in self.train]
@@ -47,19 +46,21 @@ SPLITS = {
     ),
     "mirror": Split("mirror/", _mirror("train", 6), _mirror("test", 3)),
 }
-PLANTS = {
-    name: Split(f"plants/{name}_", warmup=30, inputs=inputs, outputs=outputs)
-    for name, inputs, outputs in (
-        ("ball_beam", (), ()),
-        ("building", ("T_ext", "P_hea", "I_sol"), ("T_int",)),
-        ("evaporator", (), ()),
-        ("fulda", ("rain", "tmean"), ("Q",)),
-        ("industrial_dryer", (), ()),
-        ("power_plant", (), ()),
-        ("winding", (), ()),
-    )
-}
-SPLITS |= PLANTS
+
+
+def plant_index():
+    """A row for each logged plant, with its columns and its credit."""
+    return pd.read_csv(data_folder() / "plants" / "index.csv", index_col="name")
+
+
+def plant(name):
+    """A logged plant's training and test records, with time in samples."""
+    entry = plant_index().loc[name]
+    for part, every in (("train", 1), ("test", entry.test_every)):
+        table = pd.read_csv(data_folder() / "plants" / f"{name}_{part}.csv")[::every]
+        table = table.rename(columns=lambda column: column.split(" [")[0])
+        u, y = (table[names.split()].to_numpy(float) for names in (entry.inputs, entry.outputs))
+        yield tautnet.Record(u=u, y=y, dt=1.0)
 
 
 def error(model, record, warmup):
