@@ -11,6 +11,7 @@ import pandas as pd
 import tautnet
 from tautnet.models.table import TableModel, Training
 from tautnet.models.table_columns import Scaling, Variable
+from tautnet.models.table_noise import NoiseShape
 from tautnet.networks.mlp import MLP
 from tautnet.optimize.status import iteration_limit
 from tests.random_models import STEP
@@ -73,7 +74,10 @@ def uncertain_table_model(activation="tanh", members=1, posteriors=1):
     model = random_table_model(activation, members)
     shape = (posteriors, model._covariance_roots.shape[1])
     roots = 0.1 * np.random.default_rng(2).normal(size=shape).astype(np.float32)
-    return replace(model, _noise=np.array([0.04, 0.5]), _covariance_roots=roots)
+    uneven = MLP((model._network.sizes[0] + 2, 3, 2))
+    shape = NoiseShape(uneven, np.random.default_rng(3).normal(size=uneven.size))
+    even = replace(model, _noise=np.array([0.04, 0.5]), _covariance_roots=roots)
+    return replace(even, _noise_shape=shape) if members > 1 else even
 
 
 def table_rows(model, rows=40):

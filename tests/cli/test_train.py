@@ -209,3 +209,19 @@ def test_penguins(run, data):
     assert json.loads(done.out)["held_out"]["outputs"][0]["accuracy"] > 0.95
     run("predict", "m.npz", file, "-o", "out.csv")
     assert pd.read_csv("out.csv").species.notna().sum() == 344
+
+
+def test_the_error_on_new_groups_is_printed_and_their_column_is_no_input(run):
+    rng = np.random.default_rng(0)
+    batch = np.arange(200) // 10
+    x = rng.uniform(-1, 1, (20, 2))[batch] + 0.1 * rng.normal(size=(200, 2))
+    y = x[:, 0] + 0.5 * rng.normal(size=20)[batch]
+    table = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "lot": [f"L{k}" for k in batch], "y": y})
+    table.to_csv("lots.csv", index=False)
+    command = ("train", "lots.csv", "--target", "y", "-o", "m.npz", *QUICK, "--groups")
+    summary = json.loads(run(*command, "lot", "--json").out)
+    assert (summary["inputs"], summary["held_out"]["rows"]) == (["a", "b"], 200)
+    assert summary["held_out"]["outputs"][0]["rmse"] == pytest.approx(0.5, rel=0.3)
+    for column, cause in [("y", "no input or target"), ("batch", "batch")]:
+        done = run(*command, column)
+        assert (done.status, cause in done.err) == (2, True)

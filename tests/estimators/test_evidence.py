@@ -4,7 +4,7 @@ from scipy.stats import multivariate_normal
 from sklearn.linear_model import BayesianRidge, Ridge
 
 from tautnet import MLPRegressor
-from tautnet.estimators.evidence import Posterior, reestimate
+from tautnet.estimators.evidence import Posterior
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(40, 6))
@@ -32,11 +32,11 @@ def test_a_fixed_alpha_means_what_it_does_in_ridge_regression(solver):
 
 def test_the_evidence_is_the_marginal_likelihood_up_to_a_constant():
     gaps = []
-    for alpha in (0.1, 3.0, 50.0):
-        weights = Ridge(alpha, fit_intercept=False).fit(DESIGN, Y).coef_
+    for alpha in (0.1, 3.0, 50.0, np.logspace(-2, 2, 7)):
+        weights = np.linalg.solve(DESIGN.T @ DESIGN + alpha * np.eye(7), DESIGN.T @ Y)
         loss = 0.5 * np.sum((DESIGN @ weights - Y) ** 2)
-        _, evidence = reestimate(Posterior.around(DESIGN.T @ DESIGN, alpha), weights, loss, 40)
-        shape = np.eye(40) + DESIGN @ DESIGN.T / alpha
+        evidence = Posterior.around(DESIGN.T @ DESIGN, alpha).evidence(weights, loss, 40)
+        shape = np.eye(40) + DESIGN / alpha @ DESIGN.T
         noise = Y @ np.linalg.solve(shape, Y) / 40
         gaps.append(evidence - multivariate_normal(cov=noise * shape).logpdf(Y))
     np.testing.assert_allclose(gaps, gaps[0])

@@ -86,3 +86,22 @@ def test_a_clean_table_gives_the_model_of_all_its_rows(case, seed):
         for keep in (False, True)
     )
     assert pickle.dumps(screened.model_) == pickle.dumps(whole.model_)
+
+
+@pytest.mark.parametrize(
+    ("rows", "value"), [(range(100, 110), -999), (range(25), 1e6), (range(200, 205), 3)], ids=str
+)
+def test_a_run_of_bad_rows_with_like_inputs_is_found(rows, value):
+    x, rng = table(16, inputs=1)
+    x.sort(axis=0)
+    y = np.sin(3 * x[:, 0]) + 0.02 * rng.normal(size=300)
+    y[rows] = value
+    with pytest.warns(TautnetWarning, match=f"{len(rows)} row"):
+        assert MLPRegressor(**SMALL).fit(x, y).spikes_.tolist() == list(rows)
+
+
+def test_a_peak_in_sorted_rows_is_no_run():
+    x, rng = table(17, inputs=1)
+    x.sort(axis=0)
+    y = x[:, 0] + 3 / (1 + (40 * x[:, 0]) ** 2) + 0.02 * rng.normal(size=300)
+    assert not len(MLPRegressor(**SMALL).fit(x, y).spikes_)

@@ -18,6 +18,7 @@ def train(
     out: Annotated[Path, Parameter(alias="-o")],
     inputs: str | None = None,
     ignore: str | None = None,
+    groups: str | None = None,
     task: Literal["auto", "regression", "classification"] = "auto",
     hidden: str | None = None,
     activation: str = "tanh",
@@ -42,10 +43,12 @@ def train(
         out: The model file to write.
         inputs: The columns to predict from. By default all the others.
         ignore: Columns to leave out.
+        groups: The column that names each row's batch, subject or specimen, if new rows will come
+            from new ones. It is no input, and the rows of a group are held out together.
         task: With auto, a target of text or of two whole numbers is classified.
         hidden: Units in each hidden layer, such as 20,10. By default chosen from the table's size.
         activation: tanh, logistic, relu or identity.
-        solver: auto, lm, hartley, diagonal, gb2, gb1, ln or oss.
+        solver: auto, lm, hartley, diagonal, gb2, gb1, ln, oss or lbfgs.
         decay: The weight decay. By default chosen from the data.
         max_iter: The most iterations for each network.
         restarts: How many networks to train and average.
@@ -80,7 +83,7 @@ def train(
     # A column's own name may hold a comma.
     targets = [target] if target in table.names else split_names(target) or [target]
     rows, features, outputs, positions = training_rows(
-        table, targets, split_names(inputs), split_names(ignore), task
+        table, targets, split_names(inputs), split_names(ignore), task, groups
     )
     with progress("Training") as show:
         fit = fit_table(
@@ -96,7 +99,7 @@ def train(
     warn_of_spikes(spikes, "data row(s)", "give --keep-spikes")
     fit.model.save(out)
     summary = {"model": str(out), "rows": fit.rows, **fit.model.summary()}
-    summary |= {"spikes": spikes.tolist(), "held_out": fit.held_out}
+    summary |= {"spikes": spikes.tolist(), "groups": groups, "held_out": fit.held_out}
     (print_json if json else _print_summary)(summary)
 
 
@@ -126,6 +129,7 @@ def _print_summary(summary: dict[str, Any]) -> None:
         f"weight decay {summary['decay']:.2g}. {summary['message']}"
     )
     if held_out := summary["held_out"]:
-        print(f"\nHeld-out error, on {held_out['rows']} rows that a trial model did not see:")
+        unseen = f"whose {summary['groups']!r}" if summary["groups"] else "that"
+        print(f"\nHeld-out error, on {held_out['rows']} rows {unseen} a trial model did not see:")
         print_scores(held_out)
     print(f"\nWrote {summary['model']}")

@@ -11,18 +11,22 @@ from tautnet.arrays import Indices
 from tautnet.data.names import fold, listed
 from tautnet.data.table import Column, Table
 from tautnet.errors import InputError, warn
-from tautnet.estimators.rows import Rows, is_constant
+from tautnet.estimators.rows import FEW_VALUES, Rows, group_numbers, is_constant
 from tautnet.models.table_columns import Variable, encode, warn_of_gaps
 from tautnet.models.table_scores import with_targets
 
 Kind = Literal["auto", "regression", "classification"]
 
 MOST_CATEGORIES = 200  # each is a feature or an output
-FEW_VALUES = 10
 
 
 def training_rows(
-    table: Table, targets: Sequence[str], inputs: Sequence[str], ignore: Sequence[str], task: Kind
+    table: Table,
+    targets: Sequence[str],
+    inputs: Sequence[str],
+    ignore: Sequence[str],
+    task: Kind,
+    groups: str | None = None,
 ) -> tuple[Rows, tuple[Variable, ...], tuple[Variable, ...], Indices]:
     """Return the rows that have their targets, the inputs, the targets and the rows' positions."""
     outputs = tuple(_target(column, task, len(targets)) for column in _columns(table, targets))
@@ -32,12 +36,20 @@ def training_rows(
     taken = {variable.name for variable in outputs}
     if both := [column.name for column in _columns(table, inputs) if column.name in taken]:
         raise InputError(f"{listed(both)} cannot be both an input and a target")
+    group = None
+    if groups is not None:
+        column = table.column(groups)
+        if column.name in taken | {one.name for one in _columns(table, inputs)}:
+            raise InputError(f"{column.name!r} names the groups, so it is no input or target")
+        cells = np.array(column.labels(), dtype=object)[known]
+        group = group_numbers(cells, len(cells), repr(column.name))
+        taken.add(column.name)
     taken |= {column.name for column in _columns(table, ignore)}
     offered = [c for c in _columns(table, inputs) or table.columns if c.name not in taken]
     variables = _inputs(offered, known, chosen=bool(inputs))
     x = encode(variables, table, rows=known)
     warn_of_gaps(variables, x)
-    rows = Rows(x, encode(outputs, table, rows=known), np.ones(len(x)))
+    rows = Rows(x, encode(outputs, table, rows=known), np.ones(len(x)), group)
     return rows, variables, outputs, np.flatnonzero(known)
 
 

@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from tautnet.arrays import Indices
 from tautnet.errors import TrainingError, warn
 from tautnet.estimators.member import Member, Task, train_member
 
@@ -22,7 +23,9 @@ STUCK = 2.0  # a member with more than this times the median loss would spoil th
 Report = Callable[[int, int, int, float], None]
 
 
-def train_ensemble(task: Task, seed: int, average: bool, report: Report) -> list[Member]:
+def train_ensemble(
+    task: Task, seed: int, average: bool, report: Report, kinds: Indices | None
+) -> list[Member]:
     """Return the members to keep, the best first."""
     plan = task.plan
     starts = [FIRST_ALPHAS[0] if plan.alpha is None else plan.alpha]
@@ -34,7 +37,7 @@ def train_ensemble(task: Task, seed: int, average: bool, report: Report) -> list
         (rng,) = seeds.spawn(1)
         alpha = starts.pop(0) if starts else _best(members).first_alpha
         weights = plan.network.initial_weights(rng)
-        member = train_member(task, weights, alpha, partial(report, number, plan.restarts))
+        member = train_member(task, weights, alpha, partial(report, number, plan.restarts), kinds)
         late = time.monotonic() > task.deadline
         # A half-trained network is better than none, but not beside finished ones.
         if not (late and members):
@@ -56,6 +59,6 @@ def _worth_averaging(members: list[Member], task: Task) -> list[Member]:
     margin = best.demerit + EVIDENCE_MARGIN * task.count
     alike = [m for m in members if m.first_alpha == best.first_alpha or m.demerit <= margin]
     alike.sort(key=lambda member: member.demerit)
-    losses = [task.loss.value(member.weights) for member in alike]
+    losses = [best.loss.value(member.weights) for member in alike]
     bound = max(STUCK * float(np.median(losses)), losses[0])
     return [member for member, loss in zip(alike, losses, strict=True) if loss <= bound]

@@ -5,9 +5,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tautnet.arrays import Array
-from tautnet.estimators.evidence import Posterior, reestimate
+import numpy as np
+
+from tautnet.arrays import Array, Indices
+from tautnet.estimators.evidence import TINY, Posterior
 from tautnet.estimators.objective import Penalized
+from tautnet.estimators.random_effects import GroupedLoss
 from tautnet.estimators.settings import TablePlan
 from tautnet.networks.mlp_loss import Loss
 from tautnet.optimize.levenberg import levenberg_marquardt
@@ -42,17 +45,33 @@ class Member:
 
     weights: Array
     first_alpha: float
-    alpha: float
+    decays: Array | float  # the last, for each weight or for all
+    loss: Loss  # the task's, or what the evidence rule made of it
     status: Status
     history: list[float]
     demerit: float  # ranks the members: the validation loss, minus the evidence, or the objective
 
+    @property
+    def alpha(self) -> float:
+        """The one decay that would give the same penalty."""
+        if isinstance(self.decays, np.ndarray):
+            return float(np.average(self.decays, weights=self.weights**2 + TINY))
+        return self.decays
 
-def train_member(task: Task, weights: Array, alpha: float, report: IterationReport) -> Member:
-    """Train from these weights and this decay."""
+
+def train_member(
+    task: Task,
+    weights: Array,
+    alpha: float,
+    report: IterationReport = lambda *_: None,
+    kinds: Indices | None = None,
+) -> Member:
+    """Train from these weights and this decay. Each of the weights' ``kinds`` gets its own."""
     trainer = _Trainer(task, weights, alpha, report)
     if task.plan.follows_evidence:
-        status, demerit = trainer.follow_evidence()
+        status, demerit = trainer.follow_evidence(
+            np.zeros(len(weights), np.int64) if kinds is None else kinds
+        )
     else:
         status = trainer.descend(task.plan.max_iter)
         demerit = trainer.objective.cost(trainer.weights)
@@ -61,7 +80,9 @@ def train_member(task: Task, weights: Array, alpha: float, report: IterationRepo
     weights, final_alpha = trainer.weights, trainer.objective.alpha
     if trainer.best is not None:
         weights, final_alpha, demerit = trainer.best.weights, trainer.best.alpha, trainer.best.loss
-    return Member(weights, alpha, final_alpha, status, trainer.history, demerit)
+    return Member(
+        weights, alpha, final_alpha, trainer.objective.loss, status, trainer.history, demerit
+    )
 
 
 @dataclass(frozen=True)
@@ -69,7 +90,7 @@ class _Best:
     loss: float  # on the validation rows
     iteration: int
     weights: Array
-    alpha: float
+    alpha: Array | float
 
 
 class _Trainer:
@@ -80,13 +101,13 @@ class _Trainer:
         self.history = [task.loss.value(weights) / task.count]
         self.best: _Best | None = None
 
-    def follow_evidence(self) -> tuple[Status, float]:
+    def follow_evidence(self, kinds: Indices) -> tuple[Status, float]:
         """Alternate rounds of descent with new estimates of the decay, while the evidence rises."""
         length = LM_ROUND if self.plan.solver == "lm" else QUASI_NEWTON_ROUND
         highest, idle = -math.inf, 0
         while True:
             status = self.descend(min(length, self._iterations_left()))
-            alpha, evidence = self._reestimate()
+            objective, evidence = self._reestimate(kinds)
             if status.reason in _FINAL or not self._iterations_left():
                 return status, -evidence
             highest, idle = (
@@ -98,7 +119,7 @@ class _Trainer:
                     f"{idle} estimates of the weight decay."
                 )
                 return Status(Reason.CONVERGED, message), -evidence
-            self.objective.alpha = alpha
+            self.objective = objective
 
     def descend(self, iterations: int) -> Status:
         """Run the solver at the present decay."""
@@ -129,11 +150,18 @@ class _Trainer:
     def _iterations_left(self) -> int:
         return self.plan.max_iter + 1 - len(self.history)
 
-    def _reestimate(self) -> tuple[float, float]:
-        loss, outputs = self.task.loss, self.plan.network.sizes[-1]
-        posterior = Posterior.around(self.objective.curvature(self.weights), self.objective.alpha)
-        observations = self.task.count * outputs if loss.kind == "squared" else None
-        return reestimate(posterior, self.weights, loss.value(self.weights), observations)
+    def _reestimate(self, kinds: Indices) -> tuple[Penalized, float]:
+        """The next round's objective, and the present log evidence."""
+        objective, loss, weights = self.objective, self.objective.loss, self.weights
+        posterior = Posterior.around(objective.curvature(weights), objective.alpha)
+        outputs = self.plan.network.sizes[-1]
+        fit = loss.value(weights), self.task.count * outputs if loss.kind == "squared" else None
+        noise, evidence = posterior.noise(*fit), posterior.evidence(weights, *fit)
+        alpha = posterior.next_alpha(weights, noise, kinds)
+        if isinstance(loss, GroupedLoss):
+            refitted = loss.refitted(weights, posterior.root, noise)
+            return Penalized(refitted, alpha), evidence - loss.log_determinant / 2
+        return objective.with_alpha(alpha), evidence
 
     def _observe(self, weights: Array, cost: float) -> Status | None:
         iteration = len(self.history)

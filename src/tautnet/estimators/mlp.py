@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tautnet.arrays import Array
 from tautnet.errors import InputError
-from tautnet.estimators.rows import Rows
+from tautnet.estimators.rows import Rows, group_numbers
 from tautnet.estimators.settings import Auto, TableSettings
 from tautnet.estimators.training import fit_table, warn_of_spikes
 from tautnet.models.table_columns import Category, Variable
@@ -59,10 +59,16 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def _fit(
-        self, x: Array, y: Array, sample_weight: ArrayLike | None, targets: Sequence[Variable]
+        self,
+        x: Array,
+        y: Array,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
+        targets: Sequence[Variable],
     ) -> Self:
         names = getattr(self, "feature_names_in_", _numbered("x", x.shape[1]))
-        rows = Rows(x, y, _checked_weights(sample_weight, len(x)))
+        group = None if groups is None else group_numbers(groups, len(x), "groups")
+        rows = Rows(x, y, _checked_weights(sample_weight, len(x)), group)
         fit = fit_table(rows, [Variable(n) for n in names], targets, self._settings())
         self.model_, self.spikes_ = fit.model, fit.spikes
         warn_of_spikes(fit.spikes, "at index", "set keep_spikes=True")
@@ -88,12 +94,12 @@ class MLPRegressor(RegressorMixin, _MLP):  # type: ignore[misc]
     """A multilayer perceptron for regression, with scaling and weight decay that set themselves.
 
     Args:
-        hidden_layer_sizes: Units in each hidden layer. "auto" is (20,), or (20, 10) given ten rows
-            for each weight, and wider for more than ten outputs.
+        hidden_layer_sizes: Units in each hidden layer. "auto" is (20,), or (20, 10) given three
+            rows for each weight (ten in a classifier), and wider for more than ten outputs.
         activation: "tanh", "logistic", "relu" or "identity".
         solver: "lm" (Levenberg-Marquardt) or a quasi-Newton method: "hartley", "diagonal", "gb2",
-            "gb1", "ln" or "oss". "auto" is "lm" up to 2,000 weights times outputs, and "hartley"
-            beyond.
+            "gb1", "ln", "oss" or "lbfgs". "auto" is "lm" up to 2,000 weights times outputs, and
+            "hartley" beyond.
         alpha: The weight decay: training minimises the loss summed over standardised rows, plus
             alpha / 2 times the sum of squared weights and biases. "auto" follows MacKay's evidence
             rule, or uses 0.1 and early stopping if the network is too large for that.
@@ -127,10 +133,18 @@ class MLPRegressor(RegressorMixin, _MLP):  # type: ignore[misc]
         loss_curve_: Its mean loss on the standardised rows, from iteration 0.
     """
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Train on X (rows, features) and y (rows,) or (rows, outputs).
 
         Weights that are all whole numbers count repeated rows. Other weights are relative.
+        ``groups`` (rows,) names each row's batch, subject or specimen, if new rows will come from
+        new ones. Without it, rows with the same or nearly the same inputs are taken for a group.
         """
         labels = list(getattr(y, "columns", [getattr(y, "name", None)]))
         x, values = validate_data(self, X, y, dtype=np.float64, multi_output=True, y_numeric=True)
@@ -139,7 +153,7 @@ class MLPRegressor(RegressorMixin, _MLP):  # type: ignore[misc]
         values = values.reshape(len(x), -1)
         if not all(isinstance(label, str) for label in labels):
             labels = ["y"] if values.shape[1] == 1 else _numbered("y", values.shape[1])
-        return self._fit(x, values, sample_weight, [Variable(label) for label in labels])
+        return self._fit(x, values, sample_weight, groups, [Variable(label) for label in labels])
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """Return predictions shaped like y, and if asked a new observation's standard deviation."""
@@ -161,10 +175,18 @@ class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
     It has the parameters and attributes of ``MLPRegressor``, and ``classes_``.
     """
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Train on X (rows, features) and labels y (rows,).
 
         Weights that are all whole numbers count repeated rows. Other weights are relative.
+        ``groups`` (rows,) names each row's batch, subject or specimen, if new rows will come from
+        new ones. Without it, rows with the same or nearly the same inputs are taken for a group.
         """
         name = getattr(y, "name", None)
         x, labels = validate_data(self, X, y, dtype=np.float64)
@@ -174,7 +196,7 @@ class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
             raise InputError("y holds one class, and a classifier needs at least two.")
         classes = tuple(map(_storable, self.classes_))
         target = Variable(name if isinstance(name, str) else "y", categories=classes)
-        return self._fit(x, np.eye(len(classes))[codes], sample_weight, [target])
+        return self._fit(x, np.eye(len(classes))[codes], sample_weight, groups, [target])
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Return the probability of each class, (rows, classes)."""

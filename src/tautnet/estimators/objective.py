@@ -1,5 +1,6 @@
 """What a network is trained on: its loss plus alpha w'w/2, for either kind of solver."""
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,14 +14,20 @@ LARGEST_BEND = 0.4  # a correction above this share of the step is not of second
 
 
 class Penalized:
-    """The objective at the present decay, ``alpha``."""
+    """The objective at the present decay, ``alpha``: one for all weights, or one for each."""
 
-    def __init__(self, loss: Loss, alpha: float) -> None:
+    def __init__(self, loss: Loss, alpha: Array | float) -> None:
         self.loss, self.alpha = loss, alpha
         self._latest = (np.empty(0), np.empty(0))
 
+    def with_alpha(self, alpha: Array) -> "Penalized":
+        """The same loss, with its latest curvature, at another decay."""
+        other = copy(self)
+        other.alpha = alpha
+        return other
+
     def penalty(self, x: Array) -> float:
-        return 0.5 * self.alpha * float(x.dot(x))
+        return 0.5 * float(x.dot(self.alpha * x))
 
     def cost(self, x: Array) -> float:
         return self.loss.value(x) + self.penalty(x)

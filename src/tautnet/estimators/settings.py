@@ -14,7 +14,8 @@ SOLVERS = ("auto", "lm", *RULES)
 LARGE_SOLVER = "hartley"
 
 WIDTH, WIDEST = 20, 100  # of the first automatic layer, which grows only with the outputs
-ROWS_PER_WEIGHT = 10  # with fewer, a second layer overfits more than it gains
+# Rows for each weight. With fewer, a second layer overfits a classifier, or a regression.
+AMPLE_ROWS, DEEP_ROWS = 10, 3
 
 # A Gauss-Newton matrix costs about as much as (weights x outputs) / 10 gradients.
 LM_SIZE = 2000  # above this product, the quasi-Newton methods arrive sooner
@@ -89,7 +90,8 @@ def make_plan(
     settings: TableSettings, rows: int, features: int, outputs: int, *, classify: bool, threads: int
 ) -> TablePlan:
     """Settle every "auto", and refuse a network that is too large before memory is spent."""
-    hidden = _hidden(settings.hidden_layer_sizes, rows, features, outputs)
+    most = rows / (AMPLE_ROWS if classify else DEEP_ROWS)
+    hidden = _hidden(settings.hidden_layer_sizes, most, features, outputs)
     network = MLP((features, *hidden, outputs), settings.activation)
     limits.check(limits.WEIGHTS, network.size, f"a {network} network")
     size = network.size * (outputs - classify)
@@ -100,7 +102,7 @@ def make_plan(
     early_stopping = _unless_auto(settings.early_stopping, alpha is None and not curvature)
     affordable = int(RESTART_WORK // ((rows + network.size) * size * network.size))
     # Few rows for the weights call for a second opinion on the decay, whatever it costs.
-    fewest = 2 if alpha is None and curvature and rows < ROWS_PER_WEIGHT * network.size else 1
+    fewest = 2 if alpha is None and curvature and rows < AMPLE_ROWS * network.size else 1
     # No decay asks for the plain least-squares fit of one network.
     restarts = 1 if alpha == 0 else min(max(affordable, fewest), MOST_RESTARTS)
     patience = _unless_auto(settings.n_iter_no_change, 10 if lm else 100)
@@ -121,11 +123,11 @@ def _unless_auto(value: Any, automatic: Any) -> Any:
     return automatic if value == "auto" else value
 
 
-def _hidden(given: Any, rows: int, features: int, outputs: int) -> tuple[int, ...]:
+def _hidden(given: Any, most_weights: float, features: int, outputs: int) -> tuple[int, ...]:
     if isinstance(given, str) and given == "auto":
         width = min(max(WIDTH, 2 * outputs), WIDEST)
         deep = (width, width // 2)
-        return deep if rows >= ROWS_PER_WEIGHT * MLP((features, *deep, outputs)).size else (width,)
+        return deep if MLP((features, *deep, outputs)).size <= most_weights else (width,)
     sizes = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
     for size in sizes:
         require_count("each hidden layer's size", size, 1)

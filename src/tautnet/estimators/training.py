@@ -8,27 +8,32 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.special import softmax
 from threadpoolctl import threadpool_info
 
 from tautnet.arrays import Array, Indices
-from tautnet.errors import warn
+from tautnet.errors import InputError, warn
 from tautnet.estimators.budget import affordable_rows, cost
-from tautnet.estimators.ensemble import Report, train_ensemble
-from tautnet.estimators.evidence import Posterior
-from tautnet.estimators.member import Member, Task
-from tautnet.estimators.rows import Rows, standard_scaling, without_rounding
-from tautnet.estimators.settings import EVIDENCE_WEIGHTS, TablePlan, TableSettings, make_plan
+from tautnet.estimators.ensemble import EVIDENCE_MARGIN, FIRST_ALPHAS, Report, train_ensemble
+from tautnet.estimators.member import Member, Task, train_member
+from tautnet.estimators.pilot import MOST_ROWS
+from tautnet.estimators.random_effects import GroupedLoss
+from tautnet.estimators.repeats import WIDEST, find_repeats
+from tautnet.estimators.rows import CONSTANT, Rows, standard_scaling, without_rounding
+from tautnet.estimators.settings import TablePlan, TableSettings, make_plan
 from tautnet.estimators.spikes import find_spikes
+from tautnet.estimators.uncertainty import noise_shape, uncertainty
 from tautnet.models.table import TableModel, Training
 from tautnet.models.table_columns import Scaling, Variable
-from tautnet.models.table_scores import Comparison
+from tautnet.models.table_scores import Comparison, pooled_scores
 from tautnet.networks.mlp import MLP
 from tautnet.networks.mlp_loss import SHARE_ROWS, Loss
 from tautnet.threads import count_jobs, serial_blas
 
-POSTERIORS = 3  # members whose covariance is kept; each adds weights^2 / 2 numbers to the file
-LEAST_HELD_OUT = 2
+LEAST_HELD_OUT, ENOUGH_HELD_OUT = 2, 200  # rows, and groups
+# With more groups for each row than this, rows are as good as independent. With more groups in all,
+# a network cannot learn them one by one.
+GROUPED, MANY_GROUPS = 0.8, 4000
 CRUSHING_ALPHA = 1e3  # a decay that leaves a constant
 SCREENING = 0.25  # the most of a time limit that the search for spikes takes
 TRIAL = 0.45  # of the rest, as the trial model has fewer rows
@@ -57,7 +62,7 @@ def fit_table(
     """Train on rows in the user's units. A target with categories makes a classifier.
 
     Args:
-        rows: The encoded table.
+        rows: The encoded table. Without groups, its repeats are taken for them.
         inputs: What its features stand for.
         targets: What its outputs stand for.
         settings: The user's choices. The time limit covers all that is done here but compiling.
@@ -77,13 +82,16 @@ def fit_table(
             used = trainer.affordable(used, limit / (2 if holdout else 1))
         rows = rows.take(used) if len(used) < len(rows.x) else rows
         rows = replace(rows, x=without_rounding(rows.x))
-        distinct, spikes = rows.merged(), np.zeros(len(used), bool)
+        repeated = replace(rows, group=find_repeats(rows, inputs))
+        rows, spikes = repeated if rows.group is None else rows, np.zeros(len(used), bool)
         # No decay asks for the plain least-squares fit.
         if not (trainer.classify or settings.keep_spikes or settings.alpha == 0):
-            found = find_spikes(distinct, inputs, settings.seed, _part(SCREENING, deadline))
-            if len(found):
-                spikes = np.isin(rows.keys(), distinct.take(found).keys())
-                distinct = rows.take(~spikes).merged()
+            _, first, same = np.unique(repeated.keys(), return_index=True, return_inverse=True)
+            order = np.argsort(first)
+            searched = repeated.merged().take(order)
+            found = find_spikes(searched, inputs, settings.seed, _part(SCREENING, deadline))
+            spikes = np.isin(same, order[found])
+        distinct = rows.take(~spikes).merged()
         held_out = None
         if holdout:
             held_out = trainer.trial(
@@ -130,13 +138,44 @@ class _TableTrainer:
     def trial(
         self, rows: Rows, fraction: float, deadline: float, report: Report
     ) -> dict[str, Any] | None:
-        """Train without a fraction of the distinct rows and score on those, if there are enough."""
+        """Train without a fraction of the groups and score on those, if there are enough.
+
+        The fewer and larger the groups, the more folds it takes for a steady score.
+        """
         if min(fraction, 1 - fraction) * len(rows.x) < LEAST_HELD_OUT:
             warn(f"{len(rows.x)} distinct rows are too few to give a held-out error")
             return None
-        seen, held = rows.split(fraction, self.settings.seed, classify=self.classify)
-        held = held.take(np.repeat(np.arange(len(held.x)), held.weight.astype(np.int64)))
-        return Comparison(self.train(seen.merged(), deadline, report), held.x, held.y).scores
+        _, groups = rows.numbered()
+        fraction = min(max(fraction, 1 / groups), 1 - 1 / groups)
+        wanted = min(round(len(rows.x) / groups), math.ceil(ENOUGH_HELD_OUT / (fraction * groups)))
+        folds = min(wanted, int(1 / fraction))
+        comparisons: list[Comparison] = []
+        for fold in range(folds):
+            seen, held = rows.split(fraction, self.settings.seed, classify=self.classify, fold=fold)
+            if len(held.x) and (not comparisons or time.monotonic() < deadline):
+                held = held.take(np.repeat(np.arange(len(held.x)), held.weight.astype(np.int64)))
+                model = self.train(seen.merged(), _part(1 / (folds - fold), deadline), report)
+                comparisons.append(Comparison(model, held.x, held.y))
+        if not comparisons:
+            warn("every class has too few rows or groups to give a held-out error")
+        return pooled_scores(comparisons) if comparisons else None
+
+    def task(self, plan: TablePlan, rows: Rows, held: Rows | None, deadline: float) -> Task:
+        """What to minimise. The evidence rule must not count related rows as independent."""
+        groups, outputs = rows.numbered()[1], rows.y.shape[1]
+        loss = None
+        if plan.follows_evidence and rows.group is not None:
+            if not self.classify:
+                rows = replace(rows, weight=rows.weight / rows.weight.mean())
+            if 1 < groups <= min(GROUPED * rows.count, MANY_GROUPS / outputs):
+                if self.classify:
+                    rows = _discounted(plan, rows, self.settings.seed, _part(SCREENING, deadline))
+                else:
+                    loss = _grouped(plan, rows, self.settings.seed, _part(SCREENING, deadline))
+        validation = None if held is None else _loss(plan, held, self.classify)
+        return Task(
+            plan, loss or _loss(plan, rows, self.classify), validation, rows.count, deadline
+        )
 
     def train(self, rows: Rows, deadline: float, report: Report) -> TableModel:
         """Train on distinct rows."""
@@ -146,14 +185,19 @@ class _TableTrainer:
         scale_x = standard_scaling(rows.x, rows.weight, self.inputs)
         unscaled = Scaling(np.zeros(outputs), np.ones(outputs))
         scale_y = unscaled if classify else standard_scaling(rows.y, rows.weight, self.targets)
-        rows, held = Rows(scale_x.apply(rows.x), scale_y.apply(rows.y), rows.weight), None
+        rows, held = replace(rows, x=scale_x.apply(rows.x), y=scale_y.apply(rows.y)), None
         if plan.patience is not None:
-            rows, held = rows.split(settings.validation_fraction, settings.seed, classify=classify)
-        validation = None if held is None else _loss(plan, held, classify)
+            share = settings.validation_fraction
+            rows, held = rows.split(share, settings.seed, classify=classify)
+            if not (len(rows.x) and len(held.x)):
+                raise InputError(f"The rows, or their groups, are too few to hold out {share:.0%}.")
         stop = max(deadline - cost(plan, 0).on(len(rows.x)), _part(0.5, deadline))
-        task = Task(plan, _loss(plan, rows, classify), validation, rows.count, stop)
-        members = train_ensemble(task, settings.seed, settings.average, report)
-        noise, roots = _uncertainty(task, members[:POSTERIORS], rows, held)
+        task = self.task(plan, rows, held, stop)
+        rows = replace(rows, weight=rows.weight * (task.count / rows.count))
+        # Few groups leave most inputs in doubt. Among many rows, a decay for each only overfits.
+        kinds = _kinds(plan.network, self.inputs) if isinstance(task.loss, GroupedLoss) else None
+        members = train_ensemble(task, settings.seed, settings.average, report, kinds)
+        spread = uncertainty(task, members, rows, held)
         best = members[0]
         if plan.follows_evidence and best.alpha > CRUSHING_ALPHA and rows.y.any():
             warn(
@@ -161,18 +205,22 @@ class _TableTrainer:
                 "constant. If they are exact, set the weight decay to 0"
             )
         weights = [_deaf_to_constants(plan.network, member.weights, rows.x) for member in members]
-        return TableModel(
+        model = TableModel(
             inputs=self.inputs,
             targets=self.targets,
             _network=plan.network,
             _weights=np.array(weights),
             _input_scaling=scale_x,
             _output_scaling=scale_y,
-            _noise=noise,
-            _covariance_roots=roots,
+            _noise=spread.noise,
+            _covariance_roots=spread.roots,
             _training=Training(plan.solver, best.status, float(best.alpha), np.array(best.history)),
             _input_ranges=np.nan_to_num(ranges),
         )
+        if classify or settings.alpha == 0 or time.monotonic() > deadline:
+            return model
+        sample = rows if plan.curvature else held or rows
+        return _with_noise_shape(model, sample, best, settings.seed, deadline)
 
 
 def _part(share: float, deadline: float) -> float:
@@ -198,28 +246,70 @@ def _loss(plan: TablePlan, rows: Rows, classify: bool) -> Loss:
     return Loss(plan.network, rows.x, rows.y, rows.weight, kind=kind, threads=plan.threads)
 
 
-def _uncertainty(
-    task: Task, members: list[Member], rows: Rows, held: Rows | None
-) -> tuple[Array, NDArray[np.float32]]:
-    """Return each output's noise variance, and the members' packed covariance roots."""
-    network, size = task.plan.network, task.plan.network.size
-    outputs = network.sizes[-1]
-    noises, roots = [], []
-    for member in members if task.loss.kind == "squared" else ():
-        if task.plan.curvature:
-            posterior = Posterior.around(task.loss.gauss_newton(member.weights), member.alpha)
-            sample, freedom = rows, max(rows.count - posterior.determined / outputs, 1.0)
-            if size <= EVIDENCE_WEIGHTS:
-                roots.append(posterior.root[np.tri(size, dtype=bool)])
-        else:
-            sample = held or rows
-            freedom = sample.count
-        errors = network.outputs(member.weights, sample.x) - sample.y
-        noises.append(sample.weight @ np.square(errors) / freedom)
-        if time.monotonic() > task.deadline:
-            break
-    packed = np.array(roots, dtype=np.float32).reshape(len(roots), size * (size + 1) // 2)
-    return np.mean(noises, axis=0) if noises else np.zeros(outputs), packed
+def _grouped(plan: TablePlan, rows: Rows, seed: int, deadline: float) -> GroupedLoss:
+    """A regression's loss. The evidence says whether small differences within groups are real.
+
+    If they are errors of measurement, the target does not follow them. That would pass for proof
+    that the input has no effect, so each group's mean of it then stands in.
+    """
+    loss, means = GroupedLoss.first(plan.network, rows, plan.threads), rows.group_means(rows.x)
+    within = (rows.x - means).std(axis=0)
+    steady = (within > CONSTANT) & (within < WIDEST * rows.x.std(axis=0))
+    if not steady.any():
+        return loss
+    start = plan.network.initial_weights(np.random.default_rng(seed))
+
+    def demerit(loss: GroupedLoss) -> float:
+        task = Task(plan, loss, None, rows.count, deadline)
+        return train_member(task, start, FIRST_ALPHAS[0]).demerit
+
+    averaged = replace(rows, x=np.where(steady, means, rows.x))
+    other = GroupedLoss.first(plan.network, averaged, plan.threads)
+    return loss if demerit(loss) < demerit(other) - EVIDENCE_MARGIN * rows.count else other
+
+
+def _discounted(plan: TablePlan, rows: Rows, seed: int, deadline: float) -> Rows:
+    """A classifier's rows, with the weight of as many independent ones as they are worth.
+
+    Groups of m rows whose errors correlate by r are worth 1 / (1 + (m - 1) r) of their number. The
+    errors are those of a network that was trained as if r were 1, and so has not learnt the groups.
+    """
+    group, count = rows.numbered()
+    size = rows.count / count
+    loss = _loss(plan, replace(rows, weight=rows.weight / size), classify=True)
+    start = plan.network.initial_weights(np.random.default_rng(seed))
+    member = train_member(Task(plan, loss, None, count, deadline), start, FIRST_ALPHAS[0])
+    errors = softmax(plan.network.outputs(member.weights, rows.x), axis=1) - rows.y
+    shared = sum(np.sum(np.bincount(group, rows.weight * e) ** 2) for e in errors.T)
+    design_effect = shared / np.sum(rows.weight @ errors**2)
+    return replace(rows, weight=rows.weight / np.clip(design_effect, 1, size))
+
+
+def _kinds(network: MLP, inputs: Sequence[Variable]) -> Indices:
+    """Sort the weights into those from each input, the first biases, and all later ones."""
+    kinds = np.zeros(network.size)
+    matrix, bias = network.layers(kinds)[0]
+    matrix[:] = 2 + np.repeat(np.arange(len(inputs)), [variable.width for variable in inputs])
+    bias[:] = 1
+    return kinds.astype(np.int64)
+
+
+def _with_noise_shape(
+    model: TableModel, rows: Rows, best: Member, seed: int, deadline: float
+) -> TableModel:
+    """Let the noise vary with the inputs, if the errors on these scaled rows show that it does."""
+    rng = np.random.default_rng(seed)
+    rows = rows.take(rng.permutation(len(rows.x))[:MOST_ROWS])
+    fitted = np.mean(
+        [model._network.outputs(weights, rows.x) for weights in model._weights], axis=0
+    )
+    group, _ = rows.numbered()
+    # Squared errors correlate as the square of the errors' correlation.
+    shared = best.loss.correlation**2 if isinstance(best.loss, GroupedLoss) else 0.0
+    evidence = np.minimum(rows.weight, 1) / (1 + shared * (np.bincount(group)[group] - 1))
+    errors = Rows(np.hstack([rows.x, fitted]), fitted - rows.y, evidence)
+    leverage = model._leverage(rows.x) * rows.weight[:, None]
+    return replace(model, _noise_shape=noise_shape(errors, leverage, rng, deadline))
 
 
 def _deaf_to_constants(network: MLP, weights: Array, x: Array) -> Array:

@@ -30,6 +30,7 @@ from tautnet.models.table_columns import (
     warn_of_extrapolation,
     warn_of_gaps,
 )
+from tautnet.models.table_noise import NoiseShape
 from tautnet.networks.mlp import MLP
 from tautnet.networks.mlp_graph import layer_values, output_variance
 from tautnet.optimize.status import Reason, Status
@@ -65,7 +66,7 @@ class TableModel:
     _weights: Array  # (members, network.size)
     _input_scaling: Scaling
     _output_scaling: Scaling  # a classifier's changes nothing
-    _noise: Array  # (outputs,): the variance of the scaled noise; zero in a classifier
+    _noise: Array  # (outputs,): the mean variance of the scaled noise; zero in a classifier
     # For the first few members, the packed lower triangle of R, where R'R is the inverse of the
     # penalised Gauss-Newton matrix. No rows in a classifier, or if the network is too large.
     _covariance_roots: NDArray[np.float32]
@@ -73,6 +74,7 @@ class TableModel:
     # Older files and pickles lack these.
     _input_ranges: Array | None = None  # (2, features): the lowest and highest in training
     _reading: Mapping[str, Any] | None = None
+    _noise_shape: NoiseShape | None = None  # None if the noise is even
 
     def __post_init__(self) -> None:
         size, (features, *_, outputs) = self._network.size, self._network.sizes
@@ -87,6 +89,11 @@ class TableModel:
             "covariance_roots": (roots, size * (size + 1) // 2),
             "input_ranges": (2, features),
         }
+        if self._noise_shape:
+            noise_network = self._noise_shape.network
+            if noise_network.sizes[0] != features + outputs or noise_network.sizes[-1] != outputs:
+                raise ValueError("the noise's network does not fit the model's")
+            expected["noise_weights"] = (noise_network.size,)
         for name, array in self._arrays().items():
             shape = expected.get(name)
             if shape and (array.shape != shape or not np.isfinite(array).all()):
@@ -116,7 +123,7 @@ class TableModel:
 
     @property
     def noise(self) -> Array:
-        """The standard deviation of each output's noise, (outputs,). Zero in a classifier."""
+        """Each output's RMS noise over the training rows, (outputs,). Zero in a classifier."""
         return np.asarray(np.sqrt(self._noise) * self._output_scaling.scale)
 
     def summary(self) -> dict[str, Any]:
@@ -181,7 +188,7 @@ class TableModel:
         scale = constant("y_scale", self._output_scaling.scale)
         results = [mean * scale + constant("y_offset", self._output_scaling.mean)]
         if std:
-            results.append(entrywise("sqrt", self._variance_graph(members, mean)) * scale)
+            results.append(entrywise("sqrt", self._variance_graph(v, members, mean)) * scale)
         return Function("predict", (u,), tuple(results))
 
     def _random_rows(self, count: int) -> Array:
@@ -200,8 +207,8 @@ class TableModel:
         return loading.from_bytes, (archive.to_bytes(*self._contents()),)
 
     def _contents(self) -> tuple[str, dict[str, Any], dict[str, NDArray[Any]], int]:
-        """The file's kind, header, arrays and format. Only reading flags need format 2."""
-        header = {
+        """The file's kind, header, arrays and format."""
+        header: dict[str, Any] = {
             "inputs": [asdict(variable) for variable in self.inputs],
             "targets": [asdict(variable) for variable in self.targets],
             "sizes": self._network.sizes,
@@ -210,9 +217,12 @@ class TableModel:
             "status": asdict(self._training.status),
             "alpha": self._training.alpha,
         }
+        version = 1
         if self._reading:
-            return KIND, header | {"reading": self.reading}, self._arrays(), 2
-        return KIND, header, self._arrays(), 1
+            header["reading"], version = self.reading, 2
+        if self._noise_shape:
+            header["noise_sizes"], version = self._noise_shape.network.sizes, 3
+        return KIND, header, self._arrays(), version
 
     def _table(self, source: Any, needed: tuple[Variable, ...]) -> Table:
         from tautnet.readers.reading import read_table_for  # arrays need not wait for pandas
@@ -259,10 +269,10 @@ class TableModel:
         Three variances add: the noise, each member's own uncertainty by the Laplace approximation,
         and the spread between the members.
         """
-        variances = [
-            self._noise * (1 + self._leverage(x)) + z.var(axis=0)
-            for x, z in self._members(features)
-        ]
+        variances = []
+        for x, z in self._members(features):
+            local = self._noise_shape.factors(x, z.mean(axis=0)) if self._noise_shape else 1.0
+            variances.append(self._noise * (local + self._leverage(x)) + z.var(axis=0))
         variance: Array = np.concatenate(variances)
         return self._output_scaling.scale * np.sqrt(variance)
 
@@ -278,7 +288,7 @@ class TableModel:
             total += loss.output_variance(np.array(weights), root)
         return total / len(self._covariance_roots)
 
-    def _variance_graph(self, members: Mapping[str, list[Node]], mean: Node) -> Node:
+    def _variance_graph(self, v: Node, members: Mapping[str, list[Node]], mean: Node) -> Node:
         """The scaled variance that ``_deviations`` finds, from each member's layers."""
         gaps = [values[-1] - mean for values in members.values()]
         noise = constant("noise", self._noise)
@@ -286,7 +296,8 @@ class TableModel:
             output_variance(self._network, weights, root, members[prefix], prefix)
             for prefix, (weights, root) in zip(members, self._posteriors(), strict=False)
         ]
-        own = noise * (middle(leverages, cut=0) + 1.0) if leverages else noise
+        local = self._noise_shape.graph(v, mean) if self._noise_shape else 1.0
+        own = noise * (middle(leverages, cut=0) + local if leverages else local)
         return middle([gap * gap for gap in gaps], cut=0) + own
 
     def _posteriors(self) -> Iterator[tuple[Array, Array]]:
@@ -309,6 +320,8 @@ class TableModel:
         }
         if self._input_ranges is not None:
             arrays["input_ranges"] = self._input_ranges
+        if self._noise_shape:
+            arrays["noise_weights"] = self._noise_shape.weights
         return arrays
 
     @classmethod
@@ -316,6 +329,9 @@ class TableModel:
         cls, header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]
     ) -> "TableModel":
         status = Status(Reason(header["status"]["reason"]), str(header["status"]["message"]))
+        shape = None
+        if "noise_sizes" in header:
+            shape = NoiseShape(MLP(tuple(map(int, header["noise_sizes"]))), arrays["noise_weights"])
         return cls(
             inputs=tuple(map(Variable.from_json, header["inputs"])),
             targets=tuple(map(Variable.from_json, header["targets"])),
@@ -328,4 +344,5 @@ class TableModel:
             _training=Training(header["solver"], status, float(header["alpha"]), arrays["history"]),
             _input_ranges=arrays.get("input_ranges"),
             _reading=AS_FOUND.over(header.get("reading", {})).flags(),
+            _noise_shape=shape,
         )

@@ -1,5 +1,6 @@
 """How well a table model predicts rows whose targets are known."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -50,16 +51,23 @@ class Comparison:
     @cached_property
     def scores(self) -> dict[str, Any]:
         """What ``--json`` prints."""
-        model = self.model
-        if model.classes:
-            figures = [_class_figures(model.targets[0], self.predicted, self.measured)]
-        else:
-            deviations = model._deviations(self.features)
-            columns = zip(self.predicted.T, deviations.T, self.measured.T, strict=True)
-            figures = [_error_figures(*column) for column in columns]
-        named = zip(model.targets, figures, strict=True)
-        outputs = [{"name": target.name, "unit": target.unit, **rest} for target, rest in named]
-        return {"rows": len(self.measured), "outputs": outputs}
+        return pooled_scores([self])
+
+
+def pooled_scores(comparisons: Sequence[Comparison]) -> dict[str, Any]:
+    """The scores of all the comparisons' rows together. Their models share their targets."""
+    model = comparisons[0].model
+    predicted = np.vstack([one.predicted for one in comparisons])
+    measured = np.vstack([one.measured for one in comparisons])
+    if model.classes:
+        figures = [_class_figures(model.targets[0], predicted, measured)]
+    else:
+        deviations = np.vstack([one.model._deviations(one.features) for one in comparisons])
+        columns = zip(predicted.T, deviations.T, measured.T, strict=True)
+        figures = [_error_figures(*column) for column in columns]
+    named = zip(model.targets, figures, strict=True)
+    outputs = [{"name": target.name, "unit": target.unit, **rest} for target, rest in named]
+    return {"rows": len(measured), "outputs": outputs}
 
 
 def compare(model: TableModel, data: Any) -> Comparison:

@@ -26,7 +26,7 @@ SHARE_ROWS = SHARE_BLOCKS * BLOCK_ROWS
 LANES = 8  # rows of whole 64-byte vectors
 
 Result = TypeVar("Result")
-_NONE = np.empty(0)
+NO_WEIGHTS = np.empty(0)
 
 
 class _Share(NamedTuple):
@@ -71,11 +71,13 @@ class Loss:
         """Return the loss."""
 
         def of_share(share: _Share, work: Array) -> float:
-            return loss_and_gradient(weights, _NONE, self._codes, *share, work, _NONE)
+            return loss_and_gradient(weights, NO_WEIGHTS, self._codes, *share, work, NO_WEIGHTS)
 
         return sum(self._map(of_share))
 
-    def value_and_gradient(self, weights: Array, errors_at: Array = _NONE) -> tuple[float, Array]:
+    def value_and_gradient(
+        self, weights: Array, errors_at: Array = NO_WEIGHTS
+    ) -> tuple[float, Array]:
         """Return the loss and its gradient J'e, from one pass over the table.
 
         With ``errors_at``, the loss and the errors e are taken there, and only J at ``weights``.
@@ -111,6 +113,24 @@ class Loss:
 
         variance = np.concatenate(list(self._map(of_share)))
         return variance.mT.reshape(-1, self.network.sizes[-1])[: self.rows]
+
+    def set_targets(self, y: Array) -> None:
+        """Replace y (rows, outputs)."""
+        blocks, width = sum(len(share.y) for share in self._shares), self._work[0].shape[-1]
+        parts = np.array_split(_blocked(y, blocks, width).mT, len(self._shares))
+        for share, part in zip(self._shares, parts, strict=True):
+            share.y[:] = part
+
+    def jacobians(self, weights: Array) -> Iterator[tuple[int, int, Array]]:
+        """Yield each block's first row, an output, and its Jacobian (width, weights).
+
+        It is scaled by the roots of the rows' weights, and the next one overwrites it.
+        """
+        work = self._work[0]
+        parts = (part for share in self._shares for part in self._jacobians(weights, share, work))
+        for number, part in enumerate(parts):
+            block, output = divmod(number, self.network.sizes[-1])
+            yield block * work.shape[-1], output, part.T
 
     def _jacobians(self, weights: Array, share: _Share, work: Array) -> Iterator[Array]:
         """Yield the (weights, width) Jacobian of each block and output, in one reused array."""
