@@ -1,6 +1,6 @@
-"""Train a gait generator from one stride, export it as C, and run the compiled program.
+"""Train a gait generator on walks at three speeds, export it as C, and run the compiled program.
 
-The program walks 200 strides and is pushed on the way. Needs a C compiler, ``cc``.
+The program changes its speed as it walks, and is pushed on the way. Needs a C compiler, ``cc``.
 """
 
 import subprocess
@@ -11,24 +11,27 @@ import numpy as np
 
 import tautnet
 
-PERIOD, SAMPLES = 1.2, 60
+STEP = 0.02
 
 
-def stride():
-    """Hip and knee angles over one made-up stride."""
-    phase = 2 * np.pi * np.arange(SAMPLES) / SAMPLES
-    hip = 8 + 20 * np.cos(phase) - 3 * np.cos(2 * phase)
-    knee = 24 - 19 * np.sin(phase) - 13 * np.cos(2 * phase - 0.4)
+def recorded(speed):
+    """Hip and knee angles over six seconds of a made-up walk. Faster strides are longer too."""
+    t = np.arange(0, 6, STEP)
+    phase = 2 * np.pi * t * np.sqrt(speed) / 1.2
+    hip = 8 + 20 * np.sqrt(speed) * np.cos(phase)
+    knee = 24 - 19 * np.sin(phase) - 8 * speed * np.cos(2 * phase - 0.4)
     return tautnet.Record(
+        t=t,
+        u=np.full(len(t), speed),
         y=np.column_stack([hip, knee]),
-        dt=PERIOD / SAMPLES,
+        inputs=["speed"],
         outputs=["hip", "knee"],
-        units={"hip": "deg", "knee": "deg"},
+        units={"speed": "m/s", "hip": "deg", "knee": "deg"},
     )
 
 
 def walk(model):
-    """Compile ``walk.c`` with the exported model, and return the angles that it prints."""
+    """Compile ``walk.c`` with the exported model, and return the rows that it prints."""
     with tempfile.TemporaryDirectory() as folder:
         source, program = Path(folder, "gait.c"), Path(folder, "walk")
         tautnet.to_c(model, source)
@@ -40,16 +43,14 @@ def walk(model):
 
 
 def main():
-    record = stride()
-    fit = tautnet.oscillator(record, PERIOD, seed=0)
+    fit = tautnet.oscillator([recorded(speed) for speed in (0.6, 1.0, 1.4)], tolerance=0.02)
     print(fit.status)
-    strides = walk(fit.model).reshape(-1, SAMPLES, 2)
-    before = np.abs(strides[99] - record.y).max()
-    # A push may shift the phase for good, so compare each joint's range of motion.
-    after = np.abs(np.ptp(strides[-1], axis=0) - np.ptp(record.y, axis=0)).max()
-    print(f"stride 100 is within {before:.2f} deg of the given one")
-    print(f"after the push, the ranges of motion return to within {after:.2f} deg")
-    assert max(before, after) < 1.0
+    for leg in np.split(walk(fit.model), 3):
+        speed, angles = leg[0, 0], leg[-300:, 1:]
+        # A push or a change of speed shifts the phase, so compare each joint's range of motion.
+        error = np.abs(np.ptp(angles, axis=0) - np.ptp(recorded(speed).y, axis=0)).max()
+        print(f"at {speed} m/s, the ranges of motion are right to within {error:.2f} deg")
+        assert error < 1.0
 
 
 if __name__ == "__main__":

@@ -25,6 +25,21 @@ def test_a_file_becomes_a_rhythm_that_lasts(run, tmp_path, timed, repeated):
     assert np.hypot(a / 30 - np.sin(np.pi * time), b - np.cos(np.pi * time)).max() < 0.02
 
 
+def test_files_at_two_speeds_give_a_model_with_that_input(run, tmp_path):
+    t, model = np.arange(200) * 0.05, tmp_path / "m.npz"
+    files = [
+        write(tmp_path / f"{v}.csv", "t,speed,a", t, v + 0 * t, v * np.sin(2 * np.pi * v * t))
+        for v in (0.5, 0.6)
+    ]
+    options = ("--outputs", "a", "--inputs", "speed", "--tolerance", 0.05)
+    done = run("oscillator", *files, *options, "-o", model)
+    assert "Period at speed = 0.6: 1.666" in done.out, done.err
+    assert run("simulate", model, files[1], "-o", tmp_path / "out.csv").status == 0
+    late = np.loadtxt(tmp_path / "out.csv", delimiter=",", skiprows=1)[100:, -1]
+    assert late.std() == pytest.approx(0.6 / np.sqrt(2), rel=0.05)
+    assert run("report", model, files[0], "-o", tmp_path / "report.html").status == 0
+
+
 @pytest.mark.parametrize(
     ("options", "status", "said"),
     [

@@ -4,7 +4,6 @@ import numpy as np
 
 from tautnet.tracking.oscillators.cycle import LAP
 from tautnet.tracking.oscillators.lap import Lap
-from tautnet.tracking.oscillators.neurons import add_listener, cascade, core
 from tautnet.tracking.oscillators.orbit import (
     Orbit,
     close,
@@ -18,26 +17,15 @@ SEGMENT = replace(even_laps(128, 1), targets=np.sin(2 * PHASES), weighting=(PHAS
 
 
 def with_third_neuron(row, leak, start):
-    """The core and one neuron that listens, with these weights from all three."""
-    first = core(1, np.random.default_rng(0))
-    connections, leaks, bias, _ = first.parts()
-    connections = np.vstack([np.pad(connections, ((0, 0), (0, 1))), row])
-    parts = (connections, np.r_[leaks, leak], np.r_[bias, 0.0], np.full((1, 4), 0.3))
-    orbit = Orbit.of(*parts, np.r_[first.start, start])
+    """A clock and one neuron that listens, with these weights from all three."""
+    connections = np.array([[1.2, -1.7, 0], [1.7, 1.2, 0], row])
+    parts = connections, np.r_[0.72, 0.72, leak], np.r_[0.3, 0, 0], np.full((1, 4), 0.3)
+    orbit = Orbit.of(*parts, np.r_[1.0, 0.0, start])
     return close(replace(orbit, start=orbit.run(even_laps(128, 1, 9))[0][-1]), SEGMENT)
 
 
-def test_a_listener_keeps_the_lap_closed_and_adds_its_own_multiplier():
-    rng = np.random.default_rng(0)
-    orbit = add_listener(core(1, rng), SEGMENT, rng)
-    states, _ = orbit.run(SEGMENT)
-    np.testing.assert_allclose(states[-1], states[0], atol=5e-3)
-    multipliers = floquet_multipliers(close(orbit, SEGMENT), SEGMENT)
-    assert np.isclose(multipliers, np.exp(-orbit.parts()[1][2] * LAP), rtol=0.02).any()
-
-
 def test_the_gradient_with_a_weak_multiplier_matches_differences():
-    lap = Lap(with_third_neuron([0.5, -0.3, 0.05], 0.12, 0.0), SEGMENT, 0.1, np.ones((3, 3), bool))
+    lap = Lap(with_third_neuron([0.5, -0.3, 0.05], 0.12, 0.0), SEGMENT, 0.1)
     lap.cost(lap.x0)
     assert len(lap._at.multipliers) == 1
     model = lap.linearize(lap.x0)
@@ -48,20 +36,12 @@ def test_the_gradient_with_a_weak_multiplier_matches_differences():
         np.testing.assert_allclose(change, model.gradient @ step, rtol=0.02)
 
 
-def test_a_cascade_leaves_the_core_alone():
-    orbit = with_third_neuron([0.5, -0.3, 0.0], 1.0, 0.0)
-    lap = Lap(orbit, SEGMENT, 0.1, cascade(3))
-    moved = lap.orbit(lap.move(lap.x0, 0.1)).parts()[0]
-    np.testing.assert_allclose(moved[:2], orbit.parts()[0][:2], atol=1e-6)
-    np.testing.assert_allclose(moved[2], [0.6, -0.2, 0.0], atol=1e-6)
-
-
 def test_a_second_attractor_nearby_fails_the_pushes():
     rng = np.random.default_rng(0)
-    assert recovers(with_third_neuron([0.1, 0.0, 0.0], 1.0, 0.0), 128, rng)
+    assert recovers(with_third_neuron([0.1, 0.0, 0.0], 1.0, 0.0), 128, 8, rng)
     bistable = with_third_neuron([0.005, 0.0, 4.05], 4.0, 0.2)
     assert abs(floquet_multipliers(bistable, SEGMENT)[1]) < 0.9
-    assert not recovers(bistable, 128, rng)
+    assert not recovers(bistable, 128, 8, rng)
 
 
 def test_a_network_at_rest_has_no_lap():

@@ -112,10 +112,18 @@ def test_a_time_limit_that_has_passed_allows_one_iteration_unless_that_is_long()
 
 def test_the_error_on_a_long_record_is_that_of_a_free_run_over_all_of_it():
     record = Record(t=np.arange(40_000) * 0.013, y=np.sin(2 * np.pi * np.arange(40_000) * 0.013))
-    with pytest.warns(TautnetWarning, match="laid over one another"):
-        fit = tautnet.oscillator(record, 1.0)
+    fit = tautnet.oscillator(record, 1.0)
     errors = fit.model.simulate(Record(t=record.t)) - record.y
     assert fit.rmse == pytest.approx(np.sqrt(np.mean(errors**2)), rel=0.01)
+
+
+def test_the_lynx_and_hare_summary_agrees_with_itself(data):
+    years, *counts = np.loadtxt(data / "rhythm/lynx_hare.csv", delimiter=",", skiprows=1).T
+    fit = tautnet.oscillator(Record(t=years, y=np.transpose(counts)))
+    (rhythm,), shares = fit.rhythms, fit.rmse / np.std(counts, axis=1)
+    assert (9.5 < fit.model.period < 11, rhythm["cycles"]) == (True, 2)
+    assert any(f" is {share:.2%} of" in str(fit.status) for share in shares)
+    np.testing.assert_allclose(fit.rmse, list(rhythm["scatter"].values()), rtol=0.2)
 
 
 def test_a_loose_fit_comes_with_a_warning():
@@ -129,7 +137,7 @@ def test_a_loose_fit_comes_with_a_warning():
     ("samples", "options"),
     [
         (np.random.default_rng(0).normal(size=(80, 2)), {}),
-        (np.sin(7 * PHASES), {"neurons": 2}),
+        (Record(t=PHASES / 2 / np.pi, y=np.sin(7 * PHASES)), {"neurons": 2}),
         (np.sin(PHASES), {"neurons": 1}),
     ],
     ids=["noise", "too few neurons", "one neuron"],
@@ -151,7 +159,9 @@ def test_no_cycle_is_an_error(samples, options):
         ({"seed": -1}, "seed"),
         ({"record": np.ones((9, 2))}, "constant"),
         ({"record": [1, 2, 3]}, "at least 4"),
-        ({"record": Record(u=PHASES, y=PHASES)}, "no inputs"),
+        ({"record": Record(u=PHASES, y=PHASES)}, "'u' must be constant within"),
+        ({"record": Record(t=PHASES, y=PHASES), "period": None}, "neither repeats nor ends"),
+        ({"record": [Record(u=np.full((60, 2), k), y=eight(PHASES)) for k in (1, 2)]}, "together"),
     ],
 )
 def test_bad_input_is_named(changes, cause):

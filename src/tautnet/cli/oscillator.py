@@ -10,12 +10,13 @@ from tautnet.cli.options import AS_FOUND, Force, Reading, split_names
 
 
 def oscillator(
-    file: Path,
+    files: list[Path],
     /,
     *,
     outputs: str,
-    period: float,
     out: Annotated[Path, Parameter(alias="-o")],
+    inputs: str | None = None,
+    period: float | None = None,
     neurons: int | None = None,
     tolerance: float | None = None,
     step: float | None = None,
@@ -26,13 +27,15 @@ def oscillator(
     reading: Reading = AS_FOUND,
     json: bool = False,
 ) -> None:
-    """Train a network without inputs that repeats one cycle of samples for good.
+    """Train a network that repeats a recorded rhythm for good, and may be steered by inputs.
 
     Args:
-        file: One cycle. Without a time column, its rows share the period evenly.
+        files: Records of one or more cycles, which are aligned by phase and averaged.
         outputs: The columns of the rhythm, separated by commas.
-        period: The length of a cycle, in seconds.
         out: The model file to write.
+        inputs: Columns that steer the rhythm, such as a speed. Each file holds them constant.
+        period: The length of a cycle, in seconds. By default the records' own. Rows without a time
+            column share it evenly.
         neurons: The network's size. By default it grows until it meets the tolerance.
         tolerance: The RMS error aimed for, beyond the samples' noise, as a part of each output's
             standard deviation. By default 0.005.
@@ -46,14 +49,18 @@ def oscillator(
     import tautnet
     from tautnet.data.outputs import MODEL
     from tautnet.data.writing import check_output
-    from tautnet.readers.reading import read_signals
+    from tautnet.readers.reading import read_records, read_signals
 
-    check_output(out, [file], MODEL, force)
-    record = read_signals(file, reading, split_names(outputs))
+    check_output(out, files, MODEL, force)
+    causes, effects = split_names(inputs), split_names(outputs)
+    if causes:
+        records = [one for file in files for one in read_records(file, causes, effects, reading)]
+    else:
+        records = [read_signals(file, reading, effects) for file in files]
     given: dict[str, Any] = {"tolerance": tolerance, "restarts": restarts}
     with progress("Growing an oscillator"):
         fit = tautnet.oscillator(
-            record,
+            records,
             period,
             neurons=neurons,
             step=step,
@@ -71,6 +78,7 @@ def oscillator(
         "step": model.step,
         "floquet_multipliers": [[z.real, z.imag] for z in model.floquet_multipliers.tolist()],
         "rmse": dict(zip(model.outputs, fit.rmse.tolist(), strict=True)),
+        "rhythms": fit.rhythms,
         "units": model.units,
         "status": fit.status.reason.value,
         "message": fit.status.message,
@@ -79,13 +87,26 @@ def oscillator(
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
-    slowest = abs(complex(*summary["floquet_multipliers"][1]))
+    slowest, rhythms = abs(complex(*summary["floquet_multipliers"][1])), summary["rhythms"]
+    where = " at and between the recorded inputs" * (len(rhythms) > 1)
     print(
-        f"Oscillator of {summary['neurons']} neurons, with a period of {summary['period']:.6g} "
-        f"and a step of {summary['step']:.6g}\n{summary['message']}\n"
-        f"The cycle attracts: its largest Floquet multiplier after 1 is {slowest:.2g}, "
-        "and pushed runs returned to it.\n"
+        f"Oscillator of {summary['neurons']} neurons, with a step of {summary['step']:.6g}\n"
+        f"{summary['message']}\nThe cycle attracts{where}: pushed runs returned to it. "
+        f"Its largest Floquet multiplier after 1 is {slowest:.2g}."
     )
-    rows = [(name, rmse, summary["units"].get(name, "")) for name, rmse in summary["rmse"].items()]
-    print_table(("output", "free-run RMSE", "unit"), rows)
+    for rhythm in rhythms:
+        at = "".join(f" at {name} = {value:.4g}" for name, value in rhythm["inputs"].items())
+        print(f"\nPeriod{at}: {rhythm['period']:.6g}")
+        columns = {"free-run RMSE": rhythm["rmse"]}
+        if any(rhythm["scatter"].values()):
+            print(
+                f"The {rhythm['cycles']} recorded cycles last {rhythm['recorded_period']:.4g} "
+                f"+/- {rhythm['period_spread']:.2g}. Each sample is compared at its own phase."
+            )
+            columns["cycles differ by"] = rhythm["scatter"]
+        rows = [
+            (name, *(column[name] for column in columns.values()), summary["units"].get(name, ""))
+            for name in summary["rmse"]
+        ]
+        print_table(("output", *columns, "unit"), rows)
     print(f"\nWrote {summary['model']}")

@@ -107,7 +107,10 @@ class RecurrentStudy:
         return Chart("What the networks learned", "The unknown parts of the equations.", panels)
 
     def _periods(self, period: float) -> FreeRun:
-        return FreeRun(self.model, self.model.run(duration=_PERIODS * period))
+        model = self.model
+        t = np.arange(int(_PERIODS * period / model.step + 1e-6) + 1) * model.step
+        u = np.tile(model._signals.inputs.offset, (len(t), 1))
+        return FreeRun(model, model.run(Record(t=t, u=u, inputs=model.inputs), 0))
 
     def _orbit(self, given: FreeRun) -> Chart:
         run = self._periods(self.model.period) if self.model.period else given

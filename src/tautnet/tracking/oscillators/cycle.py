@@ -7,10 +7,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.interpolate import CubicSpline
 
 from tautnet.arrays import Array, Indices
-from tautnet.data.record import Record
 from tautnet.data.sampling import stray_step
-from tautnet.errors import InputError, warn
-from tautnet.models.signals import Channels
+from tautnet.errors import warn
+from tautnet.tracking.oscillators.phase import SEVERAL
 
 LAP = 2 * np.pi  # one period in the network's own time, which keeps its weights near 1
 
@@ -18,13 +17,13 @@ LAP = 2 * np.pi  # one period in the network's own time, which keeps its weights
 _BINS = 256
 # Fewer are merged only where they nearly coincide, as a repeated first sample does.
 _FINE_BINS = 4096
-_WIDEST_GAP = 1 / 3
 # Differences of this order cancel a smooth rhythm and leave its noise.
 _ORDER = 6
 # Fewer samples than this show no noise, and each interval between them is split in so many.
 _FEW, _FILL = 24, 4
 # Samples per lap of a model whose record has no even step: straight lines between them suffice.
 _SMOOTH = 200
+EVEN = np.arange(128) / 128  # the phases, in cycles, at which a smooth curve is learnt
 
 
 @dataclass(frozen=True)
@@ -32,79 +31,33 @@ class Cycle:
     """One lap to learn.
 
     Attributes:
-        phases: (M,) rising from 0, the first sample's phase, to ``LAP``.
+        phases: (M,) rising from 0, the first sample's phase, towards ``LAP``.
         values: (M, outputs) standardised, NaN where there is no sample.
-        noise: (outputs,) the scatter of the values about a smooth curve.
-        channels: The outputs' names and scaling.
+        noise: (outputs,) how far the values may lie from the true curve.
     """
 
     phases: Array
     values: Array
     noise: Array
-    channels: Channels
 
 
-def sample_times(record: Record, period: float) -> Array:
-    """The time since the first sample. Rows without times share one period evenly."""
-    if record.inputs:
-        raise InputError(f"an oscillator has no inputs, but the record has {record.inputs[0]!r}")
-    if not record.outputs:
-        raise InputError("the record has no outputs: name the signals of the rhythm")
-    for name, column in zip(record.outputs, record.y.T, strict=True):
-        if (count := np.sum(~np.isnan(column))) < 4:
-            raise InputError(f"{name!r} has {count} sample(s); a cycle needs at least 4")
-    if record._timed:
-        return np.asarray(record.t - record.t[0])
-    rows = len(record)
-    if _ends_on_its_start(Channels.standardizing(record.outputs, record.y).to_network(record.y)):
-        warn("the last row repeats the first, so it is taken to lie one period after it")
-        rows -= 1
-    return np.arange(len(record), dtype=np.float64) * (period / rows)
-
-
-def _ends_on_its_start(values: Array) -> bool:
-    before, across, after = np.nansum(np.diff(values[[-2, -1, 0, 1]], axis=0) ** 2, axis=1)
-    return bool(across < min(before, after) / 4)
-
-
-def fold(record: Record, t: Array, period: float) -> Cycle:
-    """Lay the samples, taken at the times t, over one lap."""
-    channels = Channels.standardizing(record.outputs, record.y)
-    if (channels.high == channels.low).all():
-        raise InputError("every output is constant, so there is no rhythm to learn")
-    _check_span(record, t / period)
-    bins = _BINS if len(t) > _BINS else _FINE_BINS
-    laps = t / period
-    laps = laps - np.floor(laps + 0.5 / bins)  # a sample just short of a lap joins the first
-    _, where = np.unique(np.rint(laps * bins), return_inverse=True)
-    phases = _means(where, laps) % 1.0
-    values = np.column_stack([_means(where, y) for y in channels.to_network(record.y).T])
-    order = np.argsort(phases)
-    phases, values = LAP * phases[order], values[order]
-    if len(phases) < _FEW:
-        phases, values = _filled(phases, values)
-    noise = np.array([_noise(phases, column) for column in values.T])
-    ends = ((1, 1), (0, 0))
-    padded = np.pad(values, ends, constant_values=np.nan)
-    return Cycle(np.r_[0.0, phases, LAP], padded, noise, channels)
-
-
-def _check_span(record: Record, laps: Array) -> None:
-    """Notice a period that does not belong to the samples, whose times are given in periods."""
-    span = f"the samples span {laps[-1]:.3g} periods"
-    for name, column in zip(record.outputs, record.y.T, strict=True):
-        phases = np.sort(laps[~np.isnan(column)] % 1.0)
-        gap = np.diff(phases, append=phases[0] + 1).max()
-        if gap > _WIDEST_GAP:
-            raise InputError(
-                f"{span}, and {gap:.0%} of the cycle has no sample of {name!r}. Check the period "
-                "and the unit of time, or set the step between rows (dt) to period / rows"
-            )
-    longest = np.diff(laps).max()
+def fold(laps: Array, y: Array) -> Cycle:
+    """Lay the samples of about one cycle, whose times are given in periods, over one lap."""
+    longest, span = np.diff(laps).max(), f"the samples span {laps[-1]:.3g} periods"
     if laps[-1] > 1 + longest:
         warn(f"{span}; they are laid over one another. If they are one cycle, check the period")
     elif laps[-1] < 1 - 3 * longest:
         warn(f"{span}; the network fills in the rest. If they are one cycle, check the period")
+    bins = _BINS if len(laps) > _BINS else _FINE_BINS
+    laps = laps - np.floor(laps + 0.5 / bins)  # a sample just short of a lap joins the first
+    _, where = np.unique(np.rint(laps * bins), return_inverse=True)
+    phases = _means(where, laps) % 1.0
+    values = np.column_stack([_means(where, column) for column in y.T])
+    order = np.argsort(phases)
+    phases, values = LAP * phases[order], values[order]
+    if len(phases) < _FEW:
+        phases, values = _filled(phases, values)
+    return Cycle(phases, values, np.array([_noise(phases, column) for column in values.T]))
 
 
 def _means(where: Indices, values: Array) -> Array:
@@ -138,6 +91,10 @@ def _noise(phases: Array, values: Array) -> float:
 
 
 def usual_step(t: Array, period: float) -> float:
-    """The samples' own step if it is even and divides the period; otherwise a fine one."""
-    count = max(round(period / np.median(np.diff(t))), 1)
-    return period / (count if stray_step(np.diff(t), period / count) is None else _SMOOTH)
+    """The samples' own step if it is even, and for one cycle divides it; otherwise a fine one."""
+    steps = np.diff(t)
+    usual = float(np.median(steps))
+    if t[-1] - t[0] >= SEVERAL * period and usual < period and stray_step(steps, usual) is None:
+        return usual
+    count = max(round(period / usual), 1)
+    return period / (count if stray_step(steps, period / count) is None else _SMOOTH)

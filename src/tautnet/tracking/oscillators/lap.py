@@ -1,4 +1,4 @@
-"""Training on one lap, under the constraint that it closes.
+"""Training every connection on one lap, under the constraint that it closes.
 
 The unknowns are the weights and the start. The residuals are the errors at
 the samples, the weights themselves, and the excess of each Floquet multiplier over a bound. Each
@@ -18,16 +18,12 @@ from numpy.typing import NDArray
 
 from tautnet.arrays import Array
 from tautnet.optimize.levenberg import NormalEquations
-from tautnet.tracking.oscillators.orbit import Orbit, close
+from tautnet.tracking.oscillators.orbit import RATE_DECAY, READ_OUT_DECAY, Orbit, close
 from tautnet.trajectory.problem import Segment
 
 # A disturbance should shrink at least this much in a lap.
 _MULTIPLIER_BOUND = 0.3
-# The penalties are in units of the error aimed for. A large read-out cancels large signals, which
-# a push would unbalance, so it pays more than the rate's weights.
-_RATE_DECAY = 5e-4
-_READ_OUT_DECAY = 1e-2
-_MULTIPLIER_WEIGHT = 3.0
+_MULTIPLIER_WEIGHT = 3.0  # in units of the error aimed for
 _CLOSING = 100.0  # the weight of the linearised constraint, against errors of at most 1
 _CLOSED = 1e-8
 _NUDGE = 1e-6
@@ -49,21 +45,16 @@ class Lap:
     Args:
         segment: One lap, whose squared weighting sums to about 1.
         aim: The RMS error aimed for.
-        connections: (n, n) which entries of W are trained. A neuron with none is left as it is.
     """
 
-    def __init__(
-        self, first: Orbit, segment: Segment, aim: float, connections: NDArray[np.bool_]
-    ) -> None:
+    def __init__(self, first: Orbit, segment: Segment, aim: float) -> None:
         network, n = first.network, first.network.states
         self._network, self._segment, self._weight = network, segment, _MULTIPLIER_WEIGHT * aim
         self._blind = replace(segment, weighting=np.zeros_like(segment.weighting))
         # W, the leaks' roots, the biases, the read-out and the start.
-        counts, own = [n * n, n, n, network.output.size, n], connections.any(axis=1)
-        self._free = np.flatnonzero(np.r_[connections.ravel(), own, own, np.ones(counts[3]), own])
-        decays = np.repeat([*[_RATE_DECAY] * 3, _READ_OUT_DECAY, 0.0], counts)
-        self._decay = aim**2 * decays[self._free]
-        self._rest = np.repeat([0.0, 1.0, 0.0, 0.0, 0.0], counts)[self._free]
+        counts = [n * n, n, n, network.output.size, n]
+        self._decay = aim**2 * np.repeat([*[RATE_DECAY] * 3, READ_OUT_DECAY, 0.0], counts)
+        self._rest = np.repeat([0.0, 1.0, 0.0, 0.0, 0.0], counts)
         self.x0 = self.move(np.r_[first.weights, first.start], 0.0)
 
     def orbit(self, x: Array) -> Orbit:
@@ -71,17 +62,15 @@ class Lap:
         return Orbit(self._network, *np.split(x, [self._network.size]))
 
     def move(self, x: Array, step: Array | float) -> Array:
-        """Move the trained entries, and close the lap again. NaN if that fails."""
-        x = x.copy()
-        x[self._free] += step
-        closed = close(self.orbit(x), self._segment, _CLOSED)
+        """Take a step, and close the lap again. NaN if that fails."""
+        closed = close(self.orbit(x + step), self._segment, _CLOSED)
         return x * np.nan if closed is None else np.concatenate([closed.weights, closed.start])
 
     def cost(self, x: Array) -> float:
         """The sum of squared residuals."""
         if np.isnan(x).any():
             return np.inf
-        orbit, offsets = self.orbit(x), x[self._free] - self._rest
+        orbit, offsets = self.orbit(x), x - self._rest
         gram, onward = orbit.sweep(self._segment)
         if not (np.isfinite(gram).all() and np.isfinite(onward).all()):
             return np.inf
@@ -94,13 +83,13 @@ class Lap:
 
     def linearize(self, x: Array) -> NormalEquations:
         """The Gauss-Newton model at the point of the latest ``cost``."""
-        at, n, free = self._at, self._network.states, 1 + self._free
+        at, n = self._at, self._network.states
         rows = np.vstack([_CLOSING * at.onward, *self._multiplier_rows()])
         rows[:n, -n:] -= _CLOSING * np.eye(n)
         rows[n:, 0] = self._excess()
         total = at.gram + rows.T @ rows
-        gradient = total[free, 0] + self._decay * (x[self._free] - self._rest)
-        return NormalEquations(2 * (total[np.ix_(free, free)] + np.diag(self._decay)), 2 * gradient)
+        gradient = total[1:, 0] + self._decay * (x - self._rest)
+        return NormalEquations(2 * (total[1:, 1:] + np.diag(self._decay)), 2 * gradient)
 
     def _excess(self) -> Array:
         return np.asarray(self._weight * (np.abs(self._at.multipliers) - _MULTIPLIER_BOUND))

@@ -1,6 +1,6 @@
 """A network's periodic orbit: closing it, its Floquet multipliers, and whether it recovers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,15 @@ from tautnet.trajectory.problem import Problem, Segment, free_run
 from tautnet.trajectory.schemes import RK4
 from tautnet.trajectory.sweeps.sweeper import Sweeper
 
+# Penalties on the weights, in units of the squared error aimed for. A large read-out cancels large
+# signals, which a push would unbalance, so it pays more than the rate's weights.
+RATE_DECAY, READ_OUT_DECAY = 5e-4, 1e-2
+
 _NEWTON_STEPS = 16
 _STILL_GOOD = 0.15  # Newton's matrix is kept while each step cuts the gap to this part
 _NUDGE = 1e-7
 # Pushes are tried at twice the promised tenth too, as only a sample of directions can be tried.
 _PUSHES = (0.1, -0.1, 0.2, -0.2)
-_PUSHED_PHASES = 8
 _RECOVERY_LAPS = 20
 _SETTLED = 1e-2  # a run that a lap moves by this part of the shortest step has found its attractor
 
@@ -45,6 +48,12 @@ class Orbit:
         """W (n, n), C's diagonal (n,), the bias (n,), and the read-out (outputs, n + 1)."""
         connections, roots, drive, read_out = self.network.parts(self.weights)
         return connections, roots**2, drive[:, -1], read_out
+
+    def faster(self, factor: float) -> "Orbit":
+        """The network that takes the same path so many times as fast."""
+        *rates, read_out = self.parts()
+        connections, leak, bias = (part * factor for part in rates)
+        return Orbit.of(connections, leak, bias, read_out, self.start)
 
     def run(self, segment: Segment) -> tuple[Array, Array]:
         """The states and outputs of a free run."""
@@ -92,9 +101,8 @@ def close(orbit: Orbit, lap: Segment, tolerance: float = 1e-11) -> Orbit | None:
         if not np.isfinite(matrix).all():
             return None
         change, before = np.linalg.lstsq(matrix, np.append(-gap, 0.0))[0], size
-        *rates, read_out = orbit.parts()
-        connections, leak, bias = (part * np.exp(np.clip(change[n], -1, 1)) for part in rates)
-        orbit = Orbit.of(connections, leak, bias, read_out, orbit.start + change[:n])
+        orbit = replace(orbit, start=orbit.start + change[:n])
+        orbit = orbit.faster(np.exp(np.clip(change[n], -1, 1)))
     return None
 
 
@@ -114,8 +122,8 @@ def floquet_multipliers(orbit: Orbit, lap: Segment) -> NDArray[np.complex128]:
     return values[np.argsort(-np.abs(values), kind="stable")]
 
 
-def recovers(orbit: Orbit, steps: int, rng: np.random.Generator) -> bool:
-    """Whether runs pushed off a closed orbit, at several phases and in several ways, return to it.
+def recovers(orbit: Orbit, steps: int, phases: int, rng: np.random.Generator) -> bool:
+    """Whether runs pushed off a closed orbit, at so many phases and in several ways, return to it.
 
     The state is scaled, moved in a random direction by a part of its length, and has each entry
     moved by a part of that neuron's swing.
@@ -123,7 +131,7 @@ def recovers(orbit: Orbit, steps: int, rng: np.random.Generator) -> bool:
     lap = even_laps(steps, orbit.network.outputs)
     cycle = orbit.states(lap, orbit.start)
     chords = np.linalg.norm(np.diff(cycle, axis=0), axis=1)
-    for state in cycle[np.arange(_PUSHED_PHASES) * steps // _PUSHED_PHASES]:
+    for state in cycle[np.arange(phases) * steps // phases]:
         aim = rng.normal(size=len(state))
         across = aim * np.linalg.norm(state) / np.linalg.norm(aim)
         swing = np.sign(aim) * np.ptp(cycle, axis=0) / 2
