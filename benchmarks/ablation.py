@@ -16,9 +16,10 @@ import numpy as np
 
 import tautnet
 from benchmarks.common import print_table
-from benchmarks.plant_records import figures
-from benchmarks.records import geometric_mean, plant_index
+from benchmarks.plant_records import WARMUP
+from benchmarks.records import error, geometric_mean, plant, plant_index
 from tautnet.identify.checkpoint import Checkpoint
+from tautnet.identify.fitting import fit_with
 from tautnet.identify.policy import Policy
 
 # Where it can, the other value switches its rule off.
@@ -63,10 +64,12 @@ class Counting(Checkpoint):
 
 
 def errors(policy, folder):
-    """(plants, 3) in the free run and the two forecasts, and the work."""
-    kept = Counting(folder)
-    found = np.array([figures(name, 1, policy, kept)[:3] for name in plant_index().index])
-    return found, sum(kept.costs)
+    """Each plant's free-run error, and the work of all the fits."""
+    kept, options, found = Counting(folder), tautnet.FitOptions(seed=1, jobs=1), []
+    for train, test in map(plant, plant_index().index):
+        model = fit_with(options, train, checkpoint=kept, policy=policy).model
+        found.append(geometric_mean(error(model, test, WARMUP)))
+    return np.array(found), sum(kept.costs)
 
 
 def main():
@@ -82,11 +85,10 @@ def main():
 
         def row(name):
             own, spent = errors(Policy(**{name: OTHERS[name]}), folder)
-            free, _, ahead = (own / usual).T
-            ratios = geometric_mean(free), free.max(), geometric_mean(ahead), spent / work
+            ratios = geometric_mean(own / usual), max(own / usual), spent / work
             return [name, getattr(Policy, name), OTHERS[name], *ratios]
 
-        header = ["Number", "Value", "Changed to", "Free run", "Worst", "10 ahead", "Work"]
+        header = ["Number", "Value", "Changed to", "Mean error", "Worst", "Work"]
         print_table(header, map(row, given.only))
 
 

@@ -89,9 +89,8 @@ class BlackBoxJob:
         ranking, family = self._ranking, search.space.family
         ranked = ranking.best(search.found)
         linear = next(one for one in ranked if one.structure.network.linear)
-        allowed = [
-            one for one in ranked if family.allows_linear or not one.structure.network.linear
-        ]
+        networks = [one for one in ranked if not one.structure.network.linear]
+        allowed = [*filter(search.worthwhile, ranked)] if family.allows_linear else networks
         allowed, most = allowed or [linear], self._setting.options.ensemble
         most = most or (1 if family.sized else policy.members)
         temperature = ranking.temperature(allowed)

@@ -42,6 +42,7 @@ class Search:
         self.found: list[Candidate] = []
         self._setting, self._policy, self._budget = setting, setting.policy, setting.budget
         self._tried: set[tuple[Structure, int | None]] = set()
+        self._origins: dict[int, Candidate] = {}  # the linear model that each restart grew from
         # The score that an estimated second of work must gain.
         self._price = self._policy.progress / self._policy.budget
 
@@ -58,6 +59,11 @@ class Search:
             self._successive_halving(proposals)
             course.append((self._budget.spent, self._best_score()))
             proposals = self._variations() if self._pays(course) else []
+
+    def worthwhile(self, candidate: Candidate) -> bool:
+        """A network that is no better than its linear parent would only repeat its errors."""
+        origin = self._origins.get(candidate.restart)
+        return not origin or self.ranking.score(candidate) < self.ranking.score(origin)
 
     def without_knowledge(self, held: Candidate) -> Candidate:
         """The best that a candidate becomes once it need not keep to the user's statements."""
@@ -213,6 +219,9 @@ class Search:
         iterations = min(iterations or self._policy.iterations, self._setting.max_iter)
         trials = [self._trial(proposal, iterations) for proposal in proposals]
         found = self._setting.workers.run(trials, self._tell)
+        for (_, parent, _), trial in zip(proposals, trials, strict=True):
+            if parent and not trial.structure.network.linear:
+                self._origins.setdefault(trial.restart, parent)
         self._tried |= {
             *map(self._key, proposals),
             *((one.structure, one.restart) for one in found),

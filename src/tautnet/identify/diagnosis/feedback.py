@@ -25,6 +25,9 @@ _FEWEST = 100  # samples
 _SHARE, _EVIDENCE = 0.05, 25.0
 # Surprises in the input and the output that are as alike as this may be the plant's feedthrough.
 _ALIKE = 0.95
+# An input is very smooth if its own past leaves this part of its spread, and follows a law if the
+# output leaves this part of that.
+_SMOOTH, _EXACT = 0.02, 0.2
 _REWEIGHTINGS = 5
 
 
@@ -62,6 +65,14 @@ def _opposes(u: Array, y: Array, others: Array, missing: NDArray[np.bool_], shar
     coefficients = least_squares(past, now)
     residual, surprise = (now - past @ coefficients).T
     if (residual @ surprise) ** 2 >= _ALIKE**2 * (residual @ residual) * (surprise @ surprise):
+        return False
+    # An output is a second look at a very smooth input, and so helps to foretell it in open loop
+    # too. There only the exact law of a controller counts.
+    own, law = (
+        now[:, 0] - known @ least_squares(known, now[:, 0])
+        for known in (past[:, _LAGS:], np.c_[past, now[:, 1]])
+    )
+    if own.std() < _SMOOTH and robust_spread(law) > _EXACT * robust_spread(own):
         return False
     drive = _response(coefficients[:_LAGS, 1], coefficients[_LAGS : _LAGS + start, 1])
     if drive * _reaction(past, now[:, 0], surprise, np.ones(len(past)), share) < 0:
