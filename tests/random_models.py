@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tautnet.models.combination import Adaptation
 from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.noise import NoiseModel
 from tautnet.models.recurrent import RecurrentModel
@@ -85,6 +86,13 @@ def with_noise(model, lags=2, gain=0.1, diffusion=0.0):
         return replace(member, noise_model=noise)
 
     return replace(model, _members=tuple(map(noisy, model._members, range(len(model._members)))))
+
+
+def adapting(model):
+    """The model with forecasts that adapt. An ensemble also gets a plain forecaster."""
+    linear = random_member(StateSpaceNetwork(2, len(model.inputs), len(model.outputs)), 7)
+    further = with_noise(replace(model, _members=(linear,)))._members * (len(model._members) > 1)
+    return replace(model, _adaptation=Adaptation(np.full(len(model.outputs), 6.0), further))
 
 
 KINDS = ("euler", "linear", "delayed", "rk4", "interpolated", "ctrnn", "ensemble", "autonomous")

@@ -1,5 +1,6 @@
 """The exported observers against the compiled filter, with which they share no arithmetic."""
 
+import re
 import subprocess
 from dataclasses import replace
 from functools import cache
@@ -11,8 +12,16 @@ import pytest
 import tautnet
 from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.trajectory.grid import Timing
-from tests.exported import OBSERVERS, STRICT, measured, onnx_session, random_table_model
-from tests.random_models import STEP, model_of, random_member, random_model, with_noise
+from tests.exported import (
+    OBSERVERS,
+    STRICT,
+    compile_c,
+    macro,
+    measured,
+    onnx_session,
+    random_table_model,
+)
+from tests.random_models import STEP, adapting, model_of, random_member, random_model, with_noise
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(extrapolates|unexplained)")
 
@@ -47,10 +56,12 @@ def from_equations():
 MODELS = {
     "equations": from_equations,
     "single": lambda: with_noise(random_model("euler"), lags=3, diffusion=0.01),
-    "ensemble": lambda: with_noise(random_model("ensemble"), lags=1),
+    "ensemble": lambda: adapting(with_noise(random_model("ensemble"), lags=1)),
     "continuous": lambda: with_noise(random_model("autonomous"), diffusion=0.1),
     "everything": everything,
     "smallest": smallest,
+    "adapting": lambda: adapting(everything()),
+    "adapting alone": lambda: adapting(smallest()),
 }
 
 
@@ -76,6 +87,7 @@ def with_gaps(model):
     y += 0.3 * model._signals.outputs.scale * np.sin(np.arange(len(y)) / 5)[:, None]
     y[np.random.default_rng(0).random(y.shape) < 0.2] = np.nan
     y[20:26] = np.nan
+    y[[33, 45, 46]] += 9 * model._signals.outputs.scale  # a spike, and one that lasts
     return u, y
 
 
@@ -105,11 +117,47 @@ def test_a_lost_filter_starts_again_and_has_no_say_meanwhile(export, tmp_path):
     np.testing.assert_allclose(found, expected, rtol=1e-8)
 
 
+@pytest.mark.filterwarnings("ignore:the forecast leaves out")
+@pytest.mark.parametrize("kind", ["ensemble", "adapting", "adapting alone", "single"])
+def test_the_exported_intervals_are_those_of_the_forecast(kind, tmp_path):
+    model = MODELS[kind]()
+    u, y = with_gaps(model)
+    expected = [*model.forecast(tautnet.Record(u=u, y=y, dt=STEP))]
+    names, start = ["predicted", "low", "high"], tautnet.initial_state(model, observer=True)
+    session = onnx_session(model, tmp_path, observer=True, interval=True)
+    symbolic = tautnet.to_casadi(model, observer=True, interval=True).mapaccum(len(u))
+    ran = symbolic(z=start, u=u.T, y=y.T)
+    tautnet.to_c(model, tmp_path / "model.c")
+    library, in_c = compile_c(tmp_path / "model.c"), np.empty((len(u), 3, y.shape[1]))
+    z = np.empty(macro(tmp_path / "model.h", "MODEL_OBSERVER_STATES"))
+    library.model_observer_init(z.ctypes)
+    for sample, results in zip(zip(u.copy(), y, strict=True), in_c, strict=True):
+        library.model_observe_interval(*(one.ctypes for one in (z, *sample, *results)))
+    for found in (
+        in_c.transpose(1, 0, 2),
+        session.run(names, {"u": u, "y": y}),
+        [ran[name].full().T for name in names],
+    ):
+        np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-8)
+
+
+def test_the_printed_stack_bounds_the_compilers(tmp_path):
+    tautnet.to_c(MODELS["ensemble"](), tmp_path / "model.c")
+    header = (tmp_path / "model.h").read_text()
+    printed = int(re.findall(r"up to ([\d,]+) bytes of arrays", header)[1].replace(",", ""))
+    subprocess.run(["cc", "-O0", "-fstack-usage", "-c", "model.c"], cwd=tmp_path, check=True)
+    lines = [line.split("\t") for line in (tmp_path / "model.su").read_text().splitlines()]
+    frames = {place.split(":")[-1]: int(size) for place, size, _ in lines}
+    top = frames.pop("model_observe_interval")
+    # Each array is padded a little, and the deepest chain of calls has more than the top frame.
+    assert 0.9 * top < printed < top + 3 * max(frames.values())
+
+
 def test_a_casadi_forecast_leaves_out_the_covariance():
-    observe = tautnet.to_casadi(MODELS["single"](), observer=True)
+    observe = tautnet.to_casadi(adapting(MODELS["single"]()), observer=True)
     z, u, y = observe.sx_in()
     blind, seeing = (observe(observe(z, u, one)[0], u, one)[1] for one in (np.nan, y))
-    covariance = z[3 + 3 * 2 : -1]  # after the states, and three lags of two outputs
+    covariance = z[9 : 9 + 9**2]  # after the states, and three lags of two outputs
     assert [casadi.depends_on(one, covariance) for one in (blind, seeing)] == [False, True]
 
 

@@ -41,7 +41,7 @@ def test_the_printed_error_is_that_of_the_compiled_code(run, tmp_path):
     model = with_error(random_model("rk4"), 0.01)
     model.save(tmp_path / "m.npz")
     finished = run("export", tmp_path / "m.npz", "--to", "c", "--float32", "-o", tmp_path / "m.c")
-    assert "a state of 3 floats (12 bytes)" in finished.out
+    assert "a state of 20 bytes" in finished.out
     assert "double" not in (tmp_path / "m.c").read_text() + (tmp_path / "m.h").read_text()
     printed = re.search(r"random inputs: (\S+) m in 'y1', (\S+) Pa in 'y2'", finished.out).groups()
     u = model._signals.inputs.to_user(np.random.default_rng(5).normal(size=(40, 2)).repeat(8, 0))

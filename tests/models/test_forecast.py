@@ -13,7 +13,17 @@ from tautnet.models.filtering import Filter, Samples
 from tautnet.models.noise import NoiseModel
 from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.trajectory.grid import Timing
-from tests.random_models import KINDS, STEP, model_of, random_member, random_model, with_noise
+from tests.random_models import (
+    KINDS,
+    STEP,
+    adapting,
+    model_of,
+    random_member,
+    random_model,
+    with_noise,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore:the forecast leaves out")
 
 
 def noisy_record(model, samples=60, missing=0.2):
@@ -99,13 +109,15 @@ def test_a_linear_model_forecasts_as_a_textbook_kalman_filter(timing, noise, tol
 
 
 @pytest.mark.filterwarnings("ignore:this model has no noise model")
-@pytest.mark.parametrize("noise", [with_noise, lambda model: model])
+@pytest.mark.parametrize(
+    "noise", [with_noise, lambda model: model, lambda m: adapting(with_noise(m))]
+)
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_forecast_reads_no_later_output_and_no_later_input(kind, noise):
     model = noise(random_model(kind))
     record = noisy_record(model, missing=0)
     u, y = record.u.copy(), record.y.copy()
-    y[30:] += model._signals.outputs.scale
+    y[30:] += 0.1 * model._signals.outputs.scale
     u[34:] += 1
     before, after = (np.array([*model.forecast(r, 4)]) for r in (record, Record(record.t, u, y)))
     assert_array_equal(after[:, :34], before[:, :34])

@@ -14,6 +14,7 @@ _TAKEN_BY = {
     "platform": ("fmu",),
     "float32": ("c",),
     "observer": ("c", "onnx", "mat"),
+    "interval": ("c", "onnx"),
     "std": ("c", "onnx", "equations"),
 }
 
@@ -26,6 +27,7 @@ def export(
     out: Annotated[Path, Parameter(alias="-o")],
     float32: bool = False,
     observer: bool = False,
+    interval: bool = False,
     std: bool = False,
     platform: list[str] | None = None,
     force: Force = False,
@@ -36,9 +38,10 @@ def export(
         model: The model file.
         to: The form to write. mat is the linear model at rest under the mean training inputs.
         out: The file to write. For C, name.c, which gets name.h beside it.
-        float32: Write C in single precision, and print its error, size and operations.
+        float32: Write C in single precision, and print its error and operations.
         observer: Write the observer, which corrects the model with measurements. C and mat hold
             it anyway, if the model has one.
+        interval: Add the observer's 95% interval. C holds it anyway.
         std: Add a table model's standard deviation.
         platform: Build the FMU for win64, linux64 or darwin64, and not for this system. May be
             repeated.
@@ -53,6 +56,7 @@ def export(
     from tautnet.models.observer_step import has_observer
 
     flags = {"float32": float32, "observer": observer, "std": std, "platform": platform}
+    flags["interval"] = interval
     for flag, given in flags.items():
         if given and to not in _TAKEN_BY[flag]:
             raise InputError(f"--{flag} needs --to {' or '.join(_TAKEN_BY[flag])}, not {to}")
@@ -67,7 +71,7 @@ def export(
     elif to == "fmu":
         to_fmu(loaded, out, platform=split_names(",".join(platform or ())))
     elif to == "onnx":
-        tautnet.to_onnx(loaded, out, observer=observer, std=std)
+        tautnet.to_onnx(loaded, out, observer=observer, std=std, interval=interval)
     elif to == "mat":
         to_mat(tautnet.linearize(loaded, observer=bool(step and has_observer(step))), out)
     else:

@@ -47,11 +47,17 @@ def _rules(dtype: str) -> Rules:
     }
 
 
-def evaluate(function: Function, *arguments: Array, dtype: str = "float64") -> list[Array]:
-    """The function's results, with every number rounded to ``dtype`` on the way."""
+def evaluate(
+    function: Function, *arguments: Array, dtype: str = "float64", further: Rules | None = None
+) -> list[Array]:
+    """The function's results, with every number rounded to ``dtype`` on the way.
+
+    ``further`` has rules for operations of the caller's own.
+    """
+    rules = {**_rules(dtype), **further} if further else _rules(dtype)
     # A branch that ``where`` does not take may divide by zero.
     with np.errstate(all="ignore"):
-        return interpret(function, [np.asarray(one, dtype) for one in arguments], _rules(dtype))
+        return interpret(function, [np.asarray(one, dtype) for one in arguments], rules)
 
 
 def jacobians(function: Function, *arguments: Array) -> list[list[Array]]:

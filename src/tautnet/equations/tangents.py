@@ -102,6 +102,8 @@ class _Forward:
 
     def _tangent(self, node: Node, tangents: list[Node | None]) -> Node:
         operation, operands = node.operation, node.operands
+        if operation == "matmul" and tangents[0] is None and tangents[1]:
+            return matmul(operands[0], tangents[1], node.data[1])
         own = operation in ("join", "take", "product")
         parts = [
             self.rows(tangent, operand.size if own else node.size)

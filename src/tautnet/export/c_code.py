@@ -127,6 +127,8 @@ class Source:
     _definitions: list[str] = field(default_factory=list)
     _known: dict[object, str] = field(default_factory=dict)  # of functions, and of arrays' bytes
     _names: Counter[str] = field(default_factory=Counter)
+    # The numbers in the arrays of each function, and of its deepest chain of calls.
+    stack: dict[Function, int] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return "\n\n".join([*self._helpers.values(), *self._definitions])
@@ -190,6 +192,8 @@ class Source:
         for name, value in zip(results, values, strict=True):
             if value != (target := _Stored(name, value.size)):
                 block.assign(target, value)
+        called = (self.stack[node.data] for node in function.nodes if node.operation == "call")
+        self.stack[function] = block.declared + max(called, default=0)
         return "\n".join(block.lines)
 
 
@@ -200,6 +204,7 @@ class _Block:
     source: Source
     destinations: dict[Node, str]
     lines: list[str] = field(default_factory=list)
+    declared: int = 0
 
     def rules(self) -> Rules:
         real, suffix = TYPES[self.source.dtype]
@@ -237,7 +242,7 @@ class _Block:
             self.lines.append(_wrapped(loop + statement, " " * 4, " " * 8))
 
     def _declare(self, name: str, size: int) -> _Stored:
-        name = self.source.name(name)
+        name, self.declared = self.source.name(name), self.declared + size
         self.lines.append(f"    {self.source.real} {name}[{size}];")
         return _Stored(name, size)
 

@@ -52,7 +52,19 @@ void {name}_observer_init({real} *z);
 
 // Predict this sample's outputs, and then correct z with the measured y. NAN marks a missing
 // measurement. To forecast, go on with a copy of z, and NAN for every y.{about_u}
-void {name}_observe({real} *z, const {real} *u, const {real} *y, {real} *predicted);"""
+void {name}_observe({real} *z, const {real} *u, const {real} *y, {real} *predicted);
+
+// The same, with the 95% interval in which y was expected.
+void {name}_observe_interval(
+    {real} *z, const {real} *u, const {real} *y, {real} *predicted, {real} *low, {real} *high);"""
+
+_WITHOUT_INTERVAL = """
+void {name}_observe({real} *z, const {real} *u, const {real} *y, {real} *predicted)
+{{
+    {real} low[{NAME}_OUTPUTS], high[{NAME}_OUTPUTS];
+    {name}_observe_interval(z, u, y, predicted, low, high);
+}}
+"""
 
 _RECURRENT = """\
 void {name}_{init}({real} *{x})
@@ -60,7 +72,7 @@ void {name}_{init}({real} *{x})
     for (int i = 0; i < {size}; ++i) {x}[i] = {initial}[i];
 }}
 
-void {name}_{step}({real} *{x}, {signals}{real} *{output})
+void {name}_{step}({real} *{x}, {signals})
 {{
     {real} next[{states}];
 {hold}{body}
@@ -118,8 +130,9 @@ def to_c(
     """Write ``name.c`` and ``name.h``: C99 that allocates nothing and needs only ``math.h``.
 
     The header declares ``NAME_STATES``, ``name_init(x)`` and ``name_step(x, u, y)``. A model with
-    a noise model adds ``NAME_OBSERVER_STATES``, ``name_observer_init(z)`` and
-    ``name_observe(z, u, y, predicted)``, and a table model adds ``name_predict(u, y)``.
+    a noise model adds ``NAME_OBSERVER_STATES``, ``name_observer_init(z)``,
+    ``name_observe(z, u, y, predicted)`` and ``name_observe_interval``, which also gives ``low`` and
+    ``high``. A table model adds ``name_predict(u, y)``.
 
     Args:
         model: Any model, or a fitted estimator.
@@ -133,7 +146,7 @@ def to_c(
 
 
 def write_c(given: Any, path: FilePath, dtype: str, std: bool, force: bool) -> list[str]:
-    """``to_c``, which also returns the header's remarks on the observer and on precision."""
+    """``to_c``, which also returns the header's remarks on memory, the observer and precision."""
     require_choice("dtype", dtype, TYPES)
     source_path, header_path = c_paths(path)
     for one in (source_path, header_path):
@@ -142,16 +155,32 @@ def write_c(given: Any, path: FilePath, dtype: str, std: bool, force: bool) -> l
     descriptions, remarks = [describe(model)], []
     step = descriptions[0].step
     if std or (step and has_observer(step)):
-        descriptions.append(describe(model, observer=not std, std=std, dtype=dtype))
+        descriptions.append(
+            describe(model, observer=not std, std=std, interval=not std, dtype=dtype)
+        )
     elif step:
         remarks.append(f"{NO_OBSERVER[0].upper()}{NO_OBSERVER[1:]}.")
     if dtype == "float32":
         remarks += single_precision(model, descriptions)
+    remarks += [_memory(one, dtype) for one in descriptions if one.step]
     texts = c_texts(descriptions, source_path.stem, dtype, remarks)
     with atomic_output(source_path) as first, atomic_output(header_path) as second:
         first.write_text(texts[0], encoding="utf-8")
         second.write_text(texts[1], encoding="utf-8")
     return remarks
+
+
+def _memory(description: Description, dtype: str) -> str:
+    """What a recurrent function needs. A compiler may share arrays, and adds its own frames."""
+    assert description.step
+    source, function, step = Source(dtype), description.function, description.step
+    source.body(function, [*description.arguments], [*description.results])
+    numbers = len(c_state(step)), source.stack[function] + sum(description.results.values())
+    state, stack = np.dtype(dtype).itemsize * np.array(numbers)
+    who = "The observer" if "z" in description.arguments else "The free run"
+    return (
+        f"{who} has a state of {state:,} bytes, and up to {stack:,} bytes of arrays on the stack."
+    )
 
 
 def c_paths(path: FilePath) -> tuple[Path, Path]:
@@ -221,20 +250,20 @@ def _public(description: Description, source: Source, names: dict[str, str]) -> 
         body = source.body(function, arguments, results)
         return prototypes.format(**names), code.format(body=body, **names)
     prototypes, init, step, size = (
-        (_OBSERVER_PROTOTYPES, "observer_init", "observe", "OBSERVER_STATES")
+        (_OBSERVER_PROTOTYPES, "observer_init", "observe_interval", "OBSERVER_STATES")
         if "z" in arguments
         else (_STEP_PROTOTYPES, "init", "step", "STATES")
     )
     sizes = {"x": arguments[0], "states": len(description.step.initial)}
     hold = _HOLD.format(inputs=f"{names['NAME']}_INPUTS", **sizes) if description.inputs else ""
-    code = _RECURRENT.format(
+    given = [f"const {source.real} *{name}" for name in arguments[1:]]
+    code = (_RECURRENT + _WITHOUT_INTERVAL * ("z" in arguments)).format(
         init=init,
         step=step,
         size=f"{names['NAME']}_{size}",
         hold=hold,
-        signals="".join(f"const {source.real} *{name}, " for name in arguments[1:]),
-        output=results[1],
-        body=source.body(function, arguments, ["next", results[1]]),
+        signals=", ".join(given + [f"{source.real} *{name}" for name in results[1:]]),
+        body=source.body(function, arguments, ["next", *results[1:]]),
         initial=source.array("initial_state", c_state(description.step)),
         **sizes,
         **names,

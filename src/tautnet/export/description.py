@@ -78,10 +78,17 @@ def as_model(given: Any) -> RecurrentModel | TableModel:
 
 
 def describe(
-    given: Any, *, observer: bool = False, std: bool = False, dtype: str = "float64"
+    given: Any,
+    *,
+    observer: bool = False,
+    std: bool = False,
+    interval: bool = False,
+    dtype: str = "float64",
 ) -> Description:
     """Describe any kind of model, or its observer for arithmetic in ``dtype``."""
     model = as_model(given)
+    if interval and not observer:
+        raise InputError("only an observer has an interval to export")
     origin = f"Exported by tautnet {__version__}. Inputs and outputs are in the user's own units."
     if isinstance(model, TableModel):
         if observer:
@@ -93,14 +100,15 @@ def describe(
         tuple(Variable(name, model.units.get(name, "")) for name in names)
         for names in (model.inputs, model.outputs)
     )
-    interval = f"{float(model.step)!r} {model._signals.time_unit}".strip()
-    notes = [origin, f"A recurrent model: {model.describe()}.", f"One sample lasts {interval}."]
-    step = observer_step(model._graph(), dtype) if observer else model._graph()
+    lasts = f"{float(model.step)!r} {model._signals.time_unit}".strip()
+    notes = [origin, f"A recurrent model: {model.describe()}.", f"One sample lasts {lasts}."]
+    step = observer_step(model._forecaster, dtype, interval) if observer else model._graph()
     if labels := getattr(step.members[0].network, "state_labels", None):
         notes.append(f"The first states are {', '.join(labels(step.members[0].weights))}.")
     n, m, p = len(step.initial), len(inputs), len(outputs)
     arguments = {"z": n, "u": m, "y": p} if observer else {"x": n, "u": m}
     results = {"z_next": n, "predicted": p} if observer else {"x_next": n, "y": p}
+    results |= {"low": p, "high": p} if interval else {}
     lines = tuple(map(printable, notes))
     return Description(step.function, arguments, results, inputs, outputs, lines, step)
 

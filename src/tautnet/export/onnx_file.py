@@ -109,7 +109,9 @@ class _Builder:
         return self.emit("Reshape", self.emit("MatMul", a, b), flat)
 
 
-def to_onnx(model: Any, path: FilePath, *, observer: bool = False, std: bool = False) -> None:
+def to_onnx(
+    model: Any, path: FilePath, *, observer: bool = False, std: bool = False, interval: bool = False
+) -> None:
     """Write an ONNX file that maps ``u`` (rows, inputs) to ``y`` (rows, outputs), in float64.
 
     A recurrent model runs over the rows from its stored initial state, or from the optional
@@ -121,9 +123,13 @@ def to_onnx(model: Any, path: FilePath, *, observer: bool = False, std: bool = F
         observer: Write ``observer.step`` instead, from ``u``, ``y`` and an optional ``z`` to
             ``predicted`` and ``z_next``.
         std: Give a table model's standard deviation as a second output, ``std``.
+        interval: Give the observer's 95% interval as two more outputs, ``low`` and ``high``.
     """
     onnx = import_extra("onnx", "export")
-    builder, description = _Builder(onnx), describe(model, observer=observer, std=std)
+    builder, description = (
+        _Builder(onnx),
+        describe(model, observer=observer, std=std, interval=interval),
+    )
     inputs, outputs = (
         _scan(builder, description, description.step)
         if description.step
@@ -153,10 +159,10 @@ def _all_rows(builder: _Builder, description: Description) -> tuple[list[Any], l
 
 
 def _scan(builder: _Builder, description: Description, step: Step) -> tuple[list[Any], list[Any]]:
-    """Add the loop over the samples, and return the ports. The state's come last."""
+    """Add the loop over the samples, and return the ports."""
     helper, (state, states) = builder.onnx.helper, next(iter(description.arguments.items()))
     signals = {name: size for name, size in description.arguments.items() if name != state}
-    following, output = description.results
+    following, *outputs = description.results
     given, stored, body = builder.inner(), builder.inner(), builder.inner()
     from_user = given.emit("OptionalGetElement", state)
     from_file = stored.emit("Identity", stored.tensor(step.initial, "initial_state"))
@@ -174,15 +180,16 @@ def _scan(builder: _Builder, description: Description, step: Step) -> tuple[list
         helper.make_node(
             "Scan",
             [start, *signals],
-            [following, output],
+            [following, *outputs],
             body=sample,
             num_scan_inputs=len(signals),
         )
     )
     optional = helper.make_optional_type_proto(builder.port(state, states).type)
+    first, *ends = (builder.port(name, "rows", len(description.outputs)) for name in outputs)
     return (
         [*builder.columns(signals), helper.make_value_info(state, optional)],
-        [builder.port(output, "rows", len(description.outputs)), builder.port(following, states)],
+        [first, builder.port(following, states), *ends],
     )
 
 

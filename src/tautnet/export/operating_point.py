@@ -24,8 +24,8 @@ def initial_state(
     """
     if observer and warmup:
         raise InputError("an observer takes no warm-up: give it those samples one by one")
-    step = _recurrent(model)._graph(record, warmup)
-    return (observer_step(step) if observer else step).initial
+    model = _recurrent(model)
+    return (observer_step(model._forecaster) if observer else model._graph(record, warmup)).initial
 
 
 def equilibrium(

@@ -32,7 +32,7 @@ _LONGEST = 1e6
 def single_precision(
     model: RecurrentModel | TableModel, descriptions: Sequence[Description]
 ) -> list[str]:
-    """Lines that give the error, size and work of each function. It warns of too much error."""
+    """Lines that give the error and the work of each function. It warns of too much error."""
     first, *others = descriptions
     if isinstance(model, TableModel):
         u = model._random_rows(_ROWS)
@@ -79,9 +79,7 @@ def operations(function: Function) -> Counter[str]:
 
 def _cost(description: Description) -> str:
     count = operations(description.function)
-    work = f"{count['arithmetic']:,} operations and {count['calls']:,} calls to math.h."
-    size = len(description.step.initial) if description.step else 0
-    return f"a state of {size:,} floats ({4 * size:,} bytes), {work}" if size else work
+    return f"{count['arithmetic']:,} operations and {count['calls']:,} calls to math.h."
 
 
 def _listed(description: Description, errors: Array) -> str:
@@ -125,7 +123,7 @@ def _run(step: Step, dtype: str, *signals: Array) -> tuple[Array, Array]:
     """The last states (runs, states), and the outputs (samples, runs, outputs)."""
     state, outputs = np.tile(step.initial, (len(_HOLDS), 1)), []
     for sample in zip(*signals, strict=True):
-        state, y = evaluate(step.function, state, *sample, dtype=dtype)
+        state, y, *_ = evaluate(step.function, state, *sample, dtype=dtype)
         outputs.append(y)
     return state, np.array(outputs)
 

@@ -11,8 +11,9 @@ from tautnet.errors import TrainingError
 from tautnet.identify.dataset import Dataset
 from tautnet.identify.refit import Refit, Refitted
 from tautnet.identify.result import RecordFit
-from tautnet.identify.validation import FREE
+from tautnet.identify.validation import FREE, NEXT
 from tautnet.identify.weighing import expected_error
+from tautnet.models.combination import Adaptation
 from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.fit import history_columns
 from tautnet.models.recurrent import RecurrentModel
@@ -64,6 +65,7 @@ def assembled(
     chosen: Sequence[Entrant],
     mean: TrimmedMean | None,
     baseline: Entrant | None,
+    forecasters: Sequence[TrainedNetwork],
     signals: Signals,
     continuous: bool,
 ) -> RecordFit:
@@ -81,6 +83,7 @@ def assembled(
         baseline.member if baseline else None,
         history_columns(leader.history),
         _weighted=mean,
+        _adaptation=Adaptation.of([*chosen[0].source.validated.errors[NEXT].T], forecasters),
     )
     held_out = [one.source.validated.errors[FREE] for one in chosen]
     own = rms(combined(model._mean, [one.errors for one in chosen])) * scale

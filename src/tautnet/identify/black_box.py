@@ -104,7 +104,11 @@ class BlackBoxJob:
             # It stands in, should training on all the data have gone wrong for the others.
             pool += [baseline] if baseline and family.allows_linear and not refit.method.l1 else []
         chosen, mean = self._weighed(self._admissible(pool, baseline), temperature, most)
-        result = assembled(refit, chosen, mean, baseline, self._signals, continuous)
+        # A plain forecaster would not keep to the user's statements, nor to a kind of network.
+        plain_too = most > 1 and family.allows_linear and not self._knowledge._dynamic
+        further = refit.run(search.forecasters()) if plain_too else []
+        forecasters = [new.member for one in further for new in entrants(refit, one, 1)]
+        result = assembled(refit, chosen, mean, baseline, forecasters, self._signals, continuous)
         if mean:
             single = expected_error(allowed[0].errors[FREE], ranking.parts)
             result = replace(result, single_held_out_rmse=single * self._signals.outputs.scale)

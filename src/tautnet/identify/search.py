@@ -60,6 +60,11 @@ class Search:
             course.append((self._budget.spent, self._best_score()))
             proposals = self._variations() if self._pays(course) else []
 
+    def forecasters(self) -> list[Candidate]:
+        """Plain forecasters to stand beside an ensemble. They do not compete with its members."""
+        trials = [self._trial(Proposal(one), 0) for one in self.space.forecasters()]
+        return [] if self._budget.stop() else self._setting.workers.run(trials)
+
     def worthwhile(self, candidate: Candidate) -> bool:
         """A network that is no better than its linear parent would only repeat its errors."""
         origin = self._origins.get(candidate.restart)

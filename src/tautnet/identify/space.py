@@ -15,7 +15,7 @@ from tautnet.identify.structure import Structure
 from tautnet.networks.catalog import build_network
 from tautnet.networks.family import Family
 from tautnet.networks.network import Sparsity
-from tautnet.networks.state_space import StateSpaceNetwork
+from tautnet.networks.state_space import StateSpace, StateSpaceFamily, StateSpaceNetwork
 
 _ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 22, 28, 36, 48)
 _LAGS = (1, 2, 3, 4, 6, 8, 10)
@@ -97,6 +97,13 @@ class Space:
             most = min(data.samples // (3 * signals), _MOST_ARX_STATES // data.outputs)
             lags = [k for k in _LAGS if k <= most and fixed in (None, k * data.outputs)]
             yield [structure(k * data.outputs, True, k) for k in lags]
+
+    def forecasters(self) -> list[Structure]:
+        """A short and a long ARX model. They forecast well where they simulate badly."""
+        anyhow = replace(self, family=StateSpaceFamily(StateSpace()))
+        sweeps = anyhow._sweeps(self.delays or (0,) * self.data.inputs)
+        orders = [replace(one, unstable=True) for own in sweeps for one in own if one.lags]
+        return list(dict.fromkeys(orders[1:2] + orders[-1:]))
 
     def linear_variations(self, linear: Structure) -> Iterator[Structure]:
         """Trained on the other errors, integrating, unstable, and with other dead times."""

@@ -143,8 +143,18 @@ class UpdateJob:
         if not kept:
             raise TrainingError("no usable model keeps to what you stated. Try fewer statements")
         mean = old._weighted.among(kept) if old._weighted and kept[1:] else None
+        # Plain forecasters stay as they are. If they have aged, their errors cost them their say.
+        forecasters = (
+            old._adaptation.forecasters if old._adaptation and not self._knowledge._dynamic else ()
+        )
         result = assembled(
-            refit, [pool[k] for k in kept], mean, baseline, self._signals, old.continuous
+            refit,
+            [pool[k] for k in kept],
+            mean,
+            baseline,
+            forecasters,
+            self._signals,
+            old.continuous,
         )
         before = [
             held_out_errors(folds, one.structure, one.members or (), 1)[FREE]

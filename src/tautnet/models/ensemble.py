@@ -7,7 +7,7 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.equations import graph
-from tautnet.equations.graph import Node, affine, constant, join, less, matmul, where
+from tautnet.equations.graph import Node, constant, join, less, matmul, where
 
 # A smaller part is left out. It may be no more than rounding, even in single precision.
 _ROUNDING = 1e-6
@@ -49,22 +49,34 @@ class TrimmedMean:
         return np.asarray((shares * ranked).sum(axis=0) / shares.sum(axis=0, where=counted))
 
     def graph(self, outputs: Sequence[Node]) -> Node:
-        """The same in arithmetic. Comparing every pair of members stands in for sorting them."""
-        count, size = len(outputs), outputs[0].size
-        if count == 1:
+        """The same in arithmetic."""
+        if len(outputs) == 1:
             return outputs[0]
-        values, weights = join(*outputs), constant("member_weights", self.weights)
-        summing = np.asarray(np.kron(self.weights, np.eye(size)), dtype=np.float64)
-        if not self.trim:
-            return affine("mean", summing, values)
-        ranked = where(less(values, np.inf), values, np.inf)
-        other, own, entry = np.indices((count, count, size)).reshape(3, -1)
+        weights = constant("member_weights", self.weights.repeat(outputs[0].size))
+        return trimmed_mean(join(*outputs), weights, len(outputs), self.trim)
+
+
+def total(values: Node, members: int) -> Node:
+    """The sum of the members' vectors, which lie end to end."""
+    return matmul(constant("ones", np.ones(members)), values, members) if members > 1 else values
+
+
+def for_each(values: Node, members: int) -> Node:
+    """The vector once for each member, end to end."""
+    return values[np.tile(np.arange(values.size), members)]
+
+
+def trimmed_mean(values: Node, weights: Node, members: int, trim: float) -> Node:
+    """Of the members' vectors. Comparing every pair of members stands in for sorting them."""
+    if trim:
+        size, ranked = values.size // members, where(less(values, np.inf), values, np.inf)
+        other, own, entry = np.indices((members, members, size)).reshape(3, -1)
         theirs, mine = ranked[other * size + entry], ranked[own * size + entry]
-        low = matmul(weights, less(theirs, mine), count)
-        high = 1.0 - matmul(weights, less(mine, theirs), count)
-        ends = np.array([self.trim]), np.array([1 - self.trim])
+        heavy = weights[other * size + entry]
+        low = total(heavy * less(theirs, mine), members)
+        high = 1.0 - total(heavy * less(mine, theirs), members)
+        ends = np.array([trim]), np.array([1 - trim])
         inside = graph.clipped(high, *ends) - graph.clipped(low, *ends)
         # Members with the same output share one part of the interval.
-        shares = where(less(_ROUNDING, inside), inside / (high - low), 0.0)
-        total = affine("mean", summing, where(shares, shares * values, 0.0))
-        return total / matmul(weights, shares, count)
+        weights = where(less(_ROUNDING, inside), weights * inside / (high - low), 0.0)
+    return total(where(weights, weights * values, 0.0), members) / total(weights, members)

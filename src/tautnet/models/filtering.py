@@ -7,6 +7,7 @@ import numpy as np
 
 from tautnet.arrays import Array, Indices
 from tautnet.data import limits
+from tautnet.models.combination import Adaptation
 from tautnet.models.kalman import FilterGrid, FilterSystem, FilterWork, run_filter
 from tautnet.models.noise import NoiseModel
 from tautnet.models.trained import LEAST_NOISE, TrainedNetwork
@@ -138,10 +139,15 @@ class Samples:
 
 @dataclass(frozen=True)
 class Filtered:
-    """Predictions (samples, outputs), their variances, and the outputs' negative log-likelihood."""
+    """What a filter makes of some samples. Arrays are (samples, outputs).
+
+    Attributes:
+        surprise: For each reading, 0, ``kalman.WILD`` or ``kalman.LASTING``.
+    """
 
     mean: Array
     variance: Array
+    surprise: Array
     negative_log_likelihood: float
 
 
@@ -153,8 +159,11 @@ class Filter:
         covariance: Its covariance.
     """
 
-    def __init__(self, member: TrainedNetwork, timing: Timing) -> None:
+    def __init__(
+        self, member: TrainedNetwork, timing: Timing, adaptation: Adaptation | None = None
+    ) -> None:
         known, network = prior(member, timing), member.network
+        how = adaptation or Adaptation(np.full(network.outputs, np.inf))
         noise, companion = known.noise, _companion(known.autoregression)
         gain = np.pad(noise.gain, [(0, 0), (0, len(companion) - network.outputs)])
         arrays = (
@@ -169,7 +178,10 @@ class Filter:
             known.unlogged_outputs,
         )
         shapes = (without_weights(one.descriptor) for one in (network.rate, network.output))
-        self._system = FilterSystem._make([*shapes, *map(_plain, arrays), known.ceiling])
+        self._system = FilterSystem._make(
+            [*shapes, *map(_plain, arrays), known.ceiling, _plain(how.gate), how.memory]
+        )
+        self._alarm = np.repeat([[1.0], [0.0]], network.outputs, axis=1)
         self._member, self._delays = member, member.delays * timing.substeps
         self.state, self.covariance = known.state, known.covariance
 
@@ -185,15 +197,15 @@ class Filter:
         grid = FilterGrid(steps, segment.stage_inputs, segment.inputs, samples.shares, rows, early)
         window = (rows[horizon:] - rows[:-horizon]).max(initial=1) if horizon > 1 else 1
         self.state, self.covariance = _plain(self.state), _plain(self.covariance)
-        mean, variance = np.empty(y.shape), np.empty(y.shape)
+        self._alarm, (mean, variance, surprise) = _plain(self._alarm), np.zeros((3, *y.shape))
         likelihood = run_filter(
-            self._system, grid, _plain(y), int(horizon), self.state, self.covariance, mean,
-            variance, self._work(window),
+            self._system, grid, _plain(y), int(horizon), self.state, self.covariance, self._alarm,
+            mean, variance, surprise, self._work(window),
         )  # fmt: skip
         if horizon > 1:
             first = blind.run(samples.part(slice(horizon)), np.nan * y[:horizon])
             mean[:horizon], variance[:horizon] = first.mean, first.variance
-        return Filtered(mean, variance, likelihood)
+        return Filtered(mean, variance, surprise, likelihood)
 
     def _work(self, window: int) -> FilterWork:
         system, n, p = self._system, self._member.network.states, self._member.network.outputs

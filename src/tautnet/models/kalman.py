@@ -16,16 +16,18 @@ import numpy as np
 
 from tautnet.arrays import Array, Indices
 from tautnet.compiled import kernel, routine
+from tautnet.models.combination import MOST_RATIO
 from tautnet.networks.maps import JACOBIANS, call
 from tautnet.trajectory.schemes import QUADRATURE
 
 # An exact measurement leaves P singular, and rounding would tip it below zero. So each is taken
 # as unsure by this part of its prediction's variance, and a variance of zero divides nothing.
 _SOFTENING, _LEAST_VARIANCE = 1e-12, 1e-30
+WILD, LASTING = 1.0, 2.0
 
 
 class FilterSystem(NamedTuple):
-    """A network and its noise. ``filtering.Prior`` explains the last five."""
+    """A network and its noise. ``filtering.FilterStart`` explains what is not explained here."""
 
     rate: Indices
     output: Indices
@@ -40,6 +42,8 @@ class FilterSystem(NamedTuple):
     unlogged_states: Array
     unlogged_outputs: Array
     ceiling: float
+    gate: Array  # (p,) and the memory, as in ``combination.Adaptation``
+    memory: float
 
 
 class FilterGrid(NamedTuple):
@@ -227,12 +231,28 @@ def _predict(system: FilterSystem, u: Array, early: bool, z: Array, work: Filter
 
 
 @routine
-def _measure(y: Array, z: Array, cov: Array, work: FilterWork) -> float:
-    """Use the outputs that are not NaN, and return their negative log-likelihood."""
+def _surprise(system: FilterSystem, j: int, error: float, variance: float, alarm: Array) -> float:
+    """0 for a usual reading, WILD for one to leave out, and LASTING if the last was as far off.
+
+    ``alarm`` (2, p) has the fading mean of the squared errors over their variances, and whether
+    the last reading was beyond the gate.
+    """
+    ratio, lately = error * error / variance, alarm[0, j]
+    beyond = ratio > system.gate[j] ** 2 * max(lately, 1.0)
+    surprise, alarm[1, j] = beyond * (WILD + alarm[1, j]), beyond
+    if surprise != WILD:
+        ratio = ratio if ratio < MOST_RATIO else MOST_RATIO
+        alarm[0, j] = system.memory * lately + (1.0 - system.memory) * ratio
+    return float(surprise)
+
+
+@routine
+def _measure(y: Array, surprise: Array, z: Array, cov: Array, work: FilterWork) -> float:
+    """Use the outputs that are neither NaN nor wild, and return their negative log-likelihood."""
     before, moved, sensors, total = work.vectors[0], work.vectors[1], work.sensors, 0.0
     _copy(before, z)
     for j in range(len(y)):
-        if math.isnan(y[j]):
+        if math.isnan(y[j]) or surprise[j] == WILD:
             continue
         error, variance = y[j] - work.predicted[0, j], work.predicted[1, j]
         for i in range(len(z)):
@@ -293,8 +313,10 @@ def run_filter(
     horizon: int,
     z: Array,
     cov: Array,
+    alarm: Array,
     mean: Array,
     variance: Array,
+    surprise: Array,
     work: FilterWork,
 ) -> float:
     """Move z and P through the samples, and return the negative log-likelihood of y.
@@ -316,13 +338,17 @@ def run_filter(
             if horizon == 1 or i < horizon:
                 mean[i, j], variance[i, j] = value, spread
             lost |= not (spread >= 0.0 and value * value + spread < system.ceiling)
-            measured |= not math.isnan(y[i, j])
+            if not math.isnan(y[i, j]):
+                measured, surprise[i, j] = (
+                    True,
+                    _surprise(system, j, y[i, j] - value, spread, alarm),
+                )
         if lost and measured:
             _copy(z, system.state)
             _diagonal(cov, 0.0)
             _add(cov, top, 1.0, system.covariance)
             _predict(system, grid.inputs[here], here < grid.early, z, work)
-        total += _measure(y[i], z, cov, work)
+        total += _measure(y[i], surprise[i], z, cov, work)
         if horizon > 1 and i + horizon < len(rows):
             there = rows[i + horizon]
             _copy(ahead, z)

@@ -2,21 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from tautnet.arrays import Array
 from tautnet.data.arguments import as_numbers
-from tautnet.errors import InputError
+from tautnet.errors import InputError, warn
+from tautnet.models.combination import Adaptation, Combiner
 from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.filtering import Filter, Filtered, Samples
+from tautnet.models.kalman import WILD
 from tautnet.models.signals import Signals
 from tautnet.models.trained import TrainedNetwork
+from tautnet.threads import count_jobs, serial_blas, spread
 from tautnet.trajectory.grid import Timing
 
-# A normal variable lies within this many standard deviations 95 times in 100.
-_WIDTH = 1.959963984540054
+# After a pause of more steps than this, a black box's filters start afresh.
+_LONGEST_PAUSE = 500
+_MOST_NAMED = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,25 +42,63 @@ class Forecast:
         return iter((self.y, self.low, self.high))
 
 
-def joint_forecast(members: Sequence[Filtered], mean: TrimmedMean, signals: Signals) -> Forecast:
-    """An ensemble's forecast. Its variance is the members' weighted variance plus their spread.
+@dataclass(frozen=True)
+class Forecaster:
+    """The parts of a model that forecast. ``members`` include those of the ``adaptation``."""
 
-    A member that is not finite has no say. With none left, the interval is unbounded.
-    """
-    means = np.array([member.mean for member in members])
-    variances = np.array([member.variance for member in members])
+    members: tuple[TrainedNetwork, ...]
+    mean: TrimmedMean
+    adaptation: Adaptation | None
+    timing: Timing
+    signals: Signals
 
-    def average(values: Array, among: NDArray[np.bool_]) -> Array:
-        weights = mean.weights[:, None, None] * among
-        return np.asarray(np.sum(weights * values, axis=0, where=among) / weights.sum(axis=0))
+    def combiner(self, horizon: int) -> Combiner:
+        sizes = len(self.members), len(self.signals.outputs.names)
+        return Combiner(*sizes, self.mean, self.adaptation, horizon)
 
-    with np.errstate(all="ignore"):
-        finite = np.isfinite(means)
-        y = mean.of(np.where(finite, means, average(means, finite)))
-        each = variances + (means - y) ** 2
-        half = _WIDTH * np.sqrt(average(each, np.isfinite(each)))
-        ends = np.fmax(y - half, -np.inf), np.fmin(y + half, np.inf)
-        return Forecast(*(signals.clipped(signals.outputs.to_user(part)) for part in (y, *ends)))
+    def joined(self, combiner: Combiner, each: Sequence[Filtered], y: Array) -> Forecast:
+        """The model's forecast, from its members' and the scaled measurements."""
+        parts = [np.hstack([one.mean, one.variance, one.surprise == WILD]) for one in each]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return Forecast(
+                *self.signals.clipped(self.signals.outputs.to_user(combiner.run(parts, y)))
+            )
+
+    def over(self, t: Array, u: Array, y: Array, horizon: int) -> Forecast:
+        """The forecast of a whole record, from its scaled signals."""
+        # A user's equations hold over any interval, and sparse samples are usual for them.
+        longest = np.inf if hasattr(self.members[0].network, "stated") else _LONGEST_PAUSE
+        edges = [0, *np.flatnonzero(np.diff(t) > longest * self.timing.step) + 1, len(t)]
+        combiner, found, surprises = self.combiner(horizon), [], []
+        for first, last in pairwise(edges):
+            each = self._filtered(t[first:last], u[first:last], y[first:last], horizon)
+            found.append([*self.joined(combiner, each, y[first:last])])
+            surprises.append(np.median([one.surprise for one in each], axis=0))
+        self._name_wild_readings(np.vstack(surprises), y)
+        return Forecast(*np.concatenate(found, axis=1))
+
+    def _filtered(self, t: Array, u: Array, y: Array, horizon: int) -> list[Filtered]:
+        samples = Samples.at(self.timing, t, u)
+
+        def run(member: TrainedNetwork) -> Filtered:
+            own = Filter(member.starting_at(t[0]), self.timing, self.adaptation)
+            return own.run(samples, y, min(horizon, len(t)))
+
+        with serial_blas():
+            return [*spread(run, self.members, count_jobs(None))]
+
+    def _name_wild_readings(self, surprises: Array, y: Array) -> None:
+        """Those that most members left out, and that the next reading did not bear out."""
+        for name, own, measured in zip(self.signals.outputs.names, surprises.T, y.T, strict=True):
+            rows = np.flatnonzero(~np.isnan(measured))
+            rows = rows[(own[rows] == WILD) & (np.append(own[rows], 0.0)[1:] == 0)] + 1
+            if len(rows):
+                more = f" and {len(rows) - _MOST_NAMED} more" * (len(rows) > _MOST_NAMED)
+                warn(
+                    f"the forecast leaves out {name!r} in row(s) "
+                    f"{', '.join(map(str, rows[:_MOST_NAMED]))}{more}: a single reading that far "
+                    "off is taken for a glitch"
+                )
 
 
 def _numbers(given: ArrayLike, name: str) -> Array:
@@ -65,14 +108,12 @@ def _numbers(given: ArrayLike, name: str) -> Array:
 class Observer:
     """Follows a plant one sample at a time, at the model's step. ``model.observer()`` makes one."""
 
-    def __init__(
-        self, members: Sequence[TrainedNetwork], mean: TrimmedMean, timing: Timing, signals: Signals
-    ) -> None:
-        self._filters = [Filter(member, timing) for member in members]
-        self._mean, self._timing, self._signals = mean, timing, signals
+    def __init__(self, model: Forecaster) -> None:
+        self._filters = [Filter(one, model.timing, model.adaptation) for one in model.members]
+        self._model, self._signals, self._combiner = model, model.signals, model.combiner(1)
         # The latest sample's inputs, and those that a dead time still holds back.
-        self._recent = np.empty((0, len(signals.inputs.names)))
-        self._kept = 1 + max(int(member.delays.max(initial=0)) for member in members)
+        self._recent = np.empty((0, len(model.signals.inputs.names)))
+        self._kept = 1 + max(int(member.delays.max(initial=0)) for member in model.members)
 
     def step(self, u: ArrayLike | None, y: ArrayLike | None) -> Array:
         """Take in one sample, and return its outputs as predicted before y was used.
@@ -89,7 +130,8 @@ class Observer:
                 f"a step takes one sample: a value for each of {self._recent.shape[1]} input(s), "
                 f"and a finite value or NaN for each of {len(outputs.names)} output(s)"
             )
-        forecast = self._run(self._filters, inputs, outputs.to_network(measured.reshape(1, -1)))
+        scaled = outputs.to_network(measured.reshape(1, -1))
+        forecast = self._run(self._filters, self._combiner, inputs, scaled)
         self._recent = np.vstack([self._recent, inputs])[-self._kept :]
         return np.asarray(forecast.y[0])
 
@@ -102,7 +144,9 @@ class Observer:
         """
         inputs = self._inputs(planned_u)
         missing = np.full((len(inputs), len(self._signals.outputs.names)), np.nan)
-        return self._run([one.copy() for one in self._filters], inputs, missing)
+        return self._run(
+            [one.copy() for one in self._filters], self._combiner.copy(), inputs, missing
+        )
 
     def _inputs(self, given: ArrayLike) -> Array:
         """Scaled inputs, (samples, inputs)."""
@@ -115,13 +159,13 @@ class Observer:
             raise InputError("u must be finite. For a missing input, give its last value")
         return self._signals.inputs.to_network(values)
 
-    def _run(self, filters: list[Filter], u: Array, y: Array) -> Forecast:
+    def _run(self, filters: list[Filter], combiner: Combiner, u: Array, y: Array) -> Forecast:
         """The filters stand at the latest sample, so that is passed again, without its outputs."""
         inputs, again = np.vstack([self._recent, u]), min(len(self._recent), 1)
-        t = np.arange(len(inputs), dtype=np.float64) * self._timing.step
-        samples = Samples.at(self._timing, t, inputs).part(slice(len(self._recent) - again, None))
-        outputs = np.vstack([np.nan * y[:again], y])
-        forecast = joint_forecast(
-            [one.run(samples, outputs) for one in filters], self._mean, self._signals
+        t = np.arange(len(inputs), dtype=np.float64) * self._model.timing.step
+        samples = Samples.at(self._model.timing, t, inputs).part(
+            slice(len(self._recent) - again, None)
         )
-        return Forecast(*(part[again:] for part in forecast))
+        outputs = np.vstack([np.nan * y[:again], y])
+        each = [one.run(samples, outputs) for one in filters]
+        return Forecast(*(part[again:] for part in self._model.joined(combiner, each, outputs)))

@@ -2,22 +2,21 @@
 
 It is the filter of ``kalman``, and the tests hold the two together. Each member carries its mean
 [x, v[k], ..., v[k - L + 1]], that mean's covariance P, and the samples of its dead time so far.
+If the model adapts, it also carries the alarm that tells a wild reading.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
 import numpy as np
 
-from tautnet.arrays import Array
 from tautnet.equations.graph import (
     Function,
     Node,
     affine,
     argument,
     constant,
-    entrywise,
     function,
     join,
     less,
@@ -27,7 +26,9 @@ from tautnet.equations.graph import (
 )
 from tautnet.equations.tangents import with_jacobians
 from tautnet.errors import InputError
+from tautnet.models.combination import Adaptation, Fading, combined, is_known, squared_ratio
 from tautnet.models.filtering import FilterStart, prior
+from tautnet.models.observer import Forecaster
 from tautnet.models.step import (
     Dynamics,
     Step,
@@ -47,45 +48,32 @@ _INFLATION = {"float64": 0.0, "float32": 1e-6}
 NO_OBSERVER = "this model has no noise model, so its exports have no observer. A new fit has one"
 
 
-def has_observer(step: Step) -> bool:
+def has_observer(step: Step | Forecaster) -> bool:
     return all(member.noise_model for member in step.members)
 
 
-def require_observer(step: Step) -> None:
+def require_observer(step: Step | Forecaster) -> None:
     if not has_observer(step):
         raise InputError(NO_OBSERVER)
 
 
-def observer_step(step: Step, dtype: str = "float64") -> Step:
-    """The observer of the model whose free run is ``step``, for arithmetic in ``dtype``."""
-    require_observer(step)
-    channels = step.signals.outputs
+def observer_step(model: Forecaster, dtype: str = "float64", interval: bool = False) -> Step:
+    """For arithmetic in ``dtype``. The ends of the ``interval`` are two more results."""
+    require_observer(model)
+    channels = model.signals.outputs
     y = argument("y", len(channels.names))
     offset, scale = constant("y_offset", channels.offset), constant("y_scale", channels.scale)
     measured = ((y - offset) / scale).named("measured")
 
     def dynamics(k: int, prefix: str) -> Dynamics:
-        own = FilterGraph(step.members[k], step.timing, prefix)
+        own = FilterGraph(model.members[k], model.timing, prefix, model.adaptation)
         return own.dynamics(measured, _INFLATION[dtype])
 
-    return assembled(
-        step.members,
-        step.mean,
-        step.timing,
-        step.signals,
-        dynamics,
-        [y],
-        partial(_mended, step.mean.weights),
-    )
+    def results(members: list[Node], fading: Fading) -> Sequence[Node]:
+        found = combined(members, measured, model.mean, model.adaptation, fading)
+        return found if interval else found[:1]
 
-
-def _mended(weights: Array, outputs: list[Node]) -> list[Node]:
-    """A member that is not finite takes the weighted mean of those that are."""
-    pairs = [(less(one, np.inf) * less(-np.inf, one), one) for one in outputs]
-    row, count = constant("member_weights", weights), len(outputs)
-    total = matmul(row, join(*(where(finite, one, 0.0) for finite, one in pairs)), count)
-    mean = total / matmul(row, join(*(finite for finite, _ in pairs)), count)
-    return [where(finite, one, mean) for finite, one in pairs]
+    return assembled(model.members, model.mean, model.timing, model.signals, dynamics, [y], results)
 
 
 def _zeros(count: int) -> Node:
@@ -98,11 +86,6 @@ def _identity(size: int) -> Node:
 
 def _total(vector: Node) -> Node:
     return affine("sum", np.ones((1, vector.size)), vector)
-
-
-def _known(y: Node) -> Node:
-    """1 where y is not NaN. Tools simplify y == y, the usual test, to true."""
-    return entrywise("equal", entrywise("fill", y, 0.0), entrywise("fill", y, 1.0))
 
 
 def _congruent(times: Callable[[Node], Node], symmetric: Node, size: int) -> Node:
@@ -144,6 +127,7 @@ class FilterGraph:
     member: TrainedNetwork
     timing: Timing
     prefix: str = ""
+    adaptation: Adaptation | None = None
 
     @cached_property
     def known(self) -> FilterStart:
@@ -155,18 +139,20 @@ class FilterGraph:
 
     def dynamics(self, y: Node, inflation: float) -> Dynamics:
         """The filter, as it takes in the scaled measurements y."""
-        initial = np.concatenate([self.known.state, self.known.covariance.ravel(), [0.0]])
+        own = np.concatenate([self.known.state, self.known.covariance.ravel(), [0.0]])
+        initial = np.append(own, np.repeat([1.0, 0.0], y.size if self.adaptation else 0))
 
-        def advance(*operands: Node) -> Node:
-            summary = "The filter's mean and covariance at the next sample"
-            return _called(f"{self.prefix}predict", summary, self._predict, *operands)
+        def advance(state: Node, *inputs: Node) -> Node:
+            name, summary = f"{self.prefix}predict", "The filter at the next sample"
+            moved = _called(name, summary, self._predict, state[: len(own)], *inputs)
+            return join(moved, state[len(own) :])
 
         def read(state: Node, v: Node) -> tuple[Node, Node]:
             name, summary = f"{self.prefix}correct", "The filter once it has y, and its prediction"
             both = _called(name, summary, partial(self._correct, inflation=inflation), state, v, y)
             return both[: state.size], both[state.size :]
 
-        return Dynamics(initial, "filter: its mean, its covariance, and a count", advance, read)
+        return Dynamics(initial, "filter: its mean, its covariance, and its counts", advance, read)
 
     def transition(self, x: Node, v: Node, change: Node) -> tuple[Node, Node, Node]:
         """x at the next sample, its Jacobian, and the covariance that diffusion adds, if any."""
@@ -246,8 +232,10 @@ class FilterGraph:
         return join(disturbed(x, state[n:size]), symmetric, state[-1:] + early)
 
     def _correct(self, state: Node, v: Node, y: Node, inflation: float) -> Node:
+        """The state, the prediction, its variance, and which readings were wild."""
         known, n, p = self.known, self.member.network.states, y.size
         size = len(known.state)
+        state, alarm = state[: size + size**2 + 1], state[size + size**2 + 1 :]
         arguments = argument("z", size), argument("v", v.size)
         value, by_x = _with_jacobian(self._maps[1], arguments[0][:n], arguments[1])
         by_z = join(transposed(by_x, p), _identity(p), _zeros((size - n - p) * p))
@@ -260,8 +248,9 @@ class FilterGraph:
         spread = matmul(sensors, state[size:-1], size) * sensors
         variance = matmul(spread, constant("ones", np.ones(size)), size) + noise
         sound = less(predicted * predicted + variance, known.ceiling) * (1.0 - less(variance, 0.0))
-        measured = _known(y)
-        lost = less(_total(sound), p) * _total(measured)
+        lost = less(_total(sound), p) * _total(is_known(y))
+        alarm, wild = self._alarmed(alarm, y, y - predicted, variance)
+        measured = is_known(y) * (1.0 - wild)
         afresh = constant(f"{self.prefix}prior", np.append(known.state, known.covariance))
         filtered = where(lost, afresh, state[:-1])
         before = filtered[:size]
@@ -271,4 +260,16 @@ class FilterGraph:
             sensor = sensed[p + j * size : p + (j + 1) * size]
             given = join(measured[[j]], errors[[j]], noise[[j]])
             filtered = _update(size, inflation)(filtered, sensor, before, given)
-        return join(filtered, state[-1:], predicted)
+        return join(filtered, state[-1:], alarm, predicted, variance, wild)
+
+    def _alarmed(self, alarm: Node, y: Node, error: Node, variance: Node) -> tuple[Node, Node]:
+        """The alarm of ``kalman`` once it has y, and 1 for each reading to leave out."""
+        if not self.adaptation:
+            return alarm, _zeros(y.size)
+        lately, before, memory = alarm[: y.size], alarm[y.size :], self.adaptation.memory
+        gate = constant("gate", self.adaptation.gate**2) * where(less(lately, 1.0), 1.0, lately)
+        beyond = less(gate, error * error / variance)
+        wild = is_known(y) * beyond * (1.0 - before)
+        faded = memory * lately + (1 - memory) * squared_ratio(error, variance)
+        after = where(is_known(y) - wild, faded, lately), where(is_known(y), beyond, before)
+        return join(*after), wild

@@ -13,15 +13,14 @@ from tautnet.data.record import Record
 from tautnet.data.writing import FilePath
 from tautnet.errors import InputError, TrainingError, require_count, require_positive, warn
 from tautnet.models import archive, loading, recurrent_file, trust
+from tautnet.models.combination import Adaptation
 from tautnet.models.ensemble import TrimmedMean
-from tautnet.models.filtering import Filter, Filtered, Samples
-from tautnet.models.observer import Forecast, Observer, joint_forecast
+from tautnet.models.observer import Forecast, Forecaster, Observer
 from tautnet.models.scores import Score, default_warmup, score_outputs, with_forecast
 from tautnet.models.signals import Signals
 from tautnet.models.step import Step, model_step
 from tautnet.models.trained import TrainedNetwork
 from tautnet.models.warmup import warmed_up
-from tautnet.threads import count_jobs, serial_blas, spread
 from tautnet.trajectory.grid import Timing
 
 
@@ -72,6 +71,7 @@ class RecurrentModel:
     _floquet_multipliers: NDArray[np.complex128] | None = None
     _knowledge: Mapping[str, Any] = field(default_factory=dict)  # the user's statements, as JSON
     _weighted: TrimmedMean | None = None  # how the members are combined, unless they count alike
+    _adaptation: Adaptation | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -126,14 +126,16 @@ class RecurrentModel:
         """The linear model that ``fit`` found for the same records."""
         if self._baseline is None:
             return None
-        return replace(
-            self, _members=(self._baseline,), _baseline=None, _history={}, _weighted=None
-        )
+        return replace(self._alone(self._baseline), _baseline=None, _history={})
 
     @property
     def members(self) -> tuple["RecurrentModel", ...]:
         """Each of an ensemble's networks as a model of its own."""
-        return tuple(replace(self, _members=(member,), _weighted=None) for member in self._members)
+        return tuple(map(self._alone, self._members))
+
+    def _alone(self, member: TrainedNetwork) -> "RecurrentModel":
+        adaptation = self._adaptation and replace(self._adaptation, forecasters=())
+        return replace(self, _members=(member,), _weighted=None, _adaptation=adaptation)
 
     @property
     def member_weights(self) -> Array:
@@ -242,7 +244,8 @@ class RecurrentModel:
     def forecast(self, record: Record, horizon: int = 1) -> Forecast:
         """Predict each sample from the inputs up to it and the outputs ``horizon`` or more before.
 
-        Missing outputs are skipped, so the record may end with planned inputs alone.
+        Missing outputs are skipped, so the record may end with planned inputs alone. The members'
+        weights and the interval follow the latest errors, and a single wild reading is left out.
         """
         record = self._record(record, None)
         trust.warn_outside_range(self._signals.inputs, record.u, "input")
@@ -251,7 +254,7 @@ class RecurrentModel:
     def observer(self) -> Observer:
         """``forecast`` for one sample at a time, from the stored initial state."""
         self._warn_without_noise_model()
-        return Observer(self._members, self._mean, self._timing, self._signals)
+        return Observer(self._forecaster)
 
     def save(self, path: FilePath) -> None:
         """Write the model file, atomically. ``tautnet.load`` opens it."""
@@ -298,16 +301,12 @@ class RecurrentModel:
     def _forecast(self, record: Record, horizon: int) -> Forecast:
         require_count("horizon", horizon, 1)
         self._warn_without_noise_model()
-        u, y = self._scaled(record)
-        samples, horizon = Samples.at(self._timing, record.t, u), min(horizon, len(record))
+        return self._forecaster.over(record.t, *self._scaled(record), min(horizon, len(record)))
 
-        def run(member: TrainedNetwork) -> Filtered:
-            return Filter(member.starting_at(record.t[0]), self._timing).run(samples, y, horizon)
-
-        with serial_blas():
-            return joint_forecast(
-                [*spread(run, self._members, count_jobs(None))], self._mean, self._signals
-            )
+    @property
+    def _forecaster(self) -> Forecaster:
+        members = self._members + (self._adaptation.forecasters if self._adaptation else ())
+        return Forecaster(members, self._mean, self._adaptation, self._timing, self._signals)
 
     def _warmup_signals(self, record: Record, warmup: int) -> tuple[Array, Array]:
         """All the scaled inputs, and the warm-up's outputs."""

@@ -10,6 +10,7 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.data import limits
 from tautnet.errors import require_count
+from tautnet.models.combination import Adaptation
 from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.noise import NoiseModel
 from tautnet.models.signals import Channels, Signals
@@ -36,6 +37,7 @@ def pack(
     _floquet_multipliers: Any,
     _knowledge: Mapping[str, Any],
     _weighted: TrimmedMean | None,
+    _adaptation: Adaptation | None,
 ) -> tuple[dict[str, Any], dict[str, Any], int]:
     """The header, the arrays and the oldest format that hold a ``RecurrentModel``'s fields."""
     arrays: dict[str, Any] = {f"history.{name}": column for name, column in _history.items()}
@@ -72,7 +74,16 @@ def pack(
     newer = {name: dict(value) for name, value in newer.items() if value}
     if _weighted:
         arrays["ensemble.weights"] = _weighted.weights
-        return header | newer | {"ensemble": {"trim": _weighted.trim}}, arrays, 3
+        newer["ensemble"] = {"trim": _weighted.trim}
+    if _adaptation:
+        arrays["adaptation.gate"], further = _adaptation.gate, enumerate(_adaptation.forecasters)
+        newer["adaptation"] = {
+            "memory": _adaptation.memory,
+            "sharpness": _adaptation.sharpness,
+            "forecasters": [member(f"forecaster{k}", one) for k, one in further],
+        }
+    if _weighted or _adaptation:
+        return header | newer, arrays, 3
     plain = all(
         one.noise_model is None and one.network.kind in _FORMAT_1_KINDS
         for one in filter(None, (*_members, _baseline))
@@ -107,7 +118,17 @@ def unpack(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
         "_floquet_multipliers": multipliers,
         "_knowledge": _section(header, "knowledge"),
         "_weighted": _trimmed_mean(header, arrays) if "ensemble" in header else None,
+        "_adaptation": _adaptation(header, arrays, signals) if "adaptation" in header else None,
     }
+
+
+def _adaptation(header: dict[str, Any], arrays: dict[str, Any], signals: Signals) -> Adaptation:
+    given, gate = header["adaptation"], _array(arrays, "adaptation.gate", len(header["outputs"]))
+    further = enumerate(given["forecasters"])
+    forecasters = tuple(_member(one, arrays, f"forecaster{k}", signals) for k, one in further)
+    if not (0 < given["memory"] <= 1 and gate.min() > 0):
+        raise ValueError("its forecasts need a positive gate, and a memory between 0 and 1")
+    return Adaptation(gate, forecasters, float(given["memory"]), _positive(given["sharpness"]))
 
 
 def _trimmed_mean(header: dict[str, Any], arrays: dict[str, Any]) -> TrimmedMean:

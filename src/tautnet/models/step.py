@@ -12,6 +12,7 @@ import numpy as np
 from tautnet.arrays import Array, Indices
 from tautnet.equations import graph
 from tautnet.equations.graph import Function, Node, argument, constant, join, where
+from tautnet.models.combination import Fading
 from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.signals import Channels, Signals
 from tautnet.models.trained import TrainedNetwork
@@ -125,6 +126,12 @@ class _Memory:
         self.following[part] = part
         return part
 
+    def fading(self, values: Node, counted: Node, memory: float, first: float, what: str) -> Node:
+        """The fading mean of the earlier values that counted."""
+        mean = self.part(np.full(values.size, first), f"the fading mean for the {what}")
+        self.following[mean] = where(counted, memory * mean + (1 - memory) * values, mean)
+        return mean
+
     def delayed(self, signal: Node, delays: Indices, earlier: Array, meaning: str) -> Node:
         """The signal with each entry some samples late, and ``earlier`` until it arrives."""
         if not delays.any():
@@ -206,22 +213,23 @@ def assembled(
     signals: Signals,
     dynamics: Callable[[int, str], Dynamics],
     further: Sequence[Node] = (),
-    mended: Callable[[list[Node]], list[Node]] = list,
+    combined: Callable[[list[Node], Fading], Sequence[Node]] | None = None,
 ) -> Step:
     """One sample of all the members, with their scaling and dead times.
 
     Args:
         dynamics: A member's, from its position and a prefix for its names.
         further: The function's arguments after x and u.
-        mended: What stands for the members' outputs when they are combined.
+        combined: Gives the scaled results from what the members read, in place of their mean.
     """
     memory, u = _Memory(), argument("u", len(signals.inputs.names))
     v, outputs, several = to_network(signals.inputs, u), [], len(members) > 1
     for k, member in enumerate(members):
         prefix, whose = (f"member{k + 1}_", f"member {k + 1}'s") if several else ("", "the")
         outputs.append(_member_output(member, timing, dynamics(k, prefix), v, memory, whose))
-    y = bounded(signals, mean.graph(mended(outputs)))
-    function = Function("step", (memory.state, u, *further), (join(*memory.following.values()), y))
+    scaled = combined(outputs, memory.fading) if combined else [mean.graph(outputs)]
+    results = join(*memory.following.values()), *(bounded(signals, one) for one in scaled)
+    function = Function("step", (memory.state, u, *further), results)
     return Step(
         function, np.array(memory.initial), tuple(memory.layout), members, mean, timing, signals
     )

@@ -24,6 +24,7 @@ from tautnet.identify.physical.search import Multistart
 from tautnet.identify.physical.uncertainty import covariance
 from tautnet.identify.pipeline import Setting
 from tautnet.identify.result import POOR
+from tautnet.models.combination import Adaptation
 from tautnet.models.fit import history_columns
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.signals import Channels, Signals
@@ -209,8 +210,18 @@ def _conclude(
         point = guesses.centred(likelihood, point, ranges)
     member = trained_network(likelihood, network, point, None if old is None else old[layout.units])
     history = search.history
-    model = RecurrentModel((member,), likelihood.timing, signals, None, history_columns(history))
     errors, variances = (one[0] for one in likelihood.innovations(point[None]))
+    each = [
+        (errors / np.sqrt(variances))[likelihood.output_of == k] for k in range(network.outputs)
+    ]
+    model = RecurrentModel(
+        (member,),
+        likelihood.timing,
+        signals,
+        None,
+        history_columns(history),
+        _adaptation=Adaptation.of(each, ()),
+    )
     scale = signals.outputs.scale
     terms = errors**2 / variances + np.log(2 * np.pi * variances * scale[likelihood.output_of] ** 2)
     free = replace(likelihood, filtered=False).innovations(point[None]).errors[0]

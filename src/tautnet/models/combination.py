@@ -1,0 +1,193 @@
+"""From the members' forecasts to the model's, by how well each has forecast lately.
+
+It is written once, as a graph. Exports keep its fading means in their state, and ``Combiner``
+evaluates it for many rows at a time. For each output, with V a filter's own variance::
+
+    expected = V * fading mean of (error^2 / V)        for each member
+    weight   = expected^-sharpness
+    forecast = trimmed weighted mean + any lasting offset
+    variance = weighted (expected + spread), rescaled by its own errors in the same way
+"""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tautnet.arrays import Array
+from tautnet.compiled import kernel
+from tautnet.equations import graph
+from tautnet.equations.graph import Function, Node, argument, constant, join, less, where
+from tautnet.equations.numeric import evaluate
+from tautnet.models.ensemble import TrimmedMean, for_each, total, trimmed_mean
+from tautnet.models.trained import TrainedNetwork
+
+# A normal variable lies within this many standard deviations 95 times in 100.
+_WIDTH = 1.959963984540054
+# No squared error counts for more than this many variances, so a member that ran away recovers.
+MOST_RATIO = 1e6
+_LEAST_VARIANCE = 1e-16
+# The errors' quickly fading mean is an offset once it is this many of its own deviations from zero.
+_OFFSET_MEMORY, _OFFSET_EVIDENCE = 0.7, 5.0
+# A reading is wild beyond so many deviations, and so many times the largest held-out error.
+_LEAST_GATE, _BEYOND_HELD_OUT = 6.0, 1.5
+_CELLS = 400_000  # in the largest array of one batch of rows
+
+# From values, where they count, a memory, a first value and a few words on what they are, to the
+# fading mean of those that are known by now.
+Fading = Callable[[Node, Node, float, float, str], Node]
+
+
+@dataclass(frozen=True, eq=False)
+class Adaptation:
+    """How a model's forecasts follow their own errors. A model without any keeps fixed weights.
+
+    Attributes:
+        gate: (outputs,) a single reading that is more deviations off than this is left out.
+        forecasters: Further members, which have no say in the free run.
+        memory: What each measurement leaves of a fading mean.
+        sharpness: The power by which a smaller error earns a larger weight.
+    """
+
+    gate: Array
+    forecasters: tuple[TrainedNetwork, ...] = ()
+    memory: float = 0.97
+    sharpness: float = 3.0
+
+    @classmethod
+    def of(cls, errors: Sequence[Array], forecasters: Sequence[TrainedNetwork]) -> "Adaptation":
+        """From each output's one-step errors. Jumps that the plant has shown are not wild."""
+        sizes = [np.abs(own[np.isfinite(own)]) for own in errors]
+        tails = [own.max() / np.sqrt(np.mean(own**2)) if own.any() else 0.0 for own in sizes]
+        return cls(np.fmax(_BEYOND_HELD_OUT * np.array(tails), _LEAST_GATE), tuple(forecasters))
+
+
+def is_known(y: Node) -> Node:
+    """1 where y is not NaN. Tools simplify y == y, the usual test, to true."""
+    return graph.entrywise("equal", *(graph.entrywise("fill", y, other) for other in (0.0, 1.0)))
+
+
+def squared_ratio(error: Node, variance: Node) -> Node:
+    """The squared error over its variance, or the most that it may be if that is not a number."""
+    ratio = error * error / variance
+    return where(less(ratio, MOST_RATIO), ratio, MOST_RATIO)
+
+
+def combined(
+    members: Sequence[Node],
+    y: Node,
+    mean: TrimmedMean,
+    adaptation: Adaptation | None,
+    fading: Fading,
+    horizon: int = 1,
+) -> tuple[Node, Node, Node]:
+    """The forecast and the ends of its 95% interval. A member that is not finite has no say.
+
+    Args:
+        members: For each, its forecasts, their variances, and 1 where it left y out as wild.
+        y: The scaled measurements, which reach the result only through ``fading``.
+    """
+    count, p = len(members), y.size
+    means, variances, wild = (join(*(one[k * p :][:p] for one in members)) for k in range(3))
+    sound = less(means * means + variances, np.inf) * less(-_LEAST_VARIANCE, variances)
+    if adaptation:
+        counted = is_known(y) * less(total(wild, count), count / 2)
+        variances += _LEAST_VARIANCE
+        ratios = squared_ratio(for_each(y, count) - means, variances)
+        lately = fading(ratios, for_each(counted, count), adaptation.memory, 1.0, "members' errors")
+        expected = variances * lately + _LEAST_VARIANCE
+        precisions = where(sound, constant("", 1.0) / expected, 0.0)
+        weights = graph.entrywise("power", _shares(precisions, count), adaptation.sharpness)
+    else:
+        expected, weights = variances, sound * constant("weights", mean.weights.repeat(p))
+    forecast, promised, variance = means, variances, expected
+    if count > 1:
+        weights = _shares(weights, count)
+        forecast = trimmed_mean(means, weights, count, mean.trim)
+        gaps = means - for_each(forecast, count)
+        promised, variance = (
+            total(where(sound, weights * own, 0.0), count)
+            for own in (variances, expected + gaps * gaps)
+        )
+    if adaptation:
+        counted *= less((y - forecast) * (y - forecast) + promised, np.inf)
+        forecast += _offset(y - forecast, promised, counted, fading, horizon)
+        ratios = squared_ratio(y - forecast, variance)
+        # Forecasts that overlap share their errors, so it takes more of them to show a variance.
+        memory = adaptation.memory ** (horizon**-0.5)
+        variance *= fading(ratios, counted, memory, 1.0, "forecast's errors")
+    half = _WIDTH * graph.entrywise("sqrt", variance)
+    bounded = less(forecast * forecast + half, np.inf)
+    return (
+        forecast,
+        where(bounded, forecast - half, -np.inf),
+        where(bounded, forecast + half, np.inf),
+    )
+
+
+def _shares(values: Node, count: int) -> Node:
+    return values / for_each(total(values, count), count)
+
+
+def _offset(errors: Node, variances: Node, counted: Node, fading: Fading, horizon: int) -> Node:
+    """The errors' latest mean, shrunk so that it is zero while chance or one jolt explains it."""
+    values, p = join(errors, errors * errors, variances), errors.size
+    means = fading(values, for_each(counted, 3), _OFFSET_MEMORY, 0.0, "offset")
+    offset, share = means[:p], min(horizon * (1 - _OFFSET_MEMORY) / (1 + _OFFSET_MEMORY), 1.0)
+    chance, scatter = _OFFSET_EVIDENCE**2 * share * means[2 * p :], means[p:][:p] - offset * offset
+    doubt = where(less(chance, scatter), scatter, chance)
+    return where(less(doubt, offset * offset), offset - doubt / offset, 0.0)
+
+
+@kernel
+def _fade(values: Array, counted: Array, memory: float, means: Array, first: int) -> None:
+    """Fill the rows of ``means`` from ``first`` on, one for each row of the values."""
+    for t in range(len(values)):
+        for j in range(values.shape[1]):
+            old = means[first + t - 1, j]
+            new = memory * old + (1.0 - memory) * values[t, j]
+            means[first + t, j] = new if counted[t, j] else old
+
+
+class Combiner:
+    """Evaluates ``combined`` on one stretch of rows after another.
+
+    A row's forecast uses the errors that were known ``horizon`` rows earlier.
+    """
+
+    def __init__(
+        self, members: int, outputs: int, mean: TrimmedMean, how: Adaptation | None, horizon: int
+    ) -> None:
+        def fading(values: Node, counted: Node, memory: float, first: float, _: str) -> Node:
+            node = Node("fading", values.size, (values, counted), memory)
+            self._latest[node] = np.full((horizon, values.size), first)
+            return node
+
+        self._latest: dict[Node, Array] = {}
+        *each, y = (argument("", size * outputs) for size in [3] * members + [1])
+        self._function = Function("", (*each, y), combined(each, y, mean, how, fading, horizon))
+        self._rows = _CELLS // (members**2 * outputs) + 1
+
+    def copy(self) -> "Combiner":
+        """One that goes on from here without changing this one."""
+        other = copy.copy(self)
+        other._latest = dict(self._latest)
+        return other
+
+    def run(self, members: Sequence[Array], y: Array) -> Array:
+        """(3, rows, outputs) from y and each member's (rows, 3 outputs)."""
+        parts = (
+            [one[first : first + self._rows] for one in (*members, y)]
+            for first in range(0, len(y), self._rows)
+        )
+        found = [evaluate(self._function, *part, further={"fading": self._fade}) for part in parts]
+        return np.concatenate(found, axis=1)
+
+    def _fade(self, node: Node, values: Array, counted: Array) -> Array:
+        latest = self._latest[node]
+        means = np.vstack([latest, values])
+        values, counted = np.ascontiguousarray(values), np.ascontiguousarray(counted)
+        _fade(values, counted, node.data, means, len(latest))
+        self._latest[node] = means[len(values) :]
+        return means[: len(values)]
