@@ -16,8 +16,7 @@ import numpy as np
 
 import tautnet
 from benchmarks.common import print_table
-from benchmarks.plant_records import WARMUP
-from benchmarks.records import error, geometric_mean, plant, plant_index
+from benchmarks.records import WARMUP, error, geometric_mean, plant, plant_index
 from tautnet.identify.checkpoint import Checkpoint
 from tautnet.identify.fitting import fit_with
 from tautnet.identify.policy import Policy
@@ -85,10 +84,11 @@ def main():
 
         def row(name):
             own, spent = errors(Policy(**{name: OTHERS[name]}), folder)
-            ratios = geometric_mean(own / usual), max(own / usual), spent / work
+            finite = (own / usual)[np.isfinite(own)]
+            ratios = geometric_mean(finite), max(finite), len(own) - len(finite), spent / work
             return [name, getattr(Policy, name), OTHERS[name], *ratios]
 
-        header = ["Number", "Value", "Changed to", "Mean error", "Worst", "Work"]
+        header = ["Number", "Value", "Changed to", "Mean error", "Worst", "Diverged", "Work"]
         print_table(header, map(row, given.only))
 
 

@@ -1,6 +1,7 @@
 """What the benchmarks share. Run each from the project's root: python -m benchmarks.NAME"""
 
 import os
+import subprocess
 import sys
 from itertools import chain
 from pathlib import Path
@@ -23,3 +24,20 @@ def print_table(header, rows):
     for line in chain([header, ["---"] * len(header)], rows):
         cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in line)
         print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def checkout(commit):
+    """The folder that holds that commit's package."""
+    folder = RESULTS / commit
+    if not folder.exists():
+        folder.mkdir(parents=True)
+        archive = subprocess.run(["git", "archive", commit, "src"], capture_output=True, check=True)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return folder / "src"
+
+
+def python(source, *arguments, **variables):
+    variables |= {"PYTHONPATH": str(source), "TAUTNET_DATA": str(data_folder())}
+    command = [sys.executable, "-m", *map(str, arguments)]
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, check=True)
+    return done.stdout

@@ -8,9 +8,6 @@ the seed, so they are kept in benchmarks/results/. Its times are measured in eve
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from functools import partial
@@ -18,7 +15,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg import blas
 
-from benchmarks.common import RESULTS, ROOT, data_folder, print_table
+from benchmarks.common import ROOT, checkout, print_table, python
 from benchmarks.records import SPLITS, geometric_mean
 from tautnet.compiled.lanes import LANES, aligned
 from tautnet.threads import serial_blas
@@ -27,23 +24,6 @@ from tautnet.training import algebra
 SHORT = ("cascaded_tanks", "drives")
 GOALS = {"silverbox": 0.23e-3, "wiener_hammerstein": 0.27e-3}
 LIMITS = 2.0 ** np.arange(9)
-
-
-def checkout(commit):
-    """The folder that holds that commit's package."""
-    folder = RESULTS / commit
-    if not folder.exists():
-        folder.mkdir(parents=True)
-        archive = subprocess.run(["git", "archive", commit, "src"], capture_output=True, check=True)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    return folder / "src"
-
-
-def python(source, *arguments, **variables):
-    variables |= {"PYTHONPATH": str(source), "TAUTNET_DATA": str(data_folder())}
-    command = [sys.executable, "-m", *map(str, arguments)]
-    done = subprocess.run(command, env=os.environ | variables, capture_output=True, check=True)
-    return done.stdout
 
 
 def fit(source, *arguments):

@@ -12,13 +12,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import tautnet
 from benchmarks.common import print_table
-from benchmarks.records import error, geometric_mean, plant, plant_index
+from benchmarks.records import HORIZONS, WARMUP, error, geometric_mean, plant, plant_index
 from tautnet.identify.fitting import fit_with
 from tautnet.identify.policy import Policy
 
 ORDERS = (1, 2, 3, 4, 6, 8, 10)
-HORIZONS = (1, 10)
-WARMUP = 30
 
 
 def arx_error(train, test, order, warmup, horizon):

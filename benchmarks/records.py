@@ -46,6 +46,8 @@ SPLITS = {
     ),
     "mirror": Split("mirror/", _mirror("train", 6), _mirror("test", 3)),
 }
+# For the logged plants.
+WARMUP, HORIZONS = 30, (1, 10)
 
 
 def plant_index():

@@ -8,7 +8,7 @@ import tautnet
 from tests.models.test_loading import FIXTURES, envelope_of, rewrite
 
 # Written by the first version with format 3. Never write them again: they stand for users' models.
-SAVED = FIXTURES.with_name("format_3")
+SAVED = FIXTURES.with_name("format3")
 
 
 @pytest.mark.parametrize(

@@ -213,7 +213,7 @@ def join(*parts: Node) -> Node:
     return parts[0] if len(parts) == 1 else Node("join", sum(p.size for p in parts), parts)
 
 
-def middle(members: Sequence[Node], cut: int) -> Node:
+def mean_of(members: Sequence[Node]) -> Node:
     """The members' mean, entry by entry."""
     first, *others = members
     return sum(others, first) / len(members) if others else first

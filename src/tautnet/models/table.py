@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from tautnet.arrays import Array
 from tautnet.data.table import Table
 from tautnet.data.writing import FilePath
-from tautnet.equations.graph import Function, Node, argument, constant, entrywise, middle
+from tautnet.equations.graph import Function, Node, argument, constant, entrywise, mean_of
 from tautnet.errors import InputError
 from tautnet.models import archive, loading
 from tautnet.models.table_columns import (
@@ -183,8 +183,8 @@ class TableModel:
             if std:
                 raise InputError(_NO_DEVIATION)
             shares = [entrywise("softmax", m[-1]).named(f"{name}p") for name, m in members.items()]
-            return Function("predict", (u,), (middle(shares, cut=0),))
-        mean = middle([values[-1] for values in members.values()], cut=0)
+            return Function("predict", (u,), (mean_of(shares),))
+        mean = mean_of([values[-1] for values in members.values()])
         scale = constant("y_scale", self._output_scaling.scale)
         results = [mean * scale + constant("y_offset", self._output_scaling.mean)]
         if std:
@@ -297,8 +297,8 @@ class TableModel:
             for prefix, (weights, root) in zip(members, self._posteriors(), strict=False)
         ]
         local = self._noise_shape.graph(v, mean) if self._noise_shape else 1.0
-        own = noise * (middle(leverages, cut=0) + local if leverages else local)
-        return middle([gap * gap for gap in gaps], cut=0) + own
+        own = noise * (mean_of(leverages) + local if leverages else local)
+        return mean_of([gap * gap for gap in gaps]) + own
 
     def _posteriors(self) -> Iterator[tuple[Array, Array]]:
         """Yield the weights and the unpacked covariance root of each member that has one."""
