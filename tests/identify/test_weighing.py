@@ -10,7 +10,7 @@ from tautnet.identify.folds import PARTS
 from tautnet.identify.policy import Policy
 from tautnet.identify.structure import Structure
 from tautnet.identify.trial import Candidate
-from tautnet.identify.weighing import Ranking, apportioned, expected_error, weights_of
+from tautnet.identify.weighing import Ranking, apportioned, expected_error, mean_of, weights_of
 from tautnet.networks.state_space import StateSpaceNetwork
 
 EACH_PART = np.arange(PARTS)
@@ -55,6 +55,13 @@ def test_a_better_score_never_gets_fewer_members(scores, members):
     assert 1 <= counts.sum() <= members
     assert counts.max() <= 4
     assert (np.diff(counts) <= 0).all()
+
+
+@given(st.lists(st.floats(0.05, 1), min_size=3, max_size=6))
+def test_no_member_with_under_half_the_weight_can_take_the_mean_along(weights):
+    mean = mean_of(np.array(weights), 0.25)
+    for stray in np.eye(len(weights))[mean.weights < 0.49]:
+        assert mean.of(1 + 1e12 * stray) == pytest.approx(1)
 
 
 def test_the_expected_error_is_that_of_the_worst_quarter():

@@ -24,7 +24,14 @@ from tautnet.identify.space import Space
 from tautnet.identify.starts import system_of
 from tautnet.identify.trial import Candidate, Method
 from tautnet.identify.validation import FREE
-from tautnet.identify.weighing import NEGLIGIBLE, Ranking, apportioned, expected_error, weights_of
+from tautnet.identify.weighing import (
+    NEGLIGIBLE,
+    Ranking,
+    apportioned,
+    expected_error,
+    mean_of,
+    weights_of,
+)
 from tautnet.models.ensemble import TrimmedMean
 from tautnet.networks.catalog import family_of
 from tautnet.networks.ctrnn import CTRNN
@@ -156,9 +163,7 @@ class BlackBoxJob:
         weights = weights_of(scores, temperature) / [sources.count(source) for source in sources]
         kept = np.argsort(-weights, kind="stable")[:most]
         kept = kept[weights[kept] > NEGLIGIBLE * weights.max()]
-        mean = (
-            TrimmedMean(weights, self._setting.policy.trim).among(kept) if kept[1:].size else None
-        )
+        mean = mean_of(weights[kept], self._setting.policy.trim) if kept[1:].size else None
         return [pool[k] for k in kept], mean
 
     def _warn_of_weaknesses(self, result: RecordFit, chosen: list[Entrant]) -> None:

@@ -32,7 +32,7 @@ class Policy:
         runaway_price: The price of a network that runs away on new inputs.
         temperature: The gap in scores that makes a weight e times smaller, in units of their
             scatter between the held-out parts.
-        trim: The weight of the lowest outputs that an ensemble leaves out, and of the highest.
+        trim: The least weight that an ensemble leaves out at each end of its sorted outputs.
         members: The most members of an ensemble.
     """
 

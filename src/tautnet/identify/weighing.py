@@ -10,6 +10,7 @@ from tautnet.identify.folds import PARTS
 from tautnet.identify.policy import Policy
 from tautnet.identify.trial import Candidate
 from tautnet.identify.validation import FREE, HOPELESS
+from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.scores import rms
 from tautnet.training.objective import EXACT
 
@@ -110,6 +111,12 @@ def weights_of(scores: Sequence[float] | Array, temperature: float) -> Array:
     """Each candidate's weight in an ensemble. They sum to 1."""
     weights = np.exp((np.min(scores) - np.array(scores)) / temperature)
     return np.asarray(weights / weights.sum())
+
+
+def mean_of(weights: Array, trim: float) -> TrimmedMean:
+    """It trims enough that no one member, short of about half the weight, can take it along."""
+    weights = weights / weights.sum()
+    return TrimmedMean(weights, float(weights[weights < 0.49].max(initial=trim)) if trim else 0.0)
 
 
 def apportioned(weights: Array, available: Sequence[int], members: int) -> Indices:
