@@ -47,8 +47,9 @@ def test_the_weights_and_the_interval_follow_the_formulas(horizon, monkeypatch):
     ranked, above = np.take_along_axis(means, order, 0), np.take_along_axis(weights, order, 0)
     middle = 2 * np.sum(np.diff(above.cumsum(0).clip(0.25, 0.75), axis=0, prepend=0.25) * ranked, 0)
     variance = np.sum(weights * (expected + (means - middle) ** 2), axis=0)
-    variance *= lately((record.y - middle) ** 2 / variance, 0.97 ** (1 / np.sqrt(horizon)))
-    half = stats.norm.ppf(0.975) * np.sqrt(variance)
+    memory = 0.97 ** (1 / np.sqrt(horizon))
+    variance *= lately((record.y - middle) ** 2 / variance, memory)
+    half = stats.t.ppf(0.975, (1 + memory) / (1 - memory) / horizon) * np.sqrt(variance)
     assert_allclose(
         [*model.forecast(record, horizon)], [middle, middle - half, middle + half], rtol=1e-4
     )

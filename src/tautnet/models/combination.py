@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from tautnet.arrays import Array
 from tautnet.compiled import kernel
@@ -23,15 +24,13 @@ from tautnet.equations.numeric import evaluate
 from tautnet.models.ensemble import TrimmedMean, for_each, total, trimmed_mean
 from tautnet.models.trained import TrainedNetwork
 
-# A normal variable lies within this many standard deviations 95 times in 100.
-_WIDTH = 1.959963984540054
 # No squared error counts for more than this many variances, so a member that ran away recovers.
 MOST_RATIO = 1e6
 _LEAST_VARIANCE = 1e-16
 # The errors' quickly fading mean is an offset once it is this many of its own deviations from zero.
 _OFFSET_MEMORY, _OFFSET_EVIDENCE = 0.7, 5.0
-# A reading is wild beyond so many deviations, and so many times the largest held-out error.
-_LEAST_GATE, _BEYOND_HELD_OUT = 6.0, 1.5
+_LEAST_GATE = 6.0  # in standard deviations
+_LEAST_FREEDOM = 8.0  # of a variance, which the held-out errors alone provide
 _CELLS = 400_000  # in the largest array of one batch of rows
 
 # From values, where they count, a memory, a first value and a few words on what they are, to the
@@ -57,10 +56,13 @@ class Adaptation:
 
     @classmethod
     def of(cls, errors: Sequence[Array], forecasters: Sequence[TrainedNetwork]) -> "Adaptation":
-        """From each output's one-step errors. Jumps that the plant has shown are not wild."""
+        """From each output's one-step errors. Jumps like those that it has shown are not wild.
+
+        The heavier their tail, the further the next record's largest may exceed this one's.
+        """
         sizes = [np.abs(own[np.isfinite(own)]) for own in errors]
         tails = [own.max() / np.sqrt(np.mean(own**2)) if own.any() else 0.0 for own in sizes]
-        return cls(np.fmax(_BEYOND_HELD_OUT * np.array(tails), _LEAST_GATE), tuple(forecasters))
+        return cls(np.fmax(np.square(tails) / 2, _LEAST_GATE), tuple(forecasters))
 
 
 def is_known(y: Node) -> Node:
@@ -101,7 +103,7 @@ def combined(
         weights = graph.entrywise("power", _shares(precisions, count), adaptation.sharpness)
     else:
         expected, weights = variances, sound * constant("weights", mean.weights.repeat(p))
-    forecast, promised, variance = means, variances, expected
+    forecast, promised, variance, freedom = means, variances, expected, np.inf
     if count > 1:
         weights = _shares(weights, count)
         forecast = trimmed_mean(means, weights, count, mean.trim)
@@ -117,7 +119,10 @@ def combined(
         # Forecasts that overlap share their errors, so it takes more of them to show a variance.
         memory = adaptation.memory ** (horizon**-0.5)
         variance *= fading(ratios, counted, memory, 1.0, "forecast's errors")
-    half = _WIDTH * graph.entrywise("sqrt", variance)
+        freedom = (1 + memory) / max(1 - memory, 1e-12) / horizon
+    half = float(special.stdtrit(max(freedom, _LEAST_FREEDOM), 0.975)) * graph.entrywise(
+        "sqrt", variance
+    )
     bounded = less(forecast * forecast + half, np.inf)
     return (
         forecast,
