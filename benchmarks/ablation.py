@@ -27,7 +27,6 @@ OTHERS = {
     "progress": 1.6,
     "screened": 2000,
     "smoothness": 0.0,
-    "stride_margin": 1.0,
     "iterations": 4,
     "parents": 1,
     "outlook": 0.0,

@@ -16,7 +16,6 @@ class Policy:
         screened: The most samples that are cross-validated. A longer record gives twice as many
             to a single fold.
         smoothness: The part of a signal's variance that a coarser grid may lose.
-        stride_margin: The factor by which a first guess from a coarser grid must be better.
         iterations: Those of the first round of successive halving. Later rounds double them.
         parents: The linear models that networks grow from, and the networks that are varied.
         outlook: The rounds of training whose cost counts against a large parent.
@@ -40,7 +39,6 @@ class Policy:
     progress: float = 0.4
     screened: int = 8000
     smoothness: float = 0.01
-    stride_margin: float = 1.22
     iterations: int = 8
     parents: int = 3
     outlook: float = 32.0
@@ -53,7 +51,7 @@ class Policy:
     size_price: float = 0.02
     drift_price: float = 0.1
     runaway_price: float = 3.0
-    temperature: float = 0.6
+    temperature: float = 0.8
     trim: float = 0.25
     members: int = 12
 

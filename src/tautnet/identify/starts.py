@@ -12,7 +12,6 @@ from tautnet.identify.folds import Folds
 from tautnet.identify.linear.arx import arx, predictor_subspace
 from tautnet.identify.linear.subspace import subspace
 from tautnet.identify.linear.system import LinearSystem
-from tautnet.identify.policy import Policy
 from tautnet.identify.structure import Structure
 from tautnet.models.noise import NoiseModel
 from tautnet.models.trained import TrainedNetwork
@@ -72,10 +71,9 @@ def with_starts(
     return tuple(replace(one, starts=at.starts) for one, at in zip(members, points, strict=True))
 
 
-def linear_start(folds: Folds, structure: Structure, policy: Policy) -> Members:
+def linear_start(folds: Folds, structure: Structure, precision: float) -> Members:
     """A linear structure's first guess in every fold. For an ARX model it is the last word too."""
     network, late, timing = structure.network, structure.sparsity.strictly_proper, folds.data.timing
-    precision = policy.start_precision
 
     def started(systems: list[LinearSystem]) -> Members:
         members = with_starts(folds, structure, _members(folds, structure, systems), precision, 2)
@@ -101,10 +99,7 @@ def linear_start(folds: Folds, structure: Structure, policy: Policy) -> Members:
         _driven(folds, structure, a, c, precision)
         for a, c in poles or [(lagged, 1 + np.eye(network.outputs, network.states))]
     ]
-    # Where a linear model fits badly, slow modes gain a little by chance, and networks grown from
-    # them learn nothing.
-    enough = policy.stride_margin * min(error for error, _ in guesses)
-    return whitened(folds, structure, next(m for e, m in guesses if e <= enough))
+    return whitened(folds, structure, min(guesses, key=lambda guess: guess[0])[1])
 
 
 def system_of(member: TrainedNetwork, step: float) -> LinearSystem:

@@ -114,7 +114,7 @@ class Trial:
         folds, structure, method, history = self.folds, self.structure, self.method, [*self.history]
         network, iterations = structure.network, 0 if structure.lags else self.iterations
         with np.errstate(all="ignore"):
-            members = self.members or linear_start(folds, structure, method.policy)
+            members = self.members or linear_start(folds, structure, method.policy.start_precision)
             members, settled = self._trained(
                 members, structure.trained, iterations, budget, history
             )
@@ -206,7 +206,7 @@ class Trial:
         numbers = [(*vars(one.point).values(), np.array(one.damping)) for one in self.members or ()]
         given = [part.tobytes() for own in numbers for part in own]
         method, policy = self.method, self.method.policy
-        priors = policy.start_precision, policy.autocorrelation, policy.stride_margin
+        priors = policy.start_precision, policy.autocorrelation
         training = method.solver, method.l1, priors
         with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
             wanted = repr((self.structure, training, method.horizon, method.constraints))
