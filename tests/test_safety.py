@@ -27,7 +27,7 @@ from tautnet.data import limits
 FIXTURES = Path(__file__).parent / "fixtures" / "format1"
 RECORD, TABLE = FIXTURES / "record.csv", FIXTURES / "table.csv"
 FIT = ("fit", RECORD, "--inputs", "force", "--outputs", "position", "--jobs", 1)
-QUICK_FIT = (*FIT, "--states", 2, "--hidden", 2, "--max-iter", 3)
+QUICK_FIT = (*FIT, "--states", 2, "--hidden", 2, "--max-iter", 3, "--decay", 1)
 
 TRAIN = ("train", TABLE, "--target", "z", "--restarts", 1, "--max-iter", 3)
 PREDICT = ("predict", FIXTURES / "regressor.npz", TABLE)

@@ -27,7 +27,8 @@ SPRING = spring_record(400, seed=0)
 
 
 def quick_fit(**options):
-    return tautnet.fit(SPRING, StateSpace(states=2), max_iter=5, **({"jobs": 1} | options))
+    network = StateSpace(2, 3, output_hidden=0)
+    return tautnet.fit(SPRING, network, max_iter=5, **({"jobs": 1, "ensemble": 4} | options))
 
 
 def test_a_linear_plant_gets_a_model_as_good_as_the_linear_one():
@@ -165,7 +166,7 @@ def test_a_grown_network_begins_as_its_parent_ended():
 @pytest.mark.parametrize("samples", [400, 8400], ids=["a network a lane", "shared lanes"])
 def test_a_quasi_newton_method_trains_the_networks(samples):
     record, network = spring_record(samples, seed=0), StateSpace(2, 4)
-    fit = tautnet.fit(record, network, solver="hartley", max_iter=2, restarts=1, jobs=1)
+    fit = tautnet.fit(record, network, solver="hartley", max_iter=2, decay=1.0, jobs=1)
     assert fit.rmse < 0.5 * fit.linear_rmse
 
 

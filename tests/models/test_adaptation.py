@@ -12,6 +12,7 @@ from scipy import stats
 import tautnet
 from tautnet import Record, TautnetWarning
 from tautnet.models import combination
+from tautnet.models.ensemble import TrimmedMean
 from tests.models.test_forecast import first_order, noisy_record, plant_record
 from tests.random_models import STEP, adapting, random_model, with_noise
 
@@ -46,7 +47,7 @@ def test_the_weights_and_the_interval_follow_the_formulas(horizon, monkeypatch):
     order = np.argsort(means, axis=0)
     ranked, above = np.take_along_axis(means, order, 0), np.take_along_axis(weights, order, 0)
     middle = 2 * np.sum(np.diff(above.cumsum(0).clip(0.25, 0.75), axis=0, prepend=0.25) * ranked, 0)
-    variance = np.sum(weights * (expected + (means - middle) ** 2), axis=0)
+    variance = np.sum(weights * (expected + 2 * (means - middle) ** 2), axis=0)
     memory = 0.97 ** (1 / np.sqrt(horizon))
     variance *= lately((record.y - middle) ** 2 / variance, memory)
     half = stats.t.ppf(0.975, (1 + memory) / (1 - memory) / horizon) * np.sqrt(variance)
@@ -99,6 +100,19 @@ def test_a_member_that_runs_away_has_no_say_and_recovers():
     errors = (record.y - model.forecast(changed(record, y)).y)[:, 0]
     assert np.abs(errors[300:700]).max() < 3 * np.abs(record.y).max()
     assert rms(errors[1200:]) < 1.02 * rms(e[1200:])
+
+
+def test_the_heaviest_member_loses_its_say_before_its_errors_are_known():
+    rows, gate = np.arange(60)[:, None], combination.Adaptation(np.full(1, 6.0))
+    wild = np.where(rows < 40, 0.0, 1e3)
+    members = [
+        np.hstack([mean, size + 0 * rows, 0 * rows])
+        for mean, size in ((wild, 0.01), (0.1 + 0 * rows, 1.0))
+    ]
+    forecast = combination.Combiner(2, 1, TrimmedMean.equal(2), gate, 10).run(members, 0.0 * rows)[
+        0
+    ]
+    assert_allclose(forecast[:, 0], np.where(rows < 40, 0.0, 0.1)[:, 0], atol=1e-3)
 
 
 def test_the_observer_repeats_the_forecast_through_spikes_and_gaps():

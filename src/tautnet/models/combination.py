@@ -30,6 +30,10 @@ _LEAST_VARIANCE = 1e-16
 # The errors' quickly fading mean is an offset once it is this many of its own deviations from zero.
 _OFFSET_MEMORY, _OFFSET_EVIDENCE = 0.7, 5.0
 _LEAST_GATE = 6.0  # in standard deviations
+_ABSURD = 10.0  # times the size of the readings, or of those in training
+# Members share a training record, so their spread understates their error. With 1 here, the
+# intervals of a plant with 120 training samples held 79%.
+_SPREAD = 2.0
 _LEAST_FREEDOM = 8.0  # of a variance, which the held-out errors alone provide
 _CELLS = 400_000  # in the largest array of one batch of rows
 
@@ -99,7 +103,8 @@ def combined(
         ratios = squared_ratio(for_each(y, count) - means, variances)
         lately = fading(ratios, for_each(counted, count), adaptation.memory, 1.0, "members' errors")
         expected = variances * lately + _LEAST_VARIANCE
-        precisions = where(sound, constant("", 1.0) / expected, 0.0)
+        doubted = expected + _absurdity(means, y, counted, fading, adaptation.memory)
+        precisions = where(sound, constant("", 1.0) / doubted, 0.0)
         weights = graph.entrywise("power", _shares(precisions, count), adaptation.sharpness)
     else:
         expected, weights = variances, sound * constant("weights", mean.weights.repeat(p))
@@ -110,7 +115,7 @@ def combined(
         gaps = means - for_each(forecast, count)
         promised, variance = (
             total(where(sound, weights * own, 0.0), count)
-            for own in (variances, expected + gaps * gaps)
+            for own in (variances, expected + (_SPREAD if adaptation else 1.0) * gaps * gaps)
         )
     if adaptation:
         counted *= less((y - forecast) * (y - forecast) + promised, np.inf)
@@ -129,6 +134,16 @@ def combined(
         where(bounded, forecast - half, -np.inf),
         where(bounded, forecast + half, np.inf),
     )
+
+
+def _absurdity(means: Node, y: Node, counted: Node, fading: Fading, memory: float) -> Node:
+    """How far each squared forecast is beyond anything like the latest readings.
+
+    A member that begins to run away may be the heaviest, and its errors show only a horizon later.
+    """
+    level = fading(y * y, counted * less(y * y, np.inf), memory, 1.0, "readings' size")
+    excess = means * means - for_each(_ABSURD**2 * (level + 1.0), means.size // y.size)
+    return where(less(0.0, excess), excess, 0.0)
 
 
 def _shares(values: Node, count: int) -> Node:
