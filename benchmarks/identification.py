@@ -1,9 +1,8 @@
-"""``fit`` with no settings on public records, beside an earlier release on the same core.
+"""``fit`` with no settings on public records of laboratory rigs.
 
-python -m benchmarks.identification [--only PART ...] [--against COMMIT] [--seeds 5]
+python -m benchmarks.identification [--only PART ...] [--seeds 3]
 
-Each fit runs in a process of its own, with its kernels loaded. The release's errors depend only on
-the seed, so they are kept in benchmarks/results/. Its times are measured in every run.
+Each fit runs on one core in a process of its own, with its kernels loaded.
 """
 
 import argparse
@@ -15,65 +14,28 @@ from functools import partial
 import numpy as np
 from scipy.linalg import blas
 
-from benchmarks.common import ROOT, checkout, print_table, python
-from benchmarks.records import SPLITS, geometric_mean
+from benchmarks.common import ROOT, print_table, python
+from benchmarks.records import SPLITS
 from tautnet.compiled.lanes import LANES, aligned
 from tautnet.threads import serial_blas
 from tautnet.training import algebra
 
-SHORT = ("cascaded_tanks", "drives")
-GOALS = {"silverbox": 0.23e-3, "wiener_hammerstein": 0.27e-3}
-LIMITS = 2.0 ** np.arange(9)
+SOURCE = ROOT / "src"
+LONG = ("silverbox", "wiener_hammerstein", "bouc_wen", "disk", "process_noise", "emps")
 
 
-def fit(source, *arguments):
-    return json.loads(python(source, "benchmarks.one_fit", *arguments))
-
-
-def kept_fit(source, name, seed):
-    path = source.parent / f"{name}-{seed}.json"
-    if not path.exists():
-        path.write_text(json.dumps(fit(source, name, seed)))
-    return json.loads(path.read_text())
+def fit(*arguments):
+    return json.loads(python(SOURCE, "benchmarks.one_fit", *arguments))
 
 
 def listed(values):
     return ", ".join(f"{value:.3g}" for value in values)
 
 
-def beside(names, seeds, old, new):
-    """The release is timed on its first seed, and today's code on all."""
-    ratios = []
-
-    def row(name):
-        theirs = [fit(old, name, 0), *(kept_fit(old, name, seed) for seed in range(1, seeds))]
-        ours = [fit(new, name, seed) for seed in range(seeds)]
-        then, now = ([geometric_mean(one["errors"]) for one in own] for own in (theirs, ours))
-        before, after = theirs[0]["seconds"], np.median([one["seconds"] for one in ours])
-        ratios.append(np.median(now) / np.median(then))
-        return [name, before, after, before / after, np.median(then), np.median(now), listed(now)]
-
-    header = ["Record", "CPU s then", "Now", "Times less", "Error then", "Now", "Each seed"]
-    print_table(header, map(row, names))
-    print(f"\nErrors now over then, as a geometric mean: {geometric_mean(ratios):.3g}")
-
-
-def goals(_seeds, old, new):
-    """Both get the same favour: the limit is doubled until the test error meets the goal."""
-
-    def seconds(source, name):
-        runs = (fit(source, name, 0, limit) for limit in LIMITS)
-        return next((run["seconds"] for run in runs if run["errors"][0] <= GOALS[name]), np.inf)
-
-    pairs = ((name, seconds(old, name), seconds(new, name)) for name in GOALS)
-    rows = ([name, GOALS[name], then, now, then / now] for name, then, now in pairs)
-    print_table(["Record", "Goal", "CPU s then", "Now", "Times sooner"], rows)
-
-
-def alone(names, seeds, _old, new, limit=()):
+def rigs(names, seeds, limit=()):
     def rows():
         for name in names:
-            fits = [fit(new, name, seed, *limit) for seed in range(seeds)]
+            fits = [fit(name, seed, *limit) for seed in range(seeds)]
             spent = [np.median([one[key] for one in fits]) for key in ("seconds", "megabytes")]
             tests = ("100 mV", "200 mV", "300 mV") if name == "mirror" else SPLITS[name].tests
             for k, test in enumerate(tests):
@@ -83,16 +45,14 @@ def alone(names, seeds, _old, new, limit=()):
     print_table(["Record", "Test", "Median", "Each seed", "Linear", "CPU s", "Peak MB"], rows())
 
 
-def first_run(_seeds, *sources):
-    def seconds(source):
-        with tempfile.TemporaryDirectory() as folder:
-            for _ in range(2):
-                began = time.perf_counter()
-                python(source, "tautnet", "demo", "--out", folder, NUMBA_CACHE_DIR=folder)
-                yield time.perf_counter() - began
+def first_run(_seeds):
+    def seconds(folder):
+        began = time.perf_counter()
+        python(SOURCE, "tautnet", "demo", "--out", folder, NUMBA_CACHE_DIR=folder)
+        return time.perf_counter() - began
 
-    rows = ([when, *seconds(source)] for when, source in zip(("then", "now"), sources, strict=True))
-    print_table(["tautnet demo", "Seconds, compiling", "Seconds, the next run"], rows)
+    with tempfile.TemporaryDirectory() as folder:
+        print_table(["Seconds, compiling", "The next run"], [[seconds(folder), seconds(folder)]])
 
 
 def gram(*_):
@@ -121,26 +81,21 @@ def gram(*_):
 
 
 PARTS = {
-    "short": partial(beside, SHORT),
-    "long": lambda _seeds, *sources: beside(("bouc_wen", "disk"), 1, *sources),
-    "goals": goals,
-    "rigs": lambda seeds, *sources: alone((*GOALS, "process_noise"), 1, *sources),
-    "emps": partial(alone, ["emps"]),
-    "mirror": lambda _seeds, *sources: alone(["mirror"], 1, *sources, limit=[900]),
+    "short": partial(rigs, ("cascaded_tanks", "drives")),
+    "long": partial(rigs, LONG),
+    "mirror": partial(rigs, ["mirror"], limit=[900]),
     "first-run": first_run,
     "gram": gram,
-    "circle": lambda _seeds, _old, new: print(python(new, "benchmarks.circle_speed").decode()),
 }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--against", default="19e3807")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     given = parser.parse_args()
     for part in given.only:
-        PARTS[part](given.seeds, checkout(given.against), ROOT / "src")
+        PARTS[part](given.seeds)
         print()
 
 
