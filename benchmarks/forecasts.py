@@ -1,7 +1,7 @@
 """Forecasts beside peers: their speed beside an earlier release, and their error beside Chronos-2.
 
 python -m benchmarks.forecasts speed [--against COMMIT]
-python -m benchmarks.forecasts chronos [--origins 40]        needs: pip install chronos-forecasting
+python -m benchmarks.forecasts chronos [--origins 30]        needs: pip install chronos-forecasting
 """
 
 import argparse
@@ -68,8 +68,9 @@ def chronos(given):
             yield geometric_mean(ours / theirs)
 
     def rows():
-        table = []
-        for name in plant_index().index:
+        table, index = [], plant_index()
+        single = index.index[~(index.inputs + index.outputs).str.contains(" ")]
+        for name in given.only or single:
             table.append([*ratios(name)])
             yield [name, *table[-1]]
         yield ["All", *geometric_mean(table, 0)]
@@ -83,7 +84,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--against", default="9c96a24")
-    parser.add_argument("--origins", type=int, default=40)
+    parser.add_argument("--origins", type=int, default=30)
+    parser.add_argument("--only", nargs="+", help="by default, plants of one input and one output")
     given = parser.parse_args()
     warnings.simplefilter("ignore", tautnet.TautnetWarning)
     parts[given.part](given)
