@@ -14,7 +14,7 @@ import tautnet
 from benchmarks.common import ROOT, checkout, print_table, python
 from benchmarks.records import HORIZONS, WARMUP, geometric_mean, plant, plant_index
 
-TIMED = ("actuator", "fulda", "heating", "industrial_dryer", "tclab", "wind_turbine")
+TIMED = ("actuator", "heating", "industrial_dryer", "tclab", "wind_turbine")
 CONTEXT = 512
 
 
