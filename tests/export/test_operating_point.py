@@ -33,7 +33,7 @@ def test_the_initial_state_repeats_a_warmed_up_run(kind):
     run = tautnet.to_casadi(model).mapaccum(len(record))
     found = run(x=tautnet.initial_state(model, record, 20), u=record.u.T)["y"].full().T
     np.testing.assert_allclose(found, model.simulate(record, 20), rtol=0, atol=1e-8)
-    assert np.abs(found - model.simulate(record)).max() > 0.1
+    assert np.abs(found - model.simulate(record, 0)).max() > 0.1
 
 
 @pytest.mark.parametrize("kind", DRIVEN)

@@ -63,7 +63,7 @@ def test_a_run_starts_where_the_record_did_despite_a_dead_time():
     y = lfilter([0] * 31 + [0.3], [1, -0.7], u) + 0.01 * rng.normal(size=500)
     record = Record(u=u, y=y, dt=1.0)
     fit = tautnet.fit(record, StateSpace(1, 0), jobs=1)
-    assert np.abs(fit.model.simulate(record)[:31]).max() < 0.03
+    assert np.abs(fit.model.simulate(record, 0)[:31]).max() < 0.03
     assert fit.rmse == pytest.approx(0.01, rel=0.2)
 
 

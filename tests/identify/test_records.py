@@ -58,7 +58,7 @@ def test_several_logs_share_weights_and_each_has_its_own_start():
     u = noise(9, 50)
     new = Record(u=u, y=lag(u, -2.0), dt=0.1)
     assert_allclose(fit.model.simulate(new, warmup=5), new.y, atol=1e-5)
-    assert abs(fit.model.simulate(new)[0, 0] - 3.0) < 1e-5  # the first log's start is stored
+    assert abs(fit.model.simulate(new, 0)[0, 0] - 3.0) < 1e-5  # the first log's start is stored
 
 
 def test_a_pulse_into_an_integrator_acts_from_its_own_sample_on():
@@ -149,7 +149,9 @@ def test_each_way_of_training_beats_the_linear_model_on_a_new_record(network, op
 def test_the_reported_error_is_that_of_a_free_run():
     record = spring_record(400, seed=0)
     fit = tautnet.fit(record, StateSpace(2, 3), formulation="simultaneous", max_iter=4, jobs=1)
-    assert fit.rmse == pytest.approx(np.sqrt(np.mean((fit.model.simulate(record) - record.y) ** 2)))
+    assert fit.rmse == pytest.approx(
+        np.sqrt(np.mean((fit.model.simulate(record, 0) - record.y) ** 2))
+    )
 
 
 def test_l1_sets_weights_to_exactly_zero():

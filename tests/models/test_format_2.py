@@ -17,7 +17,7 @@ SAVED = FIXTURES.with_name("format2")
 RECORD = SAVED / "record.csv"
 RECURRENT = ("linear", "ensemble", "ctrnn", "known", "equations")
 USES = {
-    **{f"{name}.simulate": ("simulate", RECORD) for name in RECURRENT},
+    **{f"{name}.simulate": ("simulate", RECORD, "--warmup", 0) for name in RECURRENT},
     **{f"{name}.forecast": ("forecast", RECORD, "--horizon", 3) for name in RECURRENT},
     "regressor.predict": ("predict", SAVED / "table.csv"),
 }

@@ -20,9 +20,9 @@ from tautnet.models import archive
 # Written by version 0.1.0. Never write them again: they stand for users' saved models.
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format1"
 USES = {
-    "state_space": ("simulate", FIXTURES / "record.csv"),
-    "ctrnn": ("simulate", FIXTURES / "record.csv"),
-    "ensemble": ("simulate", FIXTURES / "record.csv", "--band"),
+    "state_space": ("simulate", FIXTURES / "record.csv", "--warmup", 0),
+    "ctrnn": ("simulate", FIXTURES / "record.csv", "--warmup", 0),
+    "ensemble": ("simulate", FIXTURES / "record.csv", "--warmup", 0, "--band"),
     "oscillator": ("simulate", "--duration", 4),
     "regressor": ("predict", FIXTURES / "table.csv", "--std"),
     "classifier": ("predict", FIXTURES / "table.csv", "--probabilities"),

@@ -34,7 +34,7 @@ def test_a_warm_up_finds_the_state_and_later_outputs_are_never_read(kind):
     y = record.y.copy()
     y[20:] = 1e9
     assert_allclose(model.simulate(Record(record.t, record.u, y), 20), record.y, rtol=1e-3)
-    assert not np.allclose(model.simulate(record), record.y, rtol=1e-2)
+    assert not np.allclose(model.simulate(record, 0), record.y, rtol=1e-2)
 
 
 def test_a_discrete_model_refuses_another_step_but_bridges_dropped_rows():
@@ -106,4 +106,4 @@ def test_a_pickle_holds_the_model_file(tmp_path):
     model.save(tmp_path / "model.npz")
     pickled, record = pickle.dumps(model), driven(model)
     assert (tmp_path / "model.npz").read_bytes() in pickled
-    assert_array_equal(pickle.loads(pickled).simulate(record), record.y)
+    assert_array_equal(pickle.loads(pickled).simulate(record, 0), record.y)

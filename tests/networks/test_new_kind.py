@@ -17,4 +17,4 @@ def test_a_kind_from_one_file_is_searched_saved_loaded_reported_and_exported(tmp
     assert np.isfinite(model.forecast(new, horizon=2).y[30:]).all()
     tautnet.write_report(model, new, tmp_path / "report.html")
     assert "gru of" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert_allclose(run_c(model, new.u, tmp_path), model.simulate(new), atol=1e-10)
+    assert_allclose(run_c(model, new.u, tmp_path), model.simulate(new, 0), atol=1e-10)

@@ -68,7 +68,11 @@ def test_signatures():
         if old is not None
         for fault in broken_calls(old, today[name] or [])
     ]
-    assert faults == ["tautnet.optimize.minimize: method defaults to 'lbfgs', not 'hartley'"]
+    assert sorted(faults) == [
+        "tautnet.RecurrentModel.band: warmup defaults to None, not 0",
+        "tautnet.RecurrentModel.simulate: warmup defaults to None, not 0",
+        "tautnet.optimize.minimize: method defaults to 'lbfgs', not 'hartley'",
+    ]
 
 
 def test_flags():

@@ -1,5 +1,6 @@
 """``tautnet simulate``."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +17,7 @@ def simulate(
     /,
     *,
     out: Annotated[Path, Parameter(alias="-o")],
-    warmup: int = 0,
+    warmup: int | None = None,
     duration: float | None = None,
     band: bool = False,
     states: bool = False,
@@ -29,8 +30,8 @@ def simulate(
         model: The model file.
         file: A record with the model's inputs.
         out: The CSV file to write: the time, then each output.
-        warmup: Estimate the initial state from the outputs in this many first rows. With 0, start
-            from the stored initial state.
+        warmup: Estimate the initial state from the outputs in this many first rows. By default as
+            in score, if the file has outputs. With 0, start from the stored initial state.
         duration: Seconds to run a model without inputs, in place of FILE.
         band: Add the columns NAME_low and NAME_high, which span an ensemble's members.
         states: Add a column for each state of a model from equations. One that has an output's
@@ -40,15 +41,17 @@ def simulate(
     from tautnet.cli.running import read_for
     from tautnet.data.outputs import results
     from tautnet.data.writing import check_output, write_csv
+    from tautnet.models.scores import default_warmup
 
     if (file is None) == (duration is None):
         raise InputError("give either a FILE or, for a model without inputs, --duration")
-    require_count("--warmup", warmup, 0)
+    require_count("--warmup", warmup or 0, 0)
     loaded = tautnet.load(model)
     if not isinstance(loaded, tautnet.RecurrentModel):
         raise InputError(f"{model} is a model of a table: use tautnet predict")
     check_output(out, filter(None, [model, file]), results(loaded.outputs, loaded.inputs), force)
-    run = None if file is None else read_for(loaded, file, reading, warmup)
+    rows_read = default_warmup(sys.maxsize) if warmup is None else warmup
+    run = file and read_for(loaded, file, reading, output_rows=rows_read, optional=warmup is None)
     if band and len(loaded.members) == 1:
         warn(
             "the model is one network, so its band has no width and says nothing of its error. "

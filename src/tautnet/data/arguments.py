@@ -88,6 +88,14 @@ def as_times(t: Any, dt: float | None, unit: str, samples: int) -> tuple[Array, 
     return in_seconds(times, unit), "s" if seconds_in(unit) else unit
 
 
+def as_dates(t: Any) -> Any:
+    """The wall clock's readings, if the times are timestamps."""
+    if _kind(t) != "M":
+        return None
+    stamps = getattr(t, "dt", t)
+    return np.array(stamps.tz_localize(None) if hasattr(stamps, "tz") else t).ravel()
+
+
 def as_signals(values: Array | None, samples: int, name: str) -> Array:
     if values is None:
         return np.empty((samples, 0))

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tautnet.arrays import Array
+from tautnet.arrays import Array, Indices
 from tautnet.data.arguments import (
+    as_dates,
     as_numbers,
     as_signals,
     as_times,
@@ -27,6 +28,8 @@ from tautnet.errors import InputError, warn
 PAUSE_STEPS = 20
 
 Mask = NDArray[np.bool_]
+# What a record may know of each sample, beside its signals.
+_OF_EACH_SAMPLE = ("_dates", "_rows", "_stretch")
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -64,6 +67,9 @@ class Record:
     _timed: bool  # False if t only counts the samples, so that a model may use its own step
     _lost: Mask  # the rows inside a long gap in an input
     _reading: dict[str, Any]  # the flags that read its file, as JSON, for a model to remember
+    _dates: NDArray[np.datetime64] | None  # by the wall clock
+    _rows: Indices | None  # in its file, from 0
+    _stretch: Indices | None  # it changes where a query has left out rows
 
     def __init__(
         self,
@@ -104,11 +110,12 @@ class Record:
                 "_named_outputs": named_outputs,
                 "_timed": t is not None or dt is not None,
                 "_lost": lost,
+                "_dates": None if (dates := as_dates(t)) is None else dates[kept],
             }
         )
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        for name, value in {"_reading": {}, **state}.items():
+        for name, value in {"_reading": {}, **dict.fromkeys(_OF_EACH_SAMPLE), **state}.items():
             if isinstance(value, np.ndarray):
                 value = np.ascontiguousarray(value)
                 value.flags.writeable = False
@@ -133,10 +140,36 @@ class Record:
             raise TypeError("a record takes a slice of samples, as in record[100:200]")
         if (rows.step or 1) < 0 or not len(self.t[rows]):
             raise InputError(f"that slice of {len(self)} samples is empty or runs backwards")
-        return self._with(t=self.t[rows], u=self.u[rows], y=self.y[rows], _lost=self._lost[rows])
+        each = {name: getattr(self, name) for name in ("t", "u", "y", "_lost", *_OF_EACH_SAMPLE)}
+        return self._with(**{name: own[rows] for name, own in each.items() if own is not None})
 
     def __repr__(self) -> str:
         return f"Record({len(self)} samples, inputs={self.inputs}, outputs={self.outputs})"
+
+    def _by_name(self) -> dict[str, Array]:
+        """Each input and output."""
+        return dict(zip(self.inputs + self.outputs, (*self.u.T, *self.y.T), strict=True))
+
+    def _replacing(self, name: str, signal: Array) -> "Record":
+        """A copy with other values of one signal."""
+        role, names = ("u", self.inputs) if name in self.inputs else ("y", self.outputs)
+        values = getattr(self, role).copy()
+        values[:, names.index(name)] = signal
+        return self._with(**{role: values})
+
+    def _stretches(self) -> list[slice]:
+        """The samples of each unbroken stretch of the rows that a query has kept."""
+        cuts = () if self._stretch is None else np.flatnonzero(np.diff(self._stretch)) + 1
+        return [slice(int(a), int(b)) for a, b in pairwise([0, *cuts, len(self)])]
+
+    def _parts(self) -> list["Record"]:
+        """Each of those as a record, but for lone rows and those that lack an input."""
+        if self._stretch is None:
+            return [self]
+        parts = [self[rows] for rows in self._stretches() if np.sum(~self._lost[rows]) > 1]
+        if not parts:
+            raise InputError("--where keeps no two rows in a row that have their inputs")
+        return parts
 
     def _segments(self) -> list["Record"]:
         """The stretches to train on: cut at long pauses, and without long gaps in an input."""

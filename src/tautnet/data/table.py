@@ -107,6 +107,7 @@ class Time:
     unit: str
     columns: tuple[Column, ...]  # one, or a date and a clock
     own_unit: str | None = None  # the file's, perhaps none, where a flag or a guess replaced it
+    origin: Any = None  # the pandas timestamp of time 0, if the file has dates
 
     @property
     def name(self) -> str:

@@ -10,12 +10,12 @@ import numpy as np
 
 from tautnet.data.record import Record
 from tautnet.equations.specification import Equations
-from tautnet.errors import InputError, warn
+from tautnet.errors import InputError
 from tautnet.identify import dataset, pipeline
 from tautnet.identify.black_box import BlackBoxJob
 from tautnet.identify.budget import Budget
 from tautnet.identify.checkpoint import Checkpoint
-from tautnet.identify.diagnosis import sensor_findings, without_spikes
+from tautnet.identify.diagnosis import without_spikes
 from tautnet.identify.knowledge.statements import Knowledge
 from tautnet.identify.options import FitOptions
 from tautnet.identify.pipeline import Job, Setting
@@ -23,19 +23,24 @@ from tautnet.identify.policy import Policy
 from tautnet.identify.result import RecordFit
 from tautnet.identify.update import UpdateJob
 from tautnet.identify.workers import Workers, connected
+from tautnet.logs import treatments
+from tautnet.models.frames import DataFrame, to_train_on
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.networks.ctrnn import CTRNN
 from tautnet.networks.physical import EquationNetwork
 from tautnet.networks.state_space import StateSpace
 from tautnet.threads import count_jobs, serial_blas
 
-Records = Record | Sequence[Record]
+Records = Record | DataFrame | Sequence[Record | DataFrame]
 
 
 def fit(
     records: Records,
     network: StateSpace | CTRNN | Equations | None = None,
     *,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    as_logged: bool = False,
     start: RecurrentModel | None = None,
     knowledge: Knowledge | None = None,
     validation: Records | None = None,
@@ -65,8 +70,12 @@ def fit(
     far. ``FitOptions`` describes the arguments from ``focus`` to ``cluster``.
 
     Args:
-        records: One record or several. They share the weights; each has its own initial state.
+        records: One record or data frame, or several. They share the weights; each has its own
+            initial state.
         network: The kind of network, with any sizes that are known, or the plant's equations.
+        inputs: A data frame's columns that drive the plant.
+        outputs: Its columns to simulate. Equations and an old model name both themselves.
+        as_logged: Do not treat the faults of logging, such as a frozen sensor or a wrapped angle.
         start: An old model to go on from. It stays near that where the records say little.
         knowledge: What is known of the plant. An update keeps the old model's by default.
         validation: Records to choose by, in place of held-out parts of ``records``.
@@ -81,7 +90,10 @@ def fit(
     given = locals()
     options = FitOptions(**{one.name: given[one.name] for one in fields(FitOptions)})
     kept = None if checkpoint is None else Checkpoint(Path(checkpoint))
-    result = fit_with(options, records, network, start, knowledge, validation, kept, progress)
+    records, validation = to_train_on(records, validation, inputs, outputs, start or network)
+    result = fit_with(
+        options, records, network, start, knowledge, validation, kept, progress, as_logged=as_logged
+    )
     if kept and result.status.reason != "interrupted":
         kept.forget()
     return result
@@ -98,6 +110,7 @@ def fit_with(
     checkpoint: Checkpoint | None = None,
     progress: Callable[[str], None] | None = None,
     policy: Policy | None = None,
+    as_logged: bool = False,
 ) -> RecordFit:
     """``fit``, for a caller that has its options ready, and that forgets the checkpoint itself."""
     options.check()
@@ -106,9 +119,15 @@ def fit_with(
         raise InputError(f"start must be a recurrent model, not {type(start).__name__}")
     if knowledge is not None and not isinstance(knowledge, Knowledge):
         raise InputError(f"knowledge must be a tautnet.Knowledge, not {type(knowledge).__name__}")
-    with budget.share(0.25):
-        given = without_spikes(dataset.listed(records), deadline=budget.deadline)
+    known = start._signals.treatments if start else ()
+    physical = isinstance(
+        start._members[0].network if start else network, Equations | EquationNetwork
+    )
+    given, done = treatments.for_training(dataset.listed(records), known, as_logged, physical)
     apart = [] if validation is None else dataset.listed(validation)
+    apart = [part for one in apart for part in treatments.as_in_training(one, done)._parts()]
+    with budget.share(0.25):
+        given = without_spikes(given, deadline=budget.deadline)
     apart = without_spikes(apart, "validation record") if apart else []
     policy = policy or Policy()
     if options.time_limit:
@@ -120,7 +139,9 @@ def fit_with(
     with np.errstate(all="ignore"):
         job = _job(setting, given, apart, network, start, knowledge)
         with connected(options.cluster) as workers.client:
-            return pipeline.run(job, budget)
+            result = pipeline.run(job, budget)
+    signals = result.model._signals.treated(done, given[0])
+    return replace(result, model=replace(result.model, _signals=signals))
 
 
 def _job(
@@ -140,8 +161,6 @@ def _job(
     if start and options.interpolation == start._timing.interpolation:
         options = replace(options, interpolation=FitOptions.interpolation)  # it asks for no change
     knowledge = knowledge or (Knowledge._of_json(start.knowledge)[0] if start else Knowledge())
-    for finding in sensor_findings(records):
-        warn(finding.message)
     if start and not isinstance(start._members[0].network, EquationNetwork):
         used = ["focus", "horizon", "formulation", "solver", "cluster"]
         options.refuse_others("an update", used, network=network)

@@ -12,11 +12,13 @@ from tautnet.data import limits
 from tautnet.data.record import Record
 from tautnet.data.writing import FilePath
 from tautnet.errors import InputError, TrainingError, require_count, require_positive, warn
-from tautnet.models import archive, loading, recurrent_file, trust
+from tautnet.logs.treatments import as_in_training
+from tautnet.models import archive, frames, loading, recurrent_file, stretches, trust
 from tautnet.models.combination import Adaptation
 from tautnet.models.ensemble import TrimmedMean
+from tautnet.models.frames import DataFrame
 from tautnet.models.observer import Forecast, Forecaster, Observer
-from tautnet.models.scores import Score, default_warmup, score_outputs, with_forecast
+from tautnet.models.scores import Score, score_outputs, with_forecast
 from tautnet.models.signals import Signals
 from tautnet.models.step import Step, model_step
 from tautnet.models.trained import TrainedNetwork
@@ -172,56 +174,70 @@ class RecurrentModel:
         if record is None:
             raise InputError("a warm-up needs a record")
         record = self._record(record, None)
-        warmed = record.t, *self._warmup_signals(record, warmup)
+        u, y = self._warmup_signals(record, warmup)
+        warmed = record.t, u, y[:warmup]
         members = tuple(warmed_up(member, self._timing, *warmed) for member in self._members)
         return model_step(members, self._mean, self._timing, self._signals)
 
     def run(
-        self, record: Record | None = None, warmup: int | None = 0, *, duration: float | None = None
+        self,
+        record: Record | DataFrame | None = None,
+        warmup: int | None = None,
+        *,
+        duration: float | None = None,
     ) -> Simulation:
-        """``simulate`` and ``band`` in one run, with the states. Divergence raises no error.
-
-        A ``warmup`` of None is that of ``score``, or 0 for an oscillator or without outputs.
-        """
+        """``simulate`` and ``band`` in one run, with the states. Divergence raises no error."""
         record = self._record(record, duration)
         if warmup is None:
-            usual = default_warmup(len(record))
-            warmup = 0 if self.period or np.isnan(record.y[:usual]).all() else usual
+            usual = stretches.usual_warmup(record)
+            warmup = usual if not self.period and stretches.can_warm_up(record, usual) else 0
         run = self._run(record, warmup)
         if not run.failure:
             trust.warn_outside_range(self._signals.outputs, run.y[warmup:], "simulated output")
         return run
 
     def simulate(
-        self, record: Record | None = None, warmup: int = 0, *, duration: float | None = None
-    ) -> Array:
+        self,
+        record: Record | DataFrame | None = None,
+        warmup: int | None = None,
+        *,
+        duration: float | None = None,
+    ) -> Array | DataFrame:
         """Run freely, and return the outputs (samples, outputs).
+
+        Given a data frame, it returns one with the same index, as ``band`` and ``forecast`` do.
 
         Args:
             record: The times and inputs. Its outputs are read during the warm-up only.
-            warmup: Estimate the initial state from this many first samples of the outputs. With
-                0, start from the stored initial state.
+            warmup: Estimate the initial state from this many first samples of the outputs. By
+                default as in ``score``. With 0, without outputs, or for an oscillator by default,
+                start from the stored initial state.
             duration: In place of a record, for a model without inputs: sample at ``step`` from
                 time 0 to this time.
 
         Raises:
             TrainingError: If the run diverges.
         """
-        return self.run(record, warmup, duration=duration).checked().y
+        run = self.run(record, warmup, duration=duration).checked()
+        return frames.like(record, run.record, run.y)
 
     def band(
-        self, record: Record | None = None, warmup: int = 0, *, duration: float | None = None
-    ) -> tuple[Array, Array]:
+        self,
+        record: Record | DataFrame | None = None,
+        warmup: int | None = None,
+        *,
+        duration: float | None = None,
+    ) -> tuple[Array | DataFrame, Array | DataFrame]:
         """The lowest and highest output among an ensemble's members, as ``simulate`` runs them.
 
         It shows where the training data leave the model unsure; it is no confidence interval.
         For a single network both equal its output.
         """
-        run = self._run(self._record(record, duration), warmup)
-        return run.low, run.high
+        run = self.run(record, warmup, duration=duration)
+        return frames.like(record, run.record, run.low), frames.like(record, run.record, run.high)
 
     def score(
-        self, record: Record, warmup: int | None = None, *, horizon: int | None = None
+        self, record: Record | DataFrame, warmup: int | None = None, *, horizon: int | None = None
     ) -> Score:
         """Compare a free run with a record's outputs, from the end of the warm-up on.
 
@@ -232,24 +248,25 @@ class RecurrentModel:
                 run then scores infinity and is no error.
         """
         record = self._record(record, None)
-        warmup = default_warmup(len(record)) if warmup is None else warmup
+        warmup = stretches.usual_warmup(record) if warmup is None else warmup
         run = self.run(record, warmup)
         if horizon is None:
-            return score_outputs(record, run.checked().y, warmup)
+            return score_outputs(run.record, run.checked().y, warmup)
         forecast = self._forecast(record, horizon)
         if horizon >= len(record):
             raise InputError(f"a horizon of {horizon} is too long for {len(record)} samples")
-        return with_forecast(score_outputs(record, run.y, warmup), record.y, forecast, horizon)
+        free = score_outputs(run.record, run.y, warmup)
+        return with_forecast(free, run.record.y, forecast, horizon)
 
-    def forecast(self, record: Record, horizon: int = 1) -> Forecast:
+    def forecast(self, record: Record | DataFrame, horizon: int = 1) -> Forecast:
         """Predict each sample from the inputs up to it and the outputs ``horizon`` or more before.
 
         Missing outputs are skipped, so the record may end with planned inputs alone. The members'
         weights and the interval follow the latest errors, and a single wild reading is left out.
         """
-        record = self._record(record, None)
-        trust.warn_outside_range(self._signals.inputs, record.u, "input")
-        return self._forecast(record, horizon)
+        own = self._record(record, None)
+        trust.warn_outside_range(self._signals.inputs, own.u, "input")
+        return Forecast(*(frames.like(record, own, part) for part in self._forecast(own, horizon)))
 
     def observer(self) -> Observer:
         """``forecast`` for one sample at a time, from the stored initial state."""
@@ -272,8 +289,8 @@ class RecurrentModel:
     def __repr__(self) -> str:
         return f"<RecurrentModel: {self.describe()}; {self.inputs} -> {self.outputs}>"
 
-    def _record(self, record: Record | None, duration: float | None) -> Record:
-        """The record to run on, with the model's signals in the model's order."""
+    def _record(self, record: Record | DataFrame | None, duration: float | None) -> Record:
+        """The record to run on, with the model's signals in its order, treated as in training."""
         if (record is None) == (duration is None):
             raise InputError("give either a record or a duration")
         if duration is not None:
@@ -282,11 +299,15 @@ class RecurrentModel:
             require_positive(duration=duration)
             limits.check(limits.SAMPLES, duration / self.step, "the run")
             record = Record(t=np.arange(int(duration / self.step + 1e-6) + 1) * self.step)
+        if frames.is_frame(record):
+            record = frames.read_for(self._signals, self.step, record, optional=True).record
         if not isinstance(record, Record):
-            raise InputError(f"expected a tautnet.Record, not {type(record).__name__}")
+            kind = type(record).__name__
+            raise InputError(f"expected a tautnet.Record or a data frame, not {kind}")
         if not record._timed:
             record = record._with(t=record.t * self.step, _timed=True)
-        return record._matched(self.inputs, self.outputs, self.units)
+        matched = record._matched(self.inputs, self.outputs, self.units)
+        return as_in_training(matched, self._signals.treatments)
 
     def _scaled(self, record: Record) -> tuple[Array, Array]:
         return self._signals.inputs.to_network(record.u), self._signals.outputs.to_network(record.y)
@@ -301,7 +322,11 @@ class RecurrentModel:
     def _forecast(self, record: Record, horizon: int) -> Forecast:
         require_count("horizon", horizon, 1)
         self._warn_without_noise_model()
-        return self._forecaster.over(record.t, *self._scaled(record), min(horizon, len(record)))
+        parts = (record[rows] for rows in record._stretches())
+        each = [
+            [*self._forecaster.over(p.t, *self._scaled(p), min(horizon, len(p)))] for p in parts
+        ]
+        return Forecast(*np.concatenate(each, axis=1))
 
     @property
     def _forecaster(self) -> Forecaster:
@@ -309,20 +334,19 @@ class RecurrentModel:
         return Forecaster(members, self._mean, self._adaptation, self._timing, self._signals)
 
     def _warmup_signals(self, record: Record, warmup: int) -> tuple[Array, Array]:
-        """All the scaled inputs, and the warm-up's outputs."""
+        """The scaled inputs and outputs, if they allow this warm-up."""
         require_count("warmup", warmup, 0)
         if warmup > len(record):
             raise InputError(f"the warm-up is {warmup} samples, but the record has {len(record)}")
-        u, y = self._scaled(record)
-        if warmup and np.isnan(y[:warmup]).all():
+        if warmup and not stretches.can_warm_up(record, warmup):
             raise InputError(f"a warm-up needs measured outputs in the first {warmup} samples")
-        return u, y[:warmup]
+        return self._scaled(record)
 
     def _run(self, record: Record, warmup: int) -> Simulation:
-        u, known = self._warmup_signals(record, warmup)
+        given = self._timing, record, *self._warmup_signals(record, warmup), warmup
         trust.warn_outside_range(self._signals.inputs, record.u, "input")
-        members = (warmed_up(one, self._timing, record.t, u, known) for one in self._members)
-        states, scaled = zip(*(one.run(self._timing, record.t, u) for one in members), strict=True)
+        runs = (stretches.free_run(member, *given) for member in self._members)
+        states, scaled = zip(*runs, strict=True)
         with np.errstate(over="ignore", invalid="ignore"):
             each = self._signals.outputs.to_user(np.array(scaled))
             outputs = self._mean.of(each)
@@ -339,4 +363,5 @@ class RecurrentModel:
         first = self._members[0]
         naming = getattr(first.network, "named_states", None)
         named = naming(first.weights, states[0]) if naming else {}
-        return Simulation(record, warmup, y, low, high, states, named, failure)
+        scored = stretches.to_score(record, warmup)
+        return Simulation(scored, warmup, y, low, high, states, named, failure)

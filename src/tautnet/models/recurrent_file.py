@@ -10,6 +10,7 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.data import limits
 from tautnet.errors import require_count
+from tautnet.logs.treatments import Treatment
 from tautnet.models.combination import Adaptation
 from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.noise import NoiseModel
@@ -70,8 +71,10 @@ def pack(
         "history": list(_history),
         "period": _period,
     }
-    newer = {"reading": _signals.reading, "bounds": _signals.bounds, "knowledge": _knowledge}
-    newer = {name: dict(value) for name, value in newer.items() if value}
+    sections = {"reading": _signals.reading, "bounds": _signals.bounds, "knowledge": _knowledge}
+    newer: dict[str, Any] = {name: dict(value) for name, value in sections.items() if value}
+    if (treatments := _signals.treatments) != ():
+        newer["treatments"] = treatments and [asdict(one) for one in treatments]
     if _weighted:
         arrays["ensemble.weights"] = _weighted.weights
         newer["ensemble"] = {"trim": _weighted.trim}
@@ -82,7 +85,7 @@ def pack(
             "sharpness": _adaptation.sharpness,
             "forecasters": [member(f"forecaster{k}", one) for k, one in further],
         }
-    if _weighted or _adaptation:
+    if _weighted or _adaptation or "treatments" in newer:
         return header | newer, arrays, 3
     plain = all(
         one.noise_model is None and one.network.kind in _FORMAT_1_KINDS
@@ -97,7 +100,11 @@ def unpack(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
     units = {_text(name): _text(unit) for name, unit in header["units"].items()}
     time = _text(header["time_name"]), _text(header["time_unit"])
     bounds = {name: _ends(*ends) for name, ends in _section(header, "bounds").items()}
-    signals = Signals(inputs, outputs, units, *time, _section(header, "reading"), bounds)
+    listed = header.get("treatments", [])
+    treatments = None if listed is None else tuple(_treatment(**one) for one in listed)
+    signals = Signals(
+        inputs, outputs, units, *time, _section(header, "reading"), bounds, treatments
+    )
     if not set(bounds) <= set(outputs.names):
         raise ValueError("it bounds an output that it does not have")
     timing = Timing(**header["timing"])
@@ -144,6 +151,13 @@ def _section(header: dict[str, Any], name: str) -> dict[str, Any]:
     if not isinstance(section, dict):
         raise TypeError(f"its {name} is {section!r}")
     return section
+
+
+def _treatment(kind: Any, name: Any, sizes: Any) -> Treatment:
+    treatment = Treatment(kind, _text(name), tuple(map(float, sizes)))
+    if not treatment.valid:
+        raise ValueError(f"{kind!r} with {sizes} is no treatment")
+    return treatment
 
 
 def _ends(low: Any, high: Any) -> tuple[float | None, float | None]:

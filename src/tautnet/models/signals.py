@@ -1,12 +1,14 @@
 """A recurrent model's signals: their names, and the scaling between the user and the networks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from tautnet.arrays import Array
+from tautnet.data.record import Record
+from tautnet.logs.treatments import Treatment, renamed
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Signals:
     Attributes:
         reading: The flags that read the record.
         bounds: For some outputs by name, the lowest and the highest value. None is an open end.
+        treatments: What was done about the record's faults. None takes every record as logged.
     """
 
     inputs: Channels
@@ -68,6 +71,7 @@ class Signals:
     time_unit: str = ""
     reading: Mapping[str, Any] = field(default_factory=dict)
     bounds: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
+    treatments: tuple[Treatment, ...] | None = ()
 
     @property
     def limits(self) -> tuple[Array, Array]:
@@ -79,6 +83,12 @@ class Signals:
     def spanning(self, u: Array, y: Array) -> "Signals":
         """With ranges that take in these inputs and outputs too."""
         return replace(self, inputs=self.inputs.spanning(u), outputs=self.outputs.spanning(y))
+
+    def treated(self, treatments: Sequence[Treatment] | None, record: Record) -> "Signals":
+        """With the treatments that this training record had."""
+        names = self.inputs.names + self.outputs.names
+        own = None if treatments is None else renamed(treatments, record, names)
+        return replace(self, treatments=own)
 
     def clipped(self, outputs: Array) -> Array:
         """Outputs in the user's units, within their bounds."""

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from tautnet.arrays import Array, Indices
 from tautnet.data import limits
+from tautnet.data.arguments import as_dates
 from tautnet.data.names import check_unit, listed
 from tautnet.data.record import Record
 from tautnet.data.table import Column, Table, Time
@@ -113,11 +115,24 @@ def read_records(
     return [_record(table, run, len(inputs), options) for run in runs]
 
 
+def read_frame(
+    frame: Any, inputs: Sequence[str] | None, outputs: Sequence[str], remembered: Mapping[str, Any]
+) -> list[Record]:
+    """Read each run in a data frame. If it has no time, the records' times only count the rows."""
+
+    def read(options: ReadOptions) -> list[Record]:
+        table, causes = open_table(frame, options), _words(inputs)
+        runs = select(table, options, causes, _words(outputs))
+        return [_record(table, run, len(causes), options) for run in runs]
+
+    return read_as_trained(read, AS_FOUND, remembered)
+
+
 def read_signals(source: Any, options: ReadOptions, outputs: Sequence[str]) -> Record:
     """Read outputs alone. If the table has no time, the record's times only count the rows."""
     table = open_table(source, options)
     run = _only(table, select(table, options, (), outputs))
-    return _record(table, run, 0, options)._with(_timed=run.timed)
+    return _record(table, run, 0, options)
 
 
 def read_table(source: Any, options: ReadOptions = AS_FOUND) -> Table:
@@ -185,28 +200,29 @@ def read_run(
     time_name: str,
     step: float,
     output_rows: int | None = None,
+    optional: bool = False,
     remembered: Mapping[str, Any] | None = None,
 ) -> FileRun:
     """Read a file by a model's column names, units, time column, step and remembered flags.
 
     Outputs are read from the first ``output_rows`` rows only (None: all) and are missing after
-    that. With 0, the file needs no output columns.
+    that. With 0, or if they are ``optional``, the file needs no output columns.
     """
-    wanted, unread = ((), outputs) if output_rows == 0 else (outputs, ())
+    wanted, spare = ((), outputs) if optional or output_rows == 0 else (outputs, ())
 
     def read(flags: ReadOptions) -> FileRun:
         table = open_table(source, flags)
-        found = select(table, flags, inputs, wanted, unread=unread, time_name=time_name, step=step)
+        found = select(table, flags, inputs, wanted, optional=spare, time_name=time_name, step=step)
         run = _only(table, found)
         signals = []
-        for name, column in zip([*inputs, *wanted], run.signals, strict=True):
+        for name, column in zip([*inputs, *outputs], run.signals, strict=True):
             suffix = split_suffix(column.name)[1] if column.name != name else ""
-            check_unit(name, column.unit or suffix, units.get(name, ""))
+            if name in inputs or output_rows != 0:
+                check_unit(name, column.unit or suffix, units.get(name, ""))
             signals.append(replace(column, name=name, unit=units.get(name, "")))
-        empty = np.full(len(run.time.values), np.nan)
-        signals += [Column(name, units.get(name, ""), "number", empty) for name in unread]
         time = run.time if options.time_unit else _in_the_models_unit(run.time, step)
-        record = _record(table, Selection(signals, time), len(inputs), flags, output_rows)
+        run = replace(run, signals=signals, time=time, timed=True)
+        record = _record(table, run, len(inputs), flags, output_rows)
         return FileRun(record, time, np.searchsorted(record.t, in_seconds(time.values, time.unit)))
 
     return read_as_trained(read, options, remembered or {})
@@ -283,7 +299,16 @@ def _record(
     # The model's own step stands in for absent time, and leaves a later file its time column.
     if "dt" in flags and not (table.step or time_columns(table) or table.columns[0].clock):
         del flags["dt"]
-    return record._with(_reading=flags)
+    record = record._with(_reading=flags, _timed=run.timed)
+    if not run.timed:
+        record = record._with(time_unit="")
+    if run.time.origin is not None:
+        elapsed = pd.to_timedelta(np.rint(1e6 * record.t), unit="us")
+        record = record._with(_dates=as_dates(run.time.origin + elapsed))
+    if run.rows is None:
+        return record
+    last = np.append(np.diff(in_seconds(run.time.values, run.time.unit)) > 0, True)
+    return record._with(_rows=run.rows[last])
 
 
 def _numbers(column: Column, stop: int | None) -> Array:

@@ -1,10 +1,11 @@
 """The named signals of a table with their time, whether the table is wide or long."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tautnet.arrays import Indices
 from tautnet.data.names import fold, listed
 from tautnet.data.table import Column, Table, Time
 from tautnet.errors import InputError, warn
@@ -24,18 +25,22 @@ class Selection:
         signals: The inputs, then the outputs.
         time: Their time.
         timed: False if neither the table nor the options give a time, and it is a stand-in.
+        rows: Their positions in the table, unless the signals have rows of their own there.
     """
 
     signals: list[Column]
     time: Time
     timed: bool = True
+    rows: Indices | None = None
 
     def runs(self) -> list["Selection"]:
         """The stretches between which the time starts again."""
-        return [
-            Selection([c.take(rows) for c in self.signals], self.time.take(rows), self.timed)
-            for rows in find_runs(self.time.values)
-        ]
+        return [self.take(rows) for rows in find_runs(self.time.values)]
+
+    def take(self, rows: slice | Indices) -> "Selection":
+        """A slice of the rows, or those at some positions."""
+        signals, time = [c.take(rows) for c in self.signals], self.time.take(rows)
+        return Selection(signals, time, self.timed, None if self.rows is None else self.rows[rows])
 
 
 def select(
@@ -44,7 +49,7 @@ def select(
     inputs: Sequence[str],
     outputs: Sequence[str],
     *,
-    unread: Sequence[str] = (),
+    optional: Sequence[str] = (),
     time_name: str = "",
     step: float = 1.0,
 ) -> list[Selection]:
@@ -55,13 +60,13 @@ def select(
         options: The user's flags.
         inputs: The inputs' names.
         outputs: The outputs' names.
-        unread: Signals that are not wanted, but whose clocks set the rows if they are there.
+        optional: More outputs, which are empty unless the table has numbers for them.
         time_name: The time column to try first.
         step: The step for a table that has no time.
     """
-    names = [*inputs, *outputs, *filter(table.has, unread), *filter(None, [options.time])]
+    names = [*inputs, *outputs, *filter(table.has, optional), *filter(None, [options.time])]
     parts = parts_with(table, names)
-    found = [_select(part, options, inputs, outputs, unread, time_name, step) for part in parts]
+    found = [_select(part, options, inputs, outputs, optional, time_name, step) for part in parts]
     return chosen([run for whole in found for run in whole.runs()], options.run)
 
 
@@ -70,7 +75,7 @@ def _select(
     options: ReadOptions,
     inputs: Sequence[str],
     outputs: Sequence[str],
-    unread: Sequence[str],
+    optional: Sequence[str],
     time_name: str,
     step: float,
 ) -> Selection:
@@ -86,22 +91,36 @@ def _select(
             table, clocked = form.widen(table, time), True
             _warn_of_respelt(table, names)
     signals = [table.column(name) for name in names]
+    more = {name: table.column(name) for name in optional if table.has(name)}
     if clocked and signals and all(column.clock for column in signals):
-        more = [table.column(name) for name in unread if table.has(name)]
-        time, aligned = align(signals + [column for column in more if column.clock], len(inputs))
-        return Selection(aligned[: len(signals)], time)
+        more = {name: column for name, column in more.items() if column.clock}
+        common, aligned = align([*signals, *more.values()], len(inputs))
+        found = Selection(aligned[: len(signals)], common)
+        more = dict(zip(more, aligned[len(signals) :], strict=True))
+    else:
+        found = _on_the_tables_rows(table, options, signals, time_name, step)
+    empty = Column("", "", "number", np.full(len(found.time.values), np.nan))
+    usable = {
+        n: c for n, c in more.items() if c.kind == "number" and len(c.values) == len(empty.values)
+    }
+    outputs_too = [usable.get(name, replace(empty, name=name)) for name in optional]
+    return replace(found, signals=found.signals + outputs_too)
+
+
+def _on_the_tables_rows(
+    table: Table, options: ReadOptions, signals: list[Column], time_name: str, step: float
+) -> Selection:
     time = find_time(table, options, signals, time_name) if options.dt is None else None
-    rows = _length(table, [*(time.columns if time else ()), *signals])
+    rows = np.arange(_length(table, [*(time.columns if time else ()), *signals]))
     if time:
         _check_unmixed(table, time, signals)
-        return Selection(signals, time)
+        return Selection(signals, time, True, None if "series_in" in table.how else rows)
     for column in time_columns(table, signals)[:1]:
         if (runs := len(find_runs(column.values))) > 1:
             warn(f"{column.name!r} starts again, but with --dt its {runs} runs are joined")
     stated = stated_step(table) if options.dt is None else options.dt
-    return Selection(
-        signals, even_time(table, rows, step if stated is None else stated), bool(stated)
-    )
+    time = even_time(table, len(rows), step if stated is None else stated)
+    return Selection(signals, time, bool(stated), None if "series_in" in table.how else rows)
 
 
 def _warn_of_respelt(table: Table, names: Sequence[str]) -> None:

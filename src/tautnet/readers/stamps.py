@@ -30,27 +30,32 @@ _SHORT_WORDED = rf"^(\d\d)[-/ ]({MONTH})[-/ ](\d\d)(?!\d)"
 _LEAP_DAY = r"(?i)^(?:0?2\D29|29\D0?2|feb\w* +29|29\Wfeb)"
 
 
-def stamp_seconds(cells: Any, unit: str, options: ReadOptions) -> Array:
-    """Seconds since the earliest of a series of timestamps. ``unit`` may show their format."""
+def stamp_seconds(cells: Any, unit: str, options: ReadOptions) -> tuple[Array, Any]:
+    """Seconds since the earliest of a series of timestamps, and that one if its date is certain.
+
+    ``unit`` may show their format.
+    """
     if cells.dtype.kind == "M":
         return _elapsed(cells, options)
     text = _respelt(cells, options)
     if not YEARLESS.match(text.iloc[0]):
-        return _elapsed(_ordered(text, cells, unit, options), options)
+        stamps, certain = _ordered(text, cells, unit, options)
+        seconds, origin = _elapsed(stamps, options)
+        return seconds, origin if certain else None
     if options.time_zone:
         raise InputError(f"--time-zone needs a year, which {cells.iloc[0]!r} does not have")
     # Any year of the right length will do. Where the dates fall back by most of it, the next began.
     leap = text.str.contains(_LEAP_DAY).any()
     joint = " " if re.search("[a-z]{3}", text.iloc[0], re.I) else "/"
     text = text.str.replace(YEARLESS.pattern, rf"\1{joint}{2000 if leap else 2001} ", regex=True)
-    stamps = _ordered(text.str.replace("./", ".", regex=False), cells, unit, options)
-    seconds = _elapsed(stamps.dt.tz_localize(None).dt.tz_localize("UTC"), options)
+    stamps = _ordered(text.str.replace("./", ".", regex=False), cells, unit, options)[0]
+    seconds = _elapsed(stamps.dt.tz_localize(None).dt.tz_localize("UTC"), options)[0]
     seconds = seconds + (365 + leap) * _DAY * np.cumsum(np.diff(seconds, prepend=0) < -300 * _DAY)
-    return np.asarray(seconds - seconds.min())
+    return np.asarray(seconds - seconds.min()), None
 
 
-def _ordered(text: Any, cells: Any, unit: str, options: ReadOptions) -> Any:
-    """Timestamps, with the order of day, month and year settled."""
+def _ordered(text: Any, cells: Any, unit: str, options: ReadOptions) -> tuple[Any, bool]:
+    """Timestamps whose intervals are certain, and whether the order of day and month is too."""
     if re.match(_SHORT_WORDED, text.iloc[0]):
         fields = text.str.extract(_SHORT_WORDED)
         # Read with the day first, such dates would be whole years apart.
@@ -62,7 +67,7 @@ def _ordered(text: Any, cells: Any, unit: str, options: ReadOptions) -> Any:
         if options.date_order == "ymd":
             text = text.str.replace(_SHORT_WORDED, r"\3-\2-\1", regex=True)
     if not re.match(_YEAR_LAST + r"(?!\d)", text.iloc[0]):
-        return _parse(text, cells)
+        return _parse(text, cells), True
     readings, failure = {}, None
     for order in _possible_orders(text.iloc[0], unit, options):
         try:
@@ -78,7 +83,7 @@ def _ordered(text: Any, cells: Any, unit: str, options: ReadOptions) -> Any:
             f"dates such as {cells.iloc[0]!r} may have the day or the month first. Give "
             + " or ".join(f"--date-order {order}" for order in readings)
         )
-    return first
+    return first, all(map(first.equals, others))
 
 
 def packed_stamps(values: Array) -> Any:
@@ -155,13 +160,13 @@ def _check_parsed(parsed: Any, written: Any) -> None:
         raise InputError(f"{written.iloc[row]!r} in data row {row + 1} is not a valid time")
 
 
-def _elapsed(stamps: Any, options: ReadOptions) -> Array:
+def _elapsed(stamps: Any, options: ReadOptions) -> tuple[Array, Any]:
     if stamps.dt.tz is None and options.time_zone:
         stamps = localize(stamps, options.time_zone)
     elif stamps.dt.tz is None:
         check_clock_changes(stamps)
     seconds: Array = ((stamps - stamps.min()) / pd.Timedelta(seconds=1)).to_numpy(np.float64)
-    return seconds
+    return seconds, stamps.min()
 
 
 def clock_seconds(cells: Any, unit: str, options: ReadOptions) -> Array:

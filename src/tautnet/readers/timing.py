@@ -147,7 +147,7 @@ def _refined(time: Time, table: Table) -> Time:
             if not jumps.any():
                 return Time(column.values, unit, (column,))
             steps = np.where(jumps, np.maximum(coarse, np.nanmedian(np.diff(fine))), np.diff(fine))
-            return Time(np.cumsum([0, *steps]), "s", time.columns)
+            return Time(np.cumsum([0, *steps]), "s", time.columns, origin=time.origin)
     return time
 
 
@@ -177,7 +177,8 @@ def _read(columns: list[Column], options: ReadOptions) -> Time:
     first = columns[0]
     unit = options.time_unit or _unit(first)
     if len(columns) == 1 and not unit and (stamps := packed_stamps(first.values)) is not None:
-        return Time(stamp_seconds(stamps, unit, options), "s", (first,))
+        seconds, origin = stamp_seconds(stamps, unit, options)
+        return Time(seconds, "s", (first,), origin=origin)
     if len(columns) == 1 and first.kind == "text":
         example = first.cells.dropna().iloc[-1]
         raise InputError(
@@ -194,8 +195,10 @@ def _read(columns: list[Column], options: ReadOptions) -> Time:
         cells = cells.mask(first.cells.isna() | columns[1].cells.isna())
     if cells.hasnans:
         raise InputError(f"the time is missing in data row {cells.isna().argmax() + 1}")
-    read = clock_seconds if len(columns) == 1 and _form(first) == "clock" else stamp_seconds
-    return Time(read(cells, unit, options), "s", tuple(columns))
+    if len(columns) == 1 and _form(first) == "clock":
+        return Time(clock_seconds(cells, unit, options), "s", (first,))
+    seconds, origin = stamp_seconds(cells, unit, options)
+    return Time(seconds, "s", tuple(columns), origin=origin)
 
 
 def _counted(column: Column, given: str | None) -> Time:

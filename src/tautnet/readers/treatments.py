@@ -37,19 +37,32 @@ def treat(
                 treated[k] = treated[k].copy()
                 yield treated[k]
 
-    for name, period in map(_angle, options.unwrap):
+    for name, period in map(angle, options.unwrap):
         for signal in chosen("--unwrap", [name], "signals", slice(None)):
-            known = np.isfinite(signal)
-            signal[known] = np.unwrap(signal[known], period=period)
+            signal[:] = unwrap(signal, period)
     for signal in chosen("--hold-inputs", options.hold_inputs, "inputs", slice(inputs)):
         signal[:] = signal[np.maximum.accumulate(np.arange(len(signal)) * ~np.isnan(signal))]
     for signal in chosen("--drop-repeats", options.drop_repeats, "outputs", slice(inputs, None)):
-        rows = np.flatnonzero(~np.isnan(signal))
-        signal[rows[1:][np.diff(signal[rows]) == 0]] = np.nan
+        signal[:] = drop_repeats(signal)
     return treated
 
 
-def _angle(text: str) -> tuple[str, float]:
+def unwrap(signal: Array, period: float) -> Array:
+    """The signal with whole turns added, so that it never jumps."""
+    whole, known = signal.copy(), np.isfinite(signal)
+    whole[known] = np.unwrap(signal[known], period=period)
+    return whole
+
+
+def drop_repeats(signal: Array) -> Array:
+    """The signal with NaN wherever it equals its last value."""
+    fresh, rows = signal.copy(), np.flatnonzero(~np.isnan(signal))
+    fresh[rows[1:][np.diff(signal[rows]) == 0]] = np.nan
+    return fresh
+
+
+def angle(text: str) -> tuple[str, float]:
+    """The name and the period in NAME,PERIOD."""
     name, _, written = text.rpartition(",")
     try:
         period = math.tau if written.strip() == "2pi" else float(written)

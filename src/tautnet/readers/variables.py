@@ -23,6 +23,8 @@ _SHORTEST_SHARE = 0.05
 def from_frame(frame: Any, options: ReadOptions) -> Table:
     """A data frame's columns, after its index if that is named or holds times."""
     check_size(*frame.shape)
+    if isinstance(frame.index, pd.PeriodIndex):
+        frame = frame.to_timestamp()
     if frame.index.dtype.kind in "mM" and frame.index.name is None:
         frame = frame.rename_axis("index")
     if any(name is not None and name not in frame.columns for name in frame.index.names):

@@ -72,7 +72,7 @@ class HorizonStudy:
         rows = slice(max(len(self._record) - _SHOWN_ROWS, self.run.warmup), None)
 
         def draw(axes: Axes, output: int) -> None:
-            t, measured = self._record.t[rows], self._record.y[rows, output]
+            t, measured = self.run.times[: len(self._record)][rows], self._record.y[rows, output]
             y, low, high = (part[rows, output] for part in self._forecasts[horizon])
             drawing.line(axes, t, measured, color=MEASURED, lw=2.6, label="measured")
             drawing.line(axes, t, y, color=MODEL, lw=1.1, label="forecast")

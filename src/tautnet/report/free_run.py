@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+from matplotlib import dates
 from matplotlib.axes import Axes
 
 from tautnet.arrays import Array
@@ -38,6 +39,12 @@ class FreeRun:
     @property
     def record(self) -> Record:
         return self.simulated.record
+
+    @cached_property
+    def times(self) -> Array:
+        """Where the samples lie along a chart: at their dates, if the record has any."""
+        stamps = self.record._dates
+        return self.record.t if stamps is None else np.asarray(dates.date2num(stamps))
 
     @property
     def warmup(self) -> int:
@@ -119,7 +126,7 @@ class FreeRun:
         return Chart("Where the model is worst", caption, self.each_output(draw), wide=True)
 
     def _draw_run(self, axes: Axes, output: int, rows: slice = slice(None)) -> None:
-        t, run, entries = self.record.t[rows], self.simulated, (rows, output)
+        t, run, entries = self.times[rows], self.simulated, (rows, output)
         line, measured = partial(drawing.line, axes, t), self.record.y[entries]
         if not np.isnan(measured).all():
             line(measured, color=MEASURED, lw=2.6, label="measured")
@@ -129,7 +136,7 @@ class FreeRun:
         if len(self.model.members) > 1:
             drawing.band(axes, t, run.low[entries], run.high[entries], "ensemble")
         # A warm-up too short to see gets no entry in the legend.
-        if self.warmup and (end := self.record.t[self.warmup - 1]) > t[len(t) // 200]:
+        if self.warmup and (end := self.times[self.warmup - 1]) > t[len(t) // 200]:
             axes.axvspan(t[0], end, color=GUIDE, alpha=0.1, lw=0, label="warm-up")
         self.keep_in_view(axes, output, measured, run.y[entries])
         self.finish(axes, self.label(output))
@@ -148,11 +155,16 @@ class FreeRun:
 
     def finish(self, axes: Axes, label: str) -> None:
         axes.margins(x=0)
-        drawing.finish(axes, labelled(self.record.time_name, self.record.time_unit), label)
+        if self.record._dates is None:
+            drawing.finish(axes, labelled(self.record.time_name, self.record.time_unit), label)
+            return
+        axes.xaxis_date()
+        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
+        drawing.finish(axes, "", label)
 
     def _residuals(self) -> Chart:
         def draw(axes: Axes, output: int) -> None:
-            t, own = self.record.t[self.warmup :], self._residual(output)
+            t, own = self.times[self.warmup :], self._residual(output)
             if self.baseline is not None:
                 linear = (self.record.y - self.baseline)[self.warmup :, output]
                 if rms(linear) < _COMPARABLE * rms(own):

@@ -37,8 +37,8 @@ def plot(
 
     Args:
         model: Any model, a ``Fit`` or a fitted estimator.
-        data: A ``Record`` for a recurrent model. For a table model, a file or data frame that
-            holds the target too, or a pair ``(X, y)``. Some kinds need none.
+        data: A ``Record`` or a data frame for a recurrent model. For a table model, a file or
+            data frame that holds the target too, or a pair ``(X, y)``. Some kinds need none.
         kind: For recurrent models ``simulation``, ``detail``, ``residuals``, ``autocorrelation``,
             ``cross-correlation``, ``poles``, ``gain``, ``phase``, ``orbit`` or ``floquet``; for
             tables ``parity``, ``residuals`` or ``confusion``; for both ``history``. A model with a

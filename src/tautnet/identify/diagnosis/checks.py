@@ -7,7 +7,8 @@ import numpy as np
 
 from tautnet.data.names import for_shell, listed
 from tautnet.data.record import Record
-from tautnet.identify.diagnosis import excitation, feedback, sensors
+from tautnet.identify.diagnosis import excitation, feedback
+from tautnet.logs import sensors
 
 # The checks see about this many rows of a record, and this many records, which bounds their work.
 _ROWS, _RECORDS = 4000, 8
@@ -72,7 +73,7 @@ def _slow_sensors(records: Sequence[Record]) -> Iterator[Finding]:
 
 def _wrapped_angles(records: Sequence[Record]) -> Iterator[Finding]:
     wrapped = {
-        name: period
+        name: "2pi" if period % 1 else f"{period:.0f}"
         for record in records
         for name, signal in zip(
             record.outputs + record.inputs, (*record.y.T, *record.u.T), strict=True

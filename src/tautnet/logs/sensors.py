@@ -9,9 +9,8 @@ from tautnet.arrays import Array
 
 _FEWEST_CHANGES = 10
 _LONGEST_DELAY = 50
-# Each with the way to write it for --unwrap. The powers of two are those of encoders and counters.
-_ANGLES = {"360": 360.0, "2pi": math.tau}
-_COUNTS = {str(2**bits): float(2**bits) for bits in range(8, 33)}
+_ANGLES = (360.0, math.tau)
+_COUNTS = tuple(2.0**bits for bits in range(8, 33))  # of encoders and counters
 
 
 def rows_per_reading(u: Array, y: Array) -> float | None:
@@ -44,14 +43,14 @@ def _only_after_steps(u: Array, rows: NDArray[np.intp]) -> bool:
     return bool(stepped.mean() < 0.6 and stepped[earlier].mean(axis=0).max() > 0.9)
 
 
-def wrapping_period(signal: Array) -> str | None:
+def wrapping_period(signal: Array) -> float | None:
     """The period at which a signal jumps from one end of its range to the other, if it does."""
     low, high = float(np.fmin.reduce(signal)), float(np.fmax.reduce(signal))
-    for written, period in (_ANGLES | _COUNTS if low % 1 == high % 1 == 0 else _ANGLES).items():
+    for period in _ANGLES + _COUNTS if low % 1 == high % 1 == 0 else _ANGLES:
         margin = 0.02 * period  # for noise that was added after the wrapping
         fits = any(a - margin <= low and high <= a + period + margin for a in (0, -period / 2))
         if fits and high - low > 0.75 * period and _smooth_across_jumps(signal, period):
-            return written
+            return period
     return None
 
 
