@@ -37,7 +37,7 @@ def test_faults_are_shown_but_ambiguity_is_refused(run, log):
     done = run("inspect", log)
     assert done.status == 0
     assert "time goes back" in done.err
-    assert "'oops' in data row 2" in done.err
+    assert "in 'u', 'oops' (1)" in done.err
     log.write_text("t;u\n0;1,234\n1;5\n")
     done = run("inspect", log)
     assert (done.status, done.out, done.err.count("\n")) == (2, "", 1)

@@ -102,7 +102,7 @@ def test_own_marks_of_missing_spare_the_time(saved):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("4.6,oops,1\n", "'oops' in data row 20"),
+        ("4.6,1.2.3,1\n", "'1.2.3' in data row 20"),
         ("4.6,1e999,1\n", "infinite"),
         ("4.6,1,234.5,1\n", "data row 20 has more than the 3 cells"),
         ("4.6,1.5\0\0\0\0\0\0007,1\n", "NUL"),

@@ -57,6 +57,7 @@ def oscillator(
         records = [one for file in files for one in read_records(file, causes, effects, reading)]
     else:
         records = [read_signals(file, reading, effects) for file in files]
+    records = [part for record in records for part in record._parts()]
     given: dict[str, Any] = {"tolerance": tolerance, "restarts": restarts}
     with progress("Growing an oscillator"):
         fit = tautnet.oscillator(

@@ -1,5 +1,6 @@
 """``tautnet score`` for a table model."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,20 @@ from tautnet.readers.options import ReadOptions
 from tautnet.readers.reading import read_table_for
 
 
-def score_table(model: TableModel, file: Path, reading: ReadOptions, as_json: bool) -> None:
-    """Print how well the model predicts the file's targets."""
-    table = read_table_for(file, reading, model.reading, model.inputs + model.targets)
-    scores = compare(model, table).scores
+def score_tables(
+    models: Mapping[str, TableModel], file: Path, reading: ReadOptions, as_json: bool, several: bool
+) -> None:
+    """Print how well each model predicts the file's targets."""
+    each = {}
+    for path, model in models.items():
+        table = read_table_for(file, reading, model.reading, model.inputs + model.targets)
+        each[path] = compare(model, table).scores
     if as_json:
-        print_json(scores)
-    else:
-        print(f"Scored on {scores['rows']} rows:")
+        listed = [{"model": path} | scores for path, scores in each.items()]
+        print_json({"models": listed} if several else each[path])
+        return
+    for path, scores in each.items():
+        print(f"{f'{path}, scored' if several else 'Scored'} on {scores['rows']} rows:")
         print_scores(scores)
 
 

@@ -12,10 +12,13 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.data.names import absent, listed, matches
 from tautnet.data.units import split_label, split_unit
-from tautnet.errors import InputError
+from tautnet.errors import InputError, warn
 
 # A circuit's voltage or current at a node whose name looks like a unit.
 _PROBE = re.compile(r"[VI]\((in|[a-z])\)")
+# A word has no digits, but for a status code, as in "Error 503" and "[-11059] No Good Data".
+_WORD = re.compile(r"(?is)\D*|\[-?\d+\] *[a-z]{2}.*|.*(?:err|bad|fault|fail|status|code).*")
+_MOST_WORDS = 8
 
 
 class AmbiguityError(InputError):
@@ -58,27 +61,37 @@ class Column:
         """Which cells hold nothing."""
         return np.isnan(self.values) if self.cells is None else self.cells.isna().to_numpy()
 
+    def words(self) -> Counter[str]:
+        """How often each word, such as a historian's ``Bad Input``, stands among the numbers."""
+        if self.cells is None or (self.kind != "number" and np.isnan(self.values).all()):
+            return Counter()
+        others = Counter(self.cells[np.isnan(self.values)].dropna())
+        return Counter({cell: count for cell, count in others.items() if _WORD.fullmatch(cell)})
+
     def faults(self) -> Any:
-        """The rows whose cells are neither missing nor finite numbers."""
+        """The rows whose cells are neither missing, words nor finite numbers."""
         if self.cells is None:
             bad = np.isinf(self.values)
         else:
-            bad = ~np.isfinite(self.values) & self.cells.notna().to_numpy()
+            bad = (
+                ~np.isfinite(self.values)
+                & (self.cells.notna() & ~self.cells.isin(self.words())).to_numpy()
+            )
         rows = np.flatnonzero(bad)
         return rows[~np.isin(self.values[rows], self.markers)]
 
     def numbers(self, stop: int | None = None) -> Array:
-        """The first ``stop`` values, NaN where missing. Any other cell among them is refused."""
+        """The first ``stop`` values, NaN where missing or a word. Any other cell is refused."""
         values = self.readable()[:stop]
         if self.ambiguous is not None and self.ambiguous[:stop].any():
             raise AmbiguityError(
-                f"{self._cell(self.ambiguous.argmax())}, where the mark may separate decimals or "
+                f"{self.cell(self.ambiguous.argmax())}, where the mark may separate decimals or "
                 "thousands. Give --decimal point or --decimal comma"
             )
         if len(faults := self.faults()) and faults[0] < len(values):
             what = "infinite" if np.isinf(values[faults[0]]) else "not a number"
             raise InputError(
-                f"{self._cell(faults[0])}, which is {what}. If it stands for a missing value, "
+                f"{self.cell(faults[0])}, which is {what}. If it stands for a missing value, "
                 "give it with --missing"
             )
         return values
@@ -92,7 +105,8 @@ class Column:
         missing = self.cells.isna().to_numpy() | np.isin(self.values, self.markers)
         return [None if gap else str(cell) for cell, gap in zip(self.cells, missing, strict=True)]
 
-    def _cell(self, row: int) -> str:
+    def cell(self, row: int) -> str:
+        """What a row holds, for a message."""
         cell = self.values[row]
         if self.cells is not None:
             cell, row = self.cells.iloc[row], self.cells.index[row]
@@ -141,6 +155,10 @@ class Table:
         counts = Counter(self.names)
         return {name: k for k, name in enumerate(self.names) if counts[name] == 1}
 
+    def take(self, rows: Any) -> "Table":
+        """The rows at some positions, of columns that have one length."""
+        return replace(self, columns=tuple(column.take(rows) for column in self.columns))
+
     def has(self, name: str) -> bool:
         """Whether any column fits a name."""
         return bool(self._fitting(name))
@@ -169,6 +187,18 @@ class Table:
             if found := matches(name, [title for _, title in titles], units):
                 return dict(titles[j] for j in found)
         return {}
+
+
+def warn_of_words(columns: Sequence[Column]) -> None:
+    """List the words that stand among numbers, all in one warning."""
+    found = []
+    for column in columns:
+        if words := column.words():
+            counts = [f"{word[:40]!r} ({count})" for word, count in words.most_common(_MOST_WORDS)]
+            more = f" and {len(words) - _MOST_WORDS} more" * (len(words) > _MOST_WORDS)
+            found.append(f"in {column.name!r}, {', '.join(counts)}{more}")
+    if found:
+        warn(f"words among numbers are read as missing values: {'; '.join(found)}")
 
 
 def named(columns: Mapping[int, Column], labels: Sequence[str]) -> tuple[Column, ...]:

@@ -28,6 +28,8 @@ class ReadOptions:
             that holds a table.
         header_line: The line that holds the column names, counted from 1, or 0 if there is none.
         run: Which of a file's several runs to read, counted from 1.
+        where: Keep only the rows that pass this pandas query, such as "pump == 1". Each
+            unbroken stretch of them is a record.
         hold_inputs: An input that is logged only when it changes, so that its empty cells are
             no gaps. May be repeated.
         drop_repeats: An output from a slow sensor, whose repeats of the last value are no
@@ -48,6 +50,7 @@ class ReadOptions:
     sheet: str | None = None
     header_line: int | None = None
     run: int | None = None
+    where: str | None = None
     hold_inputs: Sequence[str] = ()
     drop_repeats: Sequence[str] = ()
     unwrap: Sequence[str] = ()
@@ -66,15 +69,17 @@ class ReadOptions:
             raise InputError("--header-line counts from 1, or is 0 for a table without names")
         if self.separator not in (None, *SEPARATOR_NAMES) and len(self.separator or "") != 1:
             raise InputError(f"--separator is one character, tab or spaces, not {self.separator!r}")
+        if not isinstance(self.where, str | None):
+            raise InputError(f"--where is a query as text, not {type(self.where).__name__}")
         if self.run is not None:
             require_count("--run", self.run, 1)
 
     def flags(self) -> dict[str, Any]:
-        """The options that were given, as JSON for a model to remember. A run is not kept."""
+        """The options that were given, as JSON for a model to remember. No choice of rows is."""
         return {
             name: list(value) if isinstance(value, list | tuple) else value
             for name, value in vars(self).items()
-            if value not in (None, (), []) and name != "run"
+            if value not in (None, (), []) and name not in ("run", "where")
         }
 
     def over(self, remembered: Mapping[str, Any]) -> "ReadOptions":
@@ -84,7 +89,7 @@ class ReadOptions:
             overridden |= {"time", "time_unit"}
         if self.time or self.time_unit:
             overridden.add("dt")
-        kept = remembered.keys() & vars(self).keys() - overridden
+        kept = remembered.keys() & vars(self).keys() - overridden - {"where"}
         return replace(self, **{name: remembered[name] for name in kept})
 
 

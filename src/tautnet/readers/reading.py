@@ -12,13 +12,13 @@ from tautnet.data import limits
 from tautnet.data.arguments import as_dates
 from tautnet.data.names import check_unit, listed
 from tautnet.data.record import Record
-from tautnet.data.table import Column, Table, Time
+from tautnet.data.table import Column, Table, Time, warn_of_words
 from tautnet.data.units import in_seconds, seconds_in, split_suffix
 from tautnet.errors import InputError, warn
 from tautnet.readers.clocks import align
 from tautnet.readers.options import AS_FOUND, ReadOptions
 from tautnet.readers.remembered import read_as_trained
-from tautnet.readers.selection import Selection, select
+from tautnet.readers.selection import Selection, filtered, select
 from tautnet.readers.sources import open_table
 from tautnet.readers.timing import time_columns
 from tautnet.readers.treatments import treat
@@ -46,6 +46,7 @@ def read_record(
     sheet: str | None = None,
     header_line: int | None = None,
     run: int | None = None,
+    where: str | None = None,
     hold_inputs: Sequence[str] = (),
     drop_repeats: Sequence[str] = (),
     unwrap: Mapping[str, float] | Sequence[str] = (),
@@ -74,6 +75,8 @@ def read_record(
             that holds a table.
         header_line: The line that holds the column names, counted from 1, or 0 if there is none.
         run: Which of a file's several runs to read, counted from 1.
+        where: A pandas query that picks the rows, such as ``"pump == 1"``. ``fit`` and a model
+            take each unbroken stretch of them as a record, with an initial state of its own.
         hold_inputs: Inputs that are logged only when they change, so that their empty cells are
             no gaps.
         drop_repeats: Outputs from slow sensors, whose repeats of the last value are no
@@ -95,6 +98,7 @@ def read_record(
         separator=separator,
         encoding=encoding,
         run=run,
+        where=where,
         hold_inputs=_words(hold_inputs),
         drop_repeats=_words(drop_repeats),
         unwrap=_words(unwrap),
@@ -137,6 +141,12 @@ def read_signals(source: Any, options: ReadOptions, outputs: Sequence[str]) -> R
 
 def read_table(source: Any, options: ReadOptions = AS_FOUND) -> Table:
     """Read a table whose rows are cases, not times. Its columns have one length."""
+    table = filtered(_cases(source, options), options)
+    warn_of_words([column for column in table.columns if column.kind == "number"])
+    return table
+
+
+def _cases(source: Any, options: ReadOptions) -> Table:
     if options.run or options.hold_inputs or options.drop_repeats or options.unwrap:
         raise InputError("--run, --hold-inputs, --drop-repeats and --unwrap are not for tables")
     table = open_table(source, options)
@@ -157,11 +167,11 @@ def read_table_for(
     """Read a table for a model, given its remembered flags and the variables that it needs."""
 
     def read(options: ReadOptions) -> Table:
-        table = read_table(source, options)
-        for variable in variables:
-            column = table.column(variable.name)
-            if not variable.categories:
-                column.numbers()
+        table = filtered(_cases(source, options), options)
+        columns = [(table.column(one.name), one.categories) for one in variables]
+        for column in (numeric := [column for column, categories in columns if not categories]):
+            column.numbers()
+        warn_of_words(numeric)
         return table
 
     return read_as_trained(read, options, remembered)
@@ -222,7 +232,9 @@ def read_run(
             signals.append(replace(column, name=name, unit=units.get(name, "")))
         time = run.time if options.time_unit else _in_the_models_unit(run.time, step)
         run = replace(run, signals=signals, time=time, timed=True)
-        record = _record(table, run, len(inputs), flags, output_rows)
+        # Each stretch of the rows that a query keeps has a warm-up of its own.
+        stop = None if output_rows and flags.where else output_rows
+        record, time = _record(table, run, len(inputs), flags, stop), run.passed()[0].time
         return FileRun(record, time, np.searchsorted(record.t, in_seconds(time.values, time.unit)))
 
     return read_as_trained(read, options, remembered or {})
@@ -276,12 +288,16 @@ def _record(
     table: Table, run: Selection, inputs: int, options: ReadOptions, output_rows: int | None = None
 ) -> Record:
     """A record of a run whose first signals are inputs."""
+    run, stretch = run.passed()
     names, units = [c.name for c in run.signals], [c.unit for c in run.signals]
     rows = len(run.time.values)
     try:
         values = [
             _numbers(c, None if k < inputs else output_rows) for k, c in enumerate(run.signals)
         ]
+        warn_of_words(
+            [*run.signals[:inputs], *(c.take(slice(output_rows)) for c in run.signals[inputs:])]
+        )
         values = treat(values, inputs, names, units, options)
         record = Record(
             run.time.values,
@@ -305,10 +321,9 @@ def _record(
     if run.time.origin is not None:
         elapsed = pd.to_timedelta(np.rint(1e6 * record.t), unit="us")
         record = record._with(_dates=as_dates(run.time.origin + elapsed))
-    if run.rows is None:
-        return record
     last = np.append(np.diff(in_seconds(run.time.values, run.time.unit)) > 0, True)
-    return record._with(_rows=run.rows[last])
+    each = {"_rows": run.rows, "_stretch": stretch}
+    return record._with(**{name: own[last] for name, own in each.items() if own is not None})
 
 
 def _numbers(column: Column, stop: int | None) -> Array:

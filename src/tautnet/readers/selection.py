@@ -7,12 +7,14 @@ import numpy as np
 
 from tautnet.arrays import Indices
 from tautnet.data.names import fold, listed
+from tautnet.data.record import Mask
 from tautnet.data.table import Column, Table, Time
 from tautnet.errors import InputError, warn
 from tautnet.readers.clocks import align
 from tautnet.readers.groups import parts_with, with_clocks
 from tautnet.readers.long import find_long_form
 from tautnet.readers.options import ReadOptions
+from tautnet.readers.query import Query
 from tautnet.readers.runs import chosen, find_runs
 from tautnet.readers.timing import even_time, find_time, stated_step, time_columns
 
@@ -26,12 +28,14 @@ class Selection:
         time: Their time.
         timed: False if neither the table nor the options give a time, and it is a stand-in.
         rows: Their positions in the table, unless the signals have rows of their own there.
+        kept: Which rows pass the user's query, if there is one.
     """
 
     signals: list[Column]
     time: Time
     timed: bool = True
     rows: Indices | None = None
+    kept: Mask | None = None
 
     def runs(self) -> list["Selection"]:
         """The stretches between which the time starts again."""
@@ -40,7 +44,17 @@ class Selection:
     def take(self, rows: slice | Indices) -> "Selection":
         """A slice of the rows, or those at some positions."""
         signals, time = [c.take(rows) for c in self.signals], self.time.take(rows)
-        return Selection(signals, time, self.timed, None if self.rows is None else self.rows[rows])
+        places = None if self.rows is None else self.rows[rows]
+        kept = None if self.kept is None else self.kept[rows]
+        return Selection(signals, time, self.timed, places, kept)
+
+    def passed(self) -> tuple["Selection", Indices | None]:
+        """The rows that pass the query, and for each a number that changes after any other."""
+        if self.kept is None:
+            return self, None
+        return self.take(np.flatnonzero(self.kept)), np.cumsum(~self.kept, dtype=np.int64)[
+            self.kept
+        ]
 
 
 def select(
@@ -67,7 +81,25 @@ def select(
     names = [*inputs, *outputs, *filter(table.has, optional), *filter(None, [options.time])]
     parts = parts_with(table, names)
     found = [_select(part, options, inputs, outputs, optional, time_name, step) for part in parts]
-    return chosen([run for whole in found for run in whole.runs()], options.run)
+    runs = chosen([run for whole in found for run in whole.runs()], options.run)
+    if not (runs := [run for run in runs if run.kept is None or run.kept.any()]):
+        raise none_kept(table, options)
+    return runs
+
+
+def none_kept(table: Table, options: ReadOptions) -> InputError:
+    return InputError(f"--where {options.where!r} keeps no row of {table.source}")
+
+
+def filtered(table: Table, options: ReadOptions) -> Table:
+    """The rows that pass the user's query, of a table whose columns share their rows."""
+    if options.where is None:
+        return table
+    if not (kept := Query(options.where).keeps(table, options)).any():
+        raise none_kept(table, options)
+    if any(len(column.values) != len(kept) for column in table.columns):
+        raise InputError(f"--where needs columns of one length, which {table.source} has not")
+    return table.take(np.flatnonzero(kept))
 
 
 def _select(
@@ -80,6 +112,7 @@ def _select(
     step: float,
 ) -> Selection:
     names = [*inputs, *outputs]
+    query = None if options.where is None else Query(options.where)
     clocked = not (options.time or options.time_unit or options.dt is not None)
     if not options.time and options.dt is None and len({c.group for c in table.columns} - {""}) > 1:
         timed = with_clocks(table, options)
@@ -88,15 +121,21 @@ def _select(
     if not all(map(table.has, names)):
         time = find_time(table, options, (), time_name) if options.dt is None else None
         if form := find_long_form(table, time, names):
+            if query and all(map(table.has, query.names)) and _beside(time, table, query):
+                # It picks samples, as by their quality, and so leaves gaps in each series.
+                table, options = filtered(table, options), replace(options, where=None)
+                return _select(table, options, inputs, outputs, optional, time_name, step)
             table, clocked = form.widen(table, time), True
             _warn_of_respelt(table, names)
     signals = [table.column(name) for name in names]
     more = {name: table.column(name) for name in optional if table.has(name)}
     if clocked and signals and all(column.clock for column in signals):
         more = {name: column for name, column in more.items() if column.clock}
-        common, aligned = align([*signals, *more.values()], len(inputs))
-        found = Selection(aligned[: len(signals)], common)
-        more = dict(zip(more, aligned[len(signals) :], strict=True))
+        held = [c for c in _beside(None, table, query) if c.clock] if query else []
+        common, aligned = align([*held, *signals, *more.values()], len(held) + len(inputs))
+        table = replace(table, columns=(*aligned[: len(held)], *common.columns))
+        found = Selection(aligned[len(held) :][: len(signals)], common)
+        more = dict(zip(more, aligned[len(held) + len(signals) :], strict=True))
     else:
         found = _on_the_tables_rows(table, options, signals, time_name, step)
     empty = Column("", "", "number", np.full(len(found.time.values), np.nan))
@@ -104,7 +143,16 @@ def _select(
         n: c for n, c in more.items() if c.kind == "number" and len(c.values) == len(empty.values)
     }
     outputs_too = [usable.get(name, replace(empty, name=name)) for name in optional]
-    return replace(found, signals=found.signals + outputs_too)
+    kept = query.keeps(table, options) if query else None
+    if kept is not None and len(kept) != len(empty.values):
+        raise InputError("the columns that --where names differ in length from the signals")
+    return replace(found, signals=found.signals + outputs_too, kept=kept)
+
+
+def _beside(time: Time | None, table: Table, query: Query) -> list[Column]:
+    """The table's columns that a query reads, other than the time."""
+    stamps = [column.name for column in time.columns] if time else []
+    return [c for c in map(table.column, filter(table.has, query.names)) if c.name not in stamps]
 
 
 def _on_the_tables_rows(

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from tautnet.data.record import Record
-from tautnet.data.table import AmbiguityError, Column, Time
+from tautnet.data.table import AmbiguityError, Column, Time, warn_of_words
 from tautnet.errors import InputError, warn
+from tautnet.readers.clocks import align
 from tautnet.readers.groups import parts_with, repeated_names, with_clocks
 from tautnet.readers.long import find_long_form
 from tautnet.readers.options import ReadOptions
 from tautnet.readers.reading import warn_of_marker
 from tautnet.readers.runs import chosen, find_runs
+from tautnet.readers.selection import filtered
 from tautnet.readers.sources import open_table
 from tautnet.readers.timing import even_time, find_time, stated_step
 
@@ -48,6 +50,12 @@ def summarize(source: Any, options: ReadOptions) -> dict[str, Any]:
             if (runs := len(find_runs(time.values))) > 1:
                 how["runs"] = runs
             described = _describe_time(time.take(chosen(find_runs(time.values), options.run)[0]))
+    if options.where is not None:
+        if all(column.clock for column in table.columns):
+            common, aligned = align(table.columns, len(table.columns))
+            table = replace(table, columns=(*common.columns, *aligned))
+        table = filtered(table, options)
+    warn_of_words([column for column in table.columns if column.kind == "number"])
     columns = [_describe(column) for column in table.columns]
     return {"rows": len(table), "columns": columns, "time": described, "read_as": how}
 

@@ -207,6 +207,8 @@ def _counted(column: Column, given: str | None) -> Time:
     # A number that marks missing samples is still a valid time.
     column = replace(column, markers=(), unit=given or column.unit)
     values = column.numbers()
+    if words := column.words():
+        raise InputError(f"{column.cell(column.cells.isin(words).argmax())}, which is no time")
     guess = "" if given or own else _likely_unit(column.name, values)
     exact = column.cells is not None and column.cells.dtype.kind in "iu"
     if (exact or guess) and not np.isnan(values).any():
