@@ -57,6 +57,7 @@ def fit(
     output_hidden: int | None = None,
     validation: list[Path] | None = None,
     options: Options = USUAL,
+    as_logged: bool = False,
     json: bool = False,
     known: Known = NOTHING,
     force: Force = False,
@@ -79,6 +80,7 @@ def fit(
         hidden: Tanh units in the state equation. 0 gives a linear model.
         output_hidden: Tanh units in the output equation.
         validation: A record to choose by, in place of held-out parts of FILES. May be repeated.
+        as_logged: Do not treat the faults of logging, such as a frozen sensor or a wrapped angle.
         json: Print the summary as JSON.
     """
     import tautnet
@@ -112,7 +114,9 @@ def fit(
     def read(path: Path) -> list["Record"]:
         remembered = old._signals.reading if old else {}
         return read_as_trained(
-            lambda flags: read_records(path, causes, effects, flags), reading, remembered
+            lambda flags: read_records(path, causes, effects, flags, not as_logged),
+            reading,
+            remembered,
         )
 
     records, apart = (
@@ -120,9 +124,21 @@ def fit(
     )
     checkpoint = None if is_stream(out) else Checkpoint(out.with_name(f"{out.name}.search"))
     with progress("Fitting linear models") as say:
-        result = fit_with(options, records, network, old, knowledge, apart or None, checkpoint, say)
+        result = fit_with(
+            options,
+            records,
+            network,
+            old,
+            knowledge,
+            apart or None,
+            checkpoint,
+            say,
+            as_logged=as_logged,
+        )
     interrupted = result.status.reason == "interrupted"
     saved = save_model(result.model, out, interrupted)
+    for treatment in () if json else result.model._signals.treatments or ():
+        print(f"Treated: {treatment}.")
     summarize(result, saved, time.perf_counter() - began, json)
     if interrupted:
         raise KeyboardInterrupt

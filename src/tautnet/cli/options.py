@@ -5,13 +5,14 @@ A command takes ``reading: Reading = AS_FOUND`` and passes it on to a function o
 """
 
 import re
+from collections.abc import Sequence
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from tautnet.readers.options import AS_FOUND, ReadOptions
 
-__all__ = ["AS_FOUND", "Force", "Reading", "split_names"]
+__all__ = ["AS_FOUND", "Force", "Reading", "join_names", "split_names"]
 
 Reading = Annotated[ReadOptions, Parameter(name="*", group="Reading the file")]
 Force = Annotated[
@@ -27,3 +28,11 @@ def split_names(text: str | None) -> tuple[str, ...]:
         (quoted.replace('""', '"') or bare).strip() for quoted, bare in _NAME.findall(text or "")
     )
     return tuple(name for name in names if name)
+
+
+def join_names(names: Sequence[str]) -> str:
+    """The text that ``split_names`` takes apart into these names."""
+    return ",".join(
+        '"' + name.replace('"', '""') + '"' if re.search(r'[,"()\[\]]', name) else name
+        for name in names
+    )

@@ -95,7 +95,8 @@ class Record:
         check_signals((*u_names, *y_names), (*u_values.T, *y_values.T), units)
         kept = _last_at_each_time(times)
         times, u_values, y_values = times[kept], u_values[kept], y_values[kept]
-        lost = _hold_inputs(u_values, u_names)
+        tell_of_gaps(u_values, u_names)
+        lost = hold_inputs(u_values)
         self.__setstate__(
             {
                 "t": times,
@@ -151,11 +152,14 @@ class Record:
         return dict(zip(self.inputs + self.outputs, (*self.u.T, *self.y.T), strict=True))
 
     def _replacing(self, name: str, signal: Array) -> "Record":
-        """A copy with other values of one signal."""
+        """A copy with other values of one signal. An input holds its last value over NaN."""
         role, names = ("u", self.inputs) if name in self.inputs else ("y", self.outputs)
         values = getattr(self, role).copy()
         values[:, names.index(name)] = signal
-        return self._with(**{role: values})
+        if role == "u" and np.isnan(signal).all():
+            raise InputError(f"the input {name!r} has no values")
+        lost = self._lost | hold_inputs(values) if role == "u" else self._lost
+        return self._with(**{role: values}, _lost=lost)
 
     def _stretches(self) -> list[slice]:
         """The samples of each unbroken stretch of the rows that a query has kept."""
@@ -187,10 +191,12 @@ class Record:
         if not parts:
             raise InputError("nothing is left of the record between its pauses and input gaps")
         left_out = len(self) - sum(map(len, parts))
+        last = edges[1] - 1
+        when = f"{self.t[last]:g}" if self._dates is None else self._dates[last].astype("M8[s]")
         remedy = ". For an input that is logged only when it changes, give --hold-inputs NAME"
         warn(
             f"the record has pauses or input gaps of over {PAUSE_STEPS} steps, the first after "
-            f"{self.time_name} = {self.t[edges[1] - 1]:g}. It is used as {len(parts)} segment(s), "
+            f"{self.time_name} = {when}. It is used as {len(parts)} segment(s), "
             "each with its own initial state"
             + (f", less {left_out} row(s)" if left_out else "")
             + (remedy if self._lost.any() else "")
@@ -242,15 +248,13 @@ def _last_at_each_time(times: Array) -> Mask | slice:
     return last
 
 
-def _hold_inputs(u: Array, names: Sequence[str]) -> Mask:
+def hold_inputs(u: Array) -> Mask:
     """Fill gaps in place with the last value, and return the rows inside long gaps."""
     lost = np.zeros(len(u), dtype=bool)
-    for name, column in zip(names, u.T, strict=True):
+    for column in u.T:
         gaps = np.isnan(column)
         if not gaps.any():
             continue
-        if gaps.all():
-            raise InputError(f"the input {name!r} has no values")
         known = np.flatnonzero(~gaps)
         before = np.cumsum(~gaps)
         column[:] = column[known[np.maximum(before - 1, 0)]]
@@ -258,9 +262,18 @@ def _hold_inputs(u: Array, names: Sequence[str]) -> Mask:
         usual = np.median(np.diff(known)) if len(known) > 1 else len(u)
         lengths = np.diff(known, prepend=-1, append=len(u)) - 1
         lost |= gaps & (lengths[before] > PAUSE_STEPS * usual)
-        warn(
-            f"the input {name!r} is missing in {gaps.sum()} row(s), first row "
-            f"{gaps.argmax() + 1}; its last value is held. If it is logged only when it "
-            f"changes, give --hold-inputs {for_shell(name)}"
-        )
     return lost
+
+
+def tell_of_gaps(u: Array, names: Sequence[str], rows: Indices | None = None) -> None:
+    """Refuse an input without values, and warn of one with gaps. ``rows`` are those in a file."""
+    for name, gaps in zip(names, np.isnan(u).T, strict=True):
+        if gaps.all():
+            raise InputError(f"the input {name!r} has no values")
+        if gaps.any():
+            first = gaps.argmax() if rows is None else rows[gaps].min()
+            warn(
+                f"the input {name!r} is missing in {gaps.sum()} row(s), first row {first + 1}; its "
+                "last value is held. If it is logged only when it changes, give --hold-inputs "
+                + for_shell(name)
+            )

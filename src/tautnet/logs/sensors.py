@@ -29,24 +29,35 @@ def rows_per_reading(u: Array, y: Array) -> float | None:
     if np.mean(holds > 1) < 0.8 or np.mean(np.abs(np.diff(levels)) > 1) < 0.5:
         return None
     usual = float(np.median(holds))
-    on_a_beat = np.mean(np.abs(holds - usual) <= usual // 4) > 0.8
-    if not on_a_beat and _only_after_steps(u, np.flatnonzero(known)[changes[:1000]]):
-        return None
-    return usual
+    on_a_beat = bool(np.mean(np.abs(holds - usual) <= usual // 4) > 0.8)
+    return None if _fast_plant(u, y, np.flatnonzero(known)[changes[:1000]], on_a_beat) else usual
 
 
-def _only_after_steps(u: Array, rows: NDArray[np.intp]) -> bool:
-    """Whether the output changes a fixed time after stepped inputs do, as a fast plant's would."""
+def _fast_plant(u: Array, y: Array, rows: NDArray[np.intp], on_a_beat: bool) -> bool:
+    """Whether the output changes, in these rows, only because stepped inputs have just done so."""
     moved = np.diff(u[: rows[-1] + 1], axis=0, prepend=u[:1]) != 0
     stepped = moved[:, moved.mean(axis=0) < 0.5].any(axis=1)
     earlier = np.maximum(rows[:, None] - np.arange(_LONGEST_DELAY + 1), 0)
-    return bool(stepped.mean() < 0.6 and stepped[earlier].mean(axis=0).max() > 0.9)
+    delays = np.flatnonzero(stepped[earlier].mean(axis=0) > min(0.6 + stepped.mean(), 0.9))
+    if stepped.mean() > 0.6 or not len(delays) or not on_a_beat:
+        return bool(stepped.mean() <= 0.6 and len(delays))
+
+    def left(*regressors: Array) -> float:
+        known = np.column_stack([*regressors, np.ones(len(rows) - 1)])
+        return float(np.std(y[rows[1:]] - known @ np.linalg.lstsq(known, y[rows[1:]])[0]))
+
+    # A sensor may keep the inputs' beat. It then skips steps, or its readings show a memory.
+    causes = min((np.nan_to_num(u[earlier[1:, delay]]) for delay in delays), key=left)
+    remembers = left(causes, y[rows[:-1]]) < 0.7 * left(causes) - 1e-6 * y[rows].std()
+    return not remembers and stepped.sum() < 1.8 * len(rows)
 
 
 def wrapping_period(signal: Array) -> float | None:
     """The period at which a signal jumps from one end of its range to the other, if it does."""
     low, high = float(np.fmin.reduce(signal)), float(np.fmax.reduce(signal))
-    for period in _ANGLES + _COUNTS if low % 1 == high % 1 == 0 else _ANGLES:
+    # A command of 0 to 255 swings from end to end too, but stays there.
+    counts = low % 1 == high % 1 == 0 and np.mean((signal == low) | (signal == high)) < 0.03
+    for period in _ANGLES + _COUNTS * bool(counts):
         margin = 0.02 * period  # for noise that was added after the wrapping
         fits = any(a - margin <= low and high <= a + period + margin for a in (0, -period / 2))
         if fits and high - low > 0.75 * period and _smooth_across_jumps(signal, period):

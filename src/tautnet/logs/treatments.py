@@ -1,16 +1,21 @@
 """What ``fit`` does about the faults that it recognises, and does again to a later record."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.data.names import matches
-from tautnet.data.record import Record
+from tautnet.data.record import Mask, Record
 from tautnet.errors import warn
 from tautnet.logs import sensors
+from tautnet.logs.frozen import frozen_stretches
+from tautnet.logs.schedule import standstill
+from tautnet.readers.markers import markers
 from tautnet.readers.treatments import angle, drop_repeats, unwrap
+
+Found = Iterator[tuple[str, tuple[float, ...]]]
 
 
 @dataclass(frozen=True)
@@ -47,39 +52,37 @@ class Kind:
         mend: The record without it, given the signal's name and the sizes.
         count: How many sizes there are.
         words: What is done, as a template for the name and the sizes.
+        lasting: Whether it is in the nature of the sensor or the logger, and so in every record.
     """
 
-    find: Callable[[Record], Iterator[tuple[str, tuple[float, ...]]]]
+    find: Callable[[Record], Found]
     mend: Callable[..., Record]
     count: int
     words: str
+    lasting: bool = True
 
 
 def treated(
-    records: Sequence[Record], known: Sequence[Treatment] = (), kinds: Sequence[str] | None = None
+    records: Sequence[Record], known: Sequence[Treatment], kinds: Collection[str]
 ) -> tuple[list[Record], tuple[Treatment, ...]]:
     """The records without their faults, and the treatments. A warning tells of each new one.
 
     Args:
         records: Records of one plant. A fault that shows in one is treated in all.
-        known: Treatments to apply in any case.
-        kinds: The kinds of fault to look for. By default all.
+        known: Treatments of lasting faults, to apply in any case.
+        kinds: The kinds of fault to look for.
     """
     records, treatments = list(records), list[Treatment]()
     for label, kind in KINDS.items():
-        own = [one for one in known if one.kind == label]
-        records = [_mended(record, own) for record in records]
-        if kinds is None or label in kinds:
-            new: dict[str, Treatment] = {}
-            for record in records:
-                with np.errstate(all="ignore"):
-                    for name, sizes in kind.find(record):
-                        new.setdefault(name, Treatment(label, name, sizes))
-            for one in new.values():
-                warn(str(one))
-            records = [_mended(record, list(new.values())) for record in records]
-            own += new.values()
-        treatments += own
+        old = [one for one in known if one.kind == label and kind.lasting]
+        records = [_mended(record, old) for record in records]
+        with np.errstate(all="ignore"):
+            found = [pair for record in records if label in kinds for pair in kind.find(record)]
+        new = _distinct(Treatment(label, *pair) for pair in found)
+        for one in new:
+            warn(str(one))
+        records = [_mended(record, new) for record in records]
+        treatments += [*old, *new]
     return records, tuple(treatments)
 
 
@@ -93,13 +96,15 @@ def for_training(
     treatments = None
     if known or not (as_logged or known is None):
         known = known or tuple(_unwrapped_on_request(records[0]))
-        records, treatments = treated(records, known, () if as_logged else None)
+        # A user's equations state their rates in real time.
+        kinds = () if as_logged else KINDS.keys() - {"standstill"} if equations else KINDS
+        records, treatments = treated(records, known, kinds)
     return [part for record in records for part in record._parts()], treatments
 
 
 def as_in_training(record: Record, known: Sequence[Treatment] | None) -> Record:
-    """A later record with a model's treatments."""
-    return record if known is None else treated([record], known, ())[0][0]
+    """A later record with a model's treatments, and without new markers or frozen outputs."""
+    return record if known is None else treated([record], known, ("marker", "frozen sensor"))[0][0]
 
 
 def renamed(
@@ -110,11 +115,15 @@ def renamed(
     fitting = {_fitting(record, name): name for name in names}
     if len(own) == len(names) and not record._named_outputs:
         fitting = dict(zip(own, names, strict=True))
-    once: dict[tuple[str, str, float], Treatment] = {}
+    return _distinct(replace(one, name=fitting.get(one.name, one.name)) for one in treatments)
+
+
+def _distinct(treatments: Iterable[Treatment]) -> tuple[Treatment, ...]:
+    """The first of each kind for each signal, which may however have several markers."""
+    first: dict[object, Treatment] = {}
     for one in treatments:
-        name = fitting.get(one.name, one.name)
-        once.setdefault((one.kind, name, one.sizes[0]), replace(one, name=name))
-    return tuple(once.values())
+        first.setdefault(one if one.kind == "marker" else (one.kind, one.name), one)
+    return tuple(first.values())
 
 
 def _fitting(record: Record, name: str) -> str | None:
@@ -125,15 +134,81 @@ def _fitting(record: Record, name: str) -> str | None:
 
 def _mended(record: Record, treatments: Sequence[Treatment]) -> Record:
     for one in treatments:
-        if name := _fitting(record, one.name):
+        if name := one.name if one.kind == "standstill" else _fitting(record, one.name):
             record = KINDS[one.kind].mend(record, name, *one.sizes)
     return record
 
 
-def _wrapped(record: Record) -> Iterator[tuple[str, tuple[float, ...]]]:
+def _marked(record: Record) -> Found:
     for name, signal in record._by_name().items():
-        if period := sensors.wrapping_period(signal):
-            yield name, _turns(signal, period)
+        yield from ((name, (marker,)) for marker in markers(signal))
+
+
+def _unmarked(record: Record, name: str, marker: float) -> Record:
+    signal = record._by_name()[name]
+    marked = np.isclose(signal, marker, rtol=1e-7)
+    return record._replacing(name, np.where(marked, np.nan, signal)) if marked.any() else record
+
+
+def _frozen_rows(record: Record, name: str) -> Mask:
+    """An input also holds its value when a loop is in manual, but then goes on without a jump."""
+    signal, rows = record._by_name()[name], np.zeros(len(record), bool)
+    if name in record.outputs:
+        stretches = frozen_stretches(signal, record.u)
+    else:
+        stretches = [
+            one
+            for one in frozen_stretches(signal)
+            if one.jumps and not record._lost[one.rows].any()
+        ]
+    for one in stretches:
+        rows[one.rows] = True
+    return rows
+
+
+def _frozen(record: Record, names: Sequence[str]) -> Found:
+    for name in names:
+        if len(rows := np.flatnonzero(_frozen_rows(record, name))):
+            first = rows[0] if record._rows is None else record._rows[rows].min()
+            yield name, (float(len(rows)), first + 1.0)
+
+
+def _thawed(record: Record, name: str, *_sizes: float) -> Record:
+    return record._replacing(
+        name, np.where(_frozen_rows(record, name), np.nan, record._by_name()[name])
+    )
+
+
+def _still(record: Record) -> Found:
+    if sizes := standstill(record):
+        yield record.time_name, sizes
+
+
+def _without_gaps(record: Record, _name: str, step: float, shortest: float) -> Record:
+    intervals = np.diff(record.t)
+    if not np.any(intervals <= shortest):
+        return record  # It has another step, which the model will refuse or follow.
+    return record._with(
+        t=record.t - np.r_[0, np.cumsum((intervals - step) * (intervals > shortest))]
+    )
+
+
+def _wrapped(record: Record) -> Found:
+    """An input that turns round and round, as the wind does, is left unless an output follows."""
+    slow = dict(_slow(record))  # Their repeats would make every step look like a jump.
+    signals = {n: drop_repeats(x) if n in slow else x for n, x in record._by_name().items()}
+    periods = {n: period for n, x in signals.items() if (period := sensors.wrapping_period(x))}
+    signals |= {name: unwrap(signals[name], period) for name, period in periods.items()}
+    for name, period in periods.items():
+        _, low, high = sizes = _turns(signals[name], period)
+        outputs = (signals[own] for own in record.outputs)
+        if high - low < 1.25 * period or any(_alike(signals[name], y) for y in outputs):
+            yield name, sizes
+
+
+def _alike(first: Array, second: Array) -> bool:
+    known = ~np.isnan(first + second)
+    return bool(known.sum() > 1 and abs(np.corrcoef(first[known], second[known])[0, 1]) > 0.9)
 
 
 def _unwrapped_on_request(record: Record) -> Iterator[Treatment]:
@@ -160,7 +235,7 @@ def _on_its_turn(record: Record, name: str, period: float, low: float, high: flo
     return record._replacing(name, signal)
 
 
-def _slow(record: Record) -> Iterator[tuple[str, tuple[float, ...]]]:
+def _slow(record: Record) -> Found:
     for name, y in zip(record.outputs, record.y.T, strict=True):
         if rows := sensors.rows_per_reading(record.u, y):
             yield name, (rows,)
@@ -172,6 +247,12 @@ def _without_repeats(record: Record, name: str, _rows: float) -> Record:
 
 # In the order in which they are treated, since one fault may hide the next.
 KINDS = {
+    "marker": Kind(
+        _marked,
+        _unmarked,
+        1,
+        "{name!r} has {0:.8g} as a marker for a missing value, and is read so",
+    ),
     "wrapped angle": Kind(
         _wrapped,
         _on_its_turn,
@@ -179,11 +260,33 @@ KINDS = {
         "{name!r} is an angle that wraps round at {0:.6g}, so it is unwrapped, and spans {1:.4g} "
         "to {2:.4g}",
     ),
+    "frozen sensor": Kind(
+        lambda record: _frozen(record, record.outputs),
+        _thawed,
+        2,
+        "{name!r} is frozen in {0:.0f} rows, first in row {1:.0f}, so those count as missing",
+        lasting=False,
+    ),
+    "frozen input": Kind(
+        lambda record: _frozen(record, record.inputs),
+        _thawed,
+        2,
+        "the input {name!r} is frozen in {0:.0f} rows, first in row {1:.0f}, so it counts as "
+        "missing there",
+        lasting=False,
+    ),
     "slow sensor": Kind(
         _slow,
         _without_repeats,
         1,
         "{name!r} is a slow sensor that repeats each value for about {0:.0f} rows, so the repeats "
         "count as missing",
+    ),
+    "standstill": Kind(
+        _still,
+        _without_gaps,
+        2,
+        "the plant stands still in the regular gaps of {name!r}, as on days off, so each gap "
+        "counts as one step of {0:.6g}",
     ),
 }

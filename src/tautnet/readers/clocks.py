@@ -55,7 +55,7 @@ def align(columns: Sequence[Column], held: int = 0) -> tuple[Time, list[Column]]
         + (f". {merged} sample(s) give way to a later one in the same row" if merged else "")
     )
     written = zip(*(clock.columns for clock in sources), strict=True)
-    stamps = tuple(_joined(parts).take(first) for parts in written)
+    stamps = tuple(joined(parts).take(first) for parts in written)
     return replace(base, values=times, columns=stamps), aligned
 
 
@@ -78,6 +78,11 @@ def _placed(times: Array, grid: Array) -> Array:
     return np.asarray(np.interp(max(ways, key=lambda rows: len(np.unique(rows))), beats, grid))
 
 
-def _joined(parts: Sequence[Column]) -> Column:
-    cells = None if parts[0].cells is None else pd.concat([part.cells for part in parts])
-    return replace(parts[0], values=np.concatenate([part.values for part in parts]), cells=cells)
+def joined(parts: Sequence[Column]) -> Column:
+    """Parts of a column, one after another."""
+    if len(parts) == 1:
+        return parts[0]
+    written = all(part.cells is not None for part in parts)
+    cells = pd.concat([part.cells for part in parts]) if written else None
+    values = np.concatenate([part.values for part in parts])
+    return replace(parts[0], values=values, cells=cells, ambiguous=None)

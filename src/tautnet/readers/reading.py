@@ -11,22 +11,18 @@ from tautnet.arrays import Array, Indices
 from tautnet.data import limits
 from tautnet.data.arguments import as_dates
 from tautnet.data.names import check_unit, listed
-from tautnet.data.record import Record
+from tautnet.data.record import Record, hold_inputs, tell_of_gaps
 from tautnet.data.table import Column, Table, Time, warn_of_words
 from tautnet.data.units import in_seconds, seconds_in, split_suffix
 from tautnet.errors import InputError, warn
 from tautnet.readers.clocks import align
+from tautnet.readers.markers import warn_of_marker
 from tautnet.readers.options import AS_FOUND, ReadOptions
 from tautnet.readers.remembered import read_as_trained
 from tautnet.readers.selection import Selection, filtered, select
 from tautnet.readers.sources import open_table
 from tautnet.readers.timing import time_columns
 from tautnet.readers.treatments import treat
-
-# Loggers mark a gap with a whole number of at least this size, such as -99 or 9999.
-_SMALLEST_MARKER = 99
-# A signal that switches between a few levels has no such thing as a far value.
-_FEWEST_LEVELS = 30
 
 
 def read_record(
@@ -109,14 +105,18 @@ def read_record(
 
 
 def read_records(
-    source: Any, inputs: Sequence[str], outputs: Sequence[str], options: ReadOptions = AS_FOUND
+    source: Any,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    options: ReadOptions = AS_FOUND,
+    treated: bool = False,
 ) -> list[Record]:
-    """Read each of a file's runs as a record."""
+    """Read each of a file's runs as a record. Markers that will be ``treated`` draw no warning."""
     table = open_table(source, options)
     runs = _timed_runs(table, options, inputs, outputs)
     if len(runs) > 1:
         warn(f"{table.source} holds several runs, {_why(runs)}, and is read as {len(runs)} records")
-    return [_record(table, run, len(inputs), options) for run in runs]
+    return [_record(table, run, len(inputs), options, treated=treated) for run in runs]
 
 
 def read_frame(
@@ -127,7 +127,7 @@ def read_frame(
     def read(options: ReadOptions) -> list[Record]:
         table, causes = open_table(frame, options), _words(inputs)
         runs = select(table, options, causes, _words(outputs))
-        return [_record(table, run, len(causes), options) for run in runs]
+        return [_record(table, run, len(causes), options, treated=True) for run in runs]
 
     return read_as_trained(read, AS_FOUND, remembered)
 
@@ -234,7 +234,10 @@ def read_run(
         run = replace(run, signals=signals, time=time, timed=True)
         # Each stretch of the rows that a query keeps has a warm-up of its own.
         stop = None if output_rows and flags.where else output_rows
-        record, time = _record(table, run, len(inputs), flags, stop), run.passed()[0].time
+        record, time = (
+            _record(table, run, len(inputs), flags, stop, treated=True),
+            run.passed()[0].time,
+        )
         return FileRun(record, time, np.searchsorted(record.t, in_seconds(time.values, time.unit)))
 
     return read_as_trained(read, options, remembered or {})
@@ -285,23 +288,33 @@ def _why(runs: Sequence[Selection]) -> str:
 
 
 def _record(
-    table: Table, run: Selection, inputs: int, options: ReadOptions, output_rows: int | None = None
+    table: Table,
+    run: Selection,
+    inputs: int,
+    options: ReadOptions,
+    output_rows: int | None = None,
+    treated: bool = False,
 ) -> Record:
-    """A record of a run whose first signals are inputs."""
+    """A record of a run whose first signals are inputs. It may be ``treated`` later on."""
     run, stretch = run.passed()
     names, units = [c.name for c in run.signals], [c.unit for c in run.signals]
     rows = len(run.time.values)
     try:
         values = [
-            _numbers(c, None if k < inputs else output_rows) for k, c in enumerate(run.signals)
+            _numbers(c, None if k < inputs else output_rows, treated)
+            for k, c in enumerate(run.signals)
         ]
         warn_of_words(
             [*run.signals[:inputs], *(c.take(slice(output_rows)) for c in run.signals[inputs:])]
         )
         values = treat(values, inputs, names, units, options)
+        u, lost = _side_by_side(values[:inputs], rows), None
+        if stretch is not None:  # The record would count only the rows that the query has kept.
+            tell_of_gaps(u := u.copy(), names[:inputs], run.rows)
+            lost = hold_inputs(u)
         record = Record(
             run.time.values,
-            _side_by_side(values[:inputs], rows),
+            u,
             _side_by_side(values[inputs:], rows),
             inputs=names[:inputs],
             outputs=names[inputs:],
@@ -322,14 +335,14 @@ def _record(
         elapsed = pd.to_timedelta(np.rint(1e6 * record.t), unit="us")
         record = record._with(_dates=as_dates(run.time.origin + elapsed))
     last = np.append(np.diff(in_seconds(run.time.values, run.time.unit)) > 0, True)
-    each = {"_rows": run.rows, "_stretch": stretch}
+    each = {"_rows": run.rows, "_stretch": stretch, "_lost": lost}
     return record._with(**{name: own[last] for name, own in each.items() if own is not None})
 
 
-def _numbers(column: Column, stop: int | None) -> Array:
+def _numbers(column: Column, stop: int | None, treated: bool) -> Array:
     """A column's values, with NaN from row ``stop`` on."""
     values = column.numbers(stop)
-    warn_of_marker(column.name, values)
+    warn_of_marker(column.name, values, treated)
     later = len(column.values) - len(values)
     return np.pad(values, (0, later), constant_values=np.nan) if later else values
 
@@ -338,21 +351,3 @@ def _side_by_side(signals: Sequence[Array], rows: int) -> Array:
     if len(signals) == 1:
         return signals[0][:, None]  # the record makes its own copy
     return np.column_stack(signals) if signals else np.empty((rows, 0))
-
-
-def warn_of_marker(name: str, values: Array) -> None:
-    """Tell of a large whole number far from all the other values, which may mark gaps."""
-    for reduce in (np.fmin.reduce, np.fmax.reduce):
-        extreme = float(reduce(values, initial=np.nan))
-        if abs(extreme) >= _SMALLEST_MARKER and extreme.is_integer():
-            rest = np.unique(values[np.isfinite(values) & (values != extreme)])
-            if len(rest) <= _FEWEST_LEVELS:
-                continue
-            gap, count = np.abs(rest - extreme).min(), np.sum(values == extreme)
-            # A record flood stands apart too, but only once, and not so far.
-            telling = count > 1 or set(f"{abs(extreme):.0f}") == {"9"} or gap > np.ptp(rest)
-            if gap > np.std(rest) and telling:
-                warn(
-                    f"{name!r} is {extreme:g} in {count} row(s), far from its "
-                    f"other values. If that marks a gap, give --missing {extreme:g}"
-                )

@@ -1,29 +1,28 @@
 """What ``tautnet inspect`` says of a file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from tautnet.data.names import matches
 from tautnet.data.record import Record
-from tautnet.data.table import AmbiguityError, Column, Time, warn_of_words
+from tautnet.data.table import AmbiguityError, Column, Table, Time, warn_of_words
 from tautnet.errors import InputError, warn
 from tautnet.readers.clocks import align
 from tautnet.readers.groups import parts_with, repeated_names, with_clocks
 from tautnet.readers.long import find_long_form
+from tautnet.readers.markers import warn_of_marker
 from tautnet.readers.options import ReadOptions
-from tautnet.readers.reading import warn_of_marker
 from tautnet.readers.runs import chosen, find_runs
-from tautnet.readers.selection import filtered
-from tautnet.readers.sources import open_table
+from tautnet.readers.selection import Selection, filtered, select
 from tautnet.readers.timing import even_time, find_time, stated_step
 
 
-def summarize(source: Any, options: ReadOptions) -> dict[str, Any]:
+def summarize(table: Table, options: ReadOptions) -> dict[str, Any]:
     """Describe a table. What is ambiguous is refused; other faults are only told of."""
-    table = open_table(source, options)
     told = bool(options.time or options.time_unit or options.dt is not None)
     time = described = None
     if len(parts := parts_with(table, repeated_names(table)[:1])) > 1:
@@ -58,6 +57,26 @@ def summarize(source: Any, options: ReadOptions) -> dict[str, Any]:
     warn_of_words([column for column in table.columns if column.kind == "number"])
     columns = [_describe(column) for column in table.columns]
     return {"rows": len(table), "columns": columns, "time": described, "read_as": how}
+
+
+def all_signals(
+    table: Table, summary: dict[str, Any], outputs: Sequence[str], options: ReadOptions
+) -> list[Selection]:
+    """Each run of a summarized table, with every signal that can stand beside the outputs."""
+    time = summary["time"]["name"] if summary["time"] else ""
+    names = [c["name"] for c in summary["columns"] if c["kind"] != "time"]
+    if repeated := repeated_names(table):
+        names = [*repeated, *(c.name for c in table.columns if not c.group and c.name in names)]
+    units = {c["name"]: c["unit"] for c in summary["columns"]}
+    asked = [
+        names[k] for one in outputs for k in matches(one, names, [units.get(n, "") for n in names])
+    ]
+    others = [name for name in names if name not in (time, *time.split(","), *asked)]
+    if table.has(outputs[0]) and not repeated and not (first := table.column(outputs[0])).clock:
+        others = [
+            n for n in others if table.has(n) and len(table.column(n).values) == len(first.values)
+        ]
+    return select(table, options, others, outputs)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 from tautnet.data.names import for_shell, listed
 from tautnet.data.record import Record
 from tautnet.identify.diagnosis import excitation, feedback
-from tautnet.logs import sensors
+from tautnet.logs import roles, sensors
 
 # The checks see about this many rows of a record, and this many records, which bounds their work.
 _ROWS, _RECORDS = 4000, 8
@@ -23,7 +23,8 @@ class Finding:
     """One thing that is wrong with a record.
 
     Attributes:
-        kind: "slow sensor", "wrapped angle", "poor input", "tied inputs" or "feedback".
+        kind: "slow sensor", "wrapped angle", "poor input", "tied inputs", "follower" or
+            "feedback".
         message: What was seen, what follows from it, and the remedy.
         controlled: For feedback, the positions of the inputs that it mostly drives.
     """
@@ -38,17 +39,13 @@ class Finding:
 
 def findings(records: Sequence[Record]) -> list[Finding]:
     """What would mislead a model of these records, which have the same signals. One of a kind."""
-    logging = sensor_findings(records)
+    longest = _longest(records)
     with np.errstate(all="ignore"):
+        logging = [*_slow_sensors(longest), *_wrapped_angles(longest)]
         inputs = [*_poor_inputs(records), *_tied_inputs(records)]
-        # The test for feedback takes the outputs at their word.
-        return [*logging, *inputs, *(() if logging else _feedback(_longest(records)))]
-
-
-def sensor_findings(records: Sequence[Record]) -> list[Finding]:
-    """The faults of logging alone, which also mislead a model whose structure is known."""
-    with np.errstate(all="ignore"):
-        return [*_slow_sensors(_longest(records)), *_wrapped_angles(_longest(records))]
+        # These tests take the outputs at their word.
+        loops = [] if logging else [*_followers(longest), *_feedback(longest)]
+    return [*logging, *inputs, *loops]
 
 
 def _longest(records: Sequence[Record]) -> list[Record]:
@@ -125,8 +122,30 @@ def _tied_inputs(records: Sequence[Record]) -> Iterator[Finding]:
         )
 
 
+def _followers(records: Sequence[Record]) -> Iterator[Finding]:
+    middles = _middles(records)
+    u, y = (np.vstack([getattr(record, role) for record in middles]) for role in "uy")
+    stretch = np.repeat(np.arange(len(middles)), [*map(len, middles)])
+    pairs = {
+        records[0].inputs[k]: name
+        for name, output in zip(records[0].outputs[:_MOST_NAMED], y.T, strict=False)
+        for k in roles.followers(u, output, stretch)
+    }
+    if pairs:
+        clauses = [f"{source!r} only follows {name!r}" for source, name in pairs.items()]
+        yield Finding(
+            "follower",
+            f"the input {_some(clauses)}, as a sensor downstream does. A model that leans on it "
+            "has a small error, but wrong gains for the other inputs: leave it out",
+        )
+
+
+def _middles(records: Sequence[Record]) -> list[Record]:
+    return [record[max(len(record) - _ROWS, 0) // 2 :][:_ROWS] for record in records]
+
+
 def _feedback(records: Sequence[Record]) -> Iterator[Finding]:
-    middles = [record[max(len(record) - _ROWS, 0) // 2 :][:_ROWS] for record in records]
+    middles = _middles(records)
     pairs = dict(pair for record in middles for pair in feedback.loops(record.u, record.y))
     if pairs:
         strong = (feedback.loops(record.u, record.y, _BIASING) for record in middles)

@@ -60,7 +60,9 @@ def without_spikes(
             if len(rows := glitches(record.t, record.u, record.y[:, k])):
                 y = y if y.flags.writeable else y.copy()
                 y[rows, k] = np.nan
-                owner = f" of {role} {number}" if len(records) > 1 or role != "record" else ""
+                several = len(records) > 1 and record._stretch is None
+                owner = f" of {role} {number}" if several or role != "record" else ""
+                rows = rows if record._rows is None else record._rows[rows]
                 places.append(f"{name!r}{owner} in row(s) {_some([str(row + 1) for row in rows])}")
         cleaned.append(record if y is record.y else record._with(y=y))
     if places:
