@@ -128,6 +128,9 @@ def test_a_plant_that_stands_still_on_days_off_is_told_from_one_that_runs_on():
     [record], [found] = treat(weekdays(False))
     assert_array_equal(np.diff(record.t), 86400)
     assert_array_equal(np.diff(as_in_training(weekdays(False)[3:9], [found]).t), 86400)
+    frame = pd.DataFrame({"u": record.u[:, 0], "y": record.y[:, 0]}, record._dates)
+    [picked] = treat(tautnet.read_record(frame, "u", "y", where="index.dt.month != 6"))[1]
+    assert picked.sizes == found.sizes
     with warnings.catch_warnings(action="error"):
         assert not treated([weekdays(True)], (), KINDS)[1]
     with pytest.warns(TautnetWarning, match="59 regular gaps"):

@@ -1,6 +1,6 @@
 """``inspect --outputs``: which rows of a log are of use, and which of its tags."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,13 +12,15 @@ from tautnet.data.table import Column
 from tautnet.errors import InputError
 from tautnet.logs import sensors
 from tautnet.logs.frozen import constant_runs, frozen_stretches
-from tautnet.logs.roles import FEWEST_ROWS, Role, roles
+from tautnet.logs.roles import FEWEST_ROWS, roles
 from tautnet.logs.shutdowns import Shutdowns, find_shutdowns, leaves_range, spans
 from tautnet.readers.clocks import joined
 from tautnet.readers.markers import markers
 from tautnet.readers.query import quoted
 from tautnet.readers.selection import Selection
 from tautnet.readers.treatments import drop_repeats, unwrap
+
+Fault = tuple[slice, str, str]  # the rows, the column and why
 
 ROLES = ("input", "copy", "follows", "none")
 _SHORTEST_GAP, _SHORTEST_HOLD = 5, 5  # readings
@@ -110,70 +112,65 @@ def _screen(
     stretch: Indices,
     shutdowns: Shutdowns | None,
 ) -> Screening:
-    def located(rows: slice, column: str, why: str) -> Stretch:
-        return Stretch(int(places[rows].min()) + 1, int(places[rows].max()) + 1, column, why)
+    def located(found: Iterable[Fault]) -> list[Stretch]:
+        each = (
+            Stretch(int(places[rows].min()) + 1, int(places[rows].max()) + 1, name, why)
+            for rows, name, why in found
+        )
+        return sorted(each, key=lambda one: one.first_row)
 
     off = shutdowns.rows if shutdowns else np.zeros(len(places), bool)
-    signals = {name: np.where(off, np.nan, signal) for name, signal in given.items()}
     faults = [(rows, name, why) for name in given for rows, why in _faults(given[name], off)]
+    flat = (name for name in outputs if np.nanmin(given[name]) == np.nanmax(given[name]))
+    faults += [(slice(None), name, "dead") for name in flat]
+    signals = {name: np.where(off, np.nan, signal) for name, signal in given.items()}
+    usable = dict.fromkeys(given, ~off)
     for rows, name, _ in faults:
-        signals[name][rows] = np.nan
-    tags = [name for name in signals if name not in outputs]
-    u = np.array([signals[name] for name in tags]).reshape(len(tags), len(off)).T
-    best: dict[str, tuple[Role, str]] = {}
-    for output in outputs:
-        if np.nanmin(given[output]) == np.nanmax(given[output]):
-            faults.append((slice(None), output, "dead"))
-        usable = ~off
-        for rows, name, _ in faults:
-            usable[rows] &= name != output
-        y, parts = _readings(u, signals[output])[usable], (stretch + np.cumsum(~usable))[usable]
-        for name, role in zip(tags, roles(u[usable], y, parts), strict=True):
-            best[name] = min(best.get(name, (role, output)), (role, output), key=_rank)
-    candidates = [
-        Candidate(
-            name,
-            role.role,
-            output
-            if role.role in ("input", "follows")
-            else None
-            if role.of is None
-            else tags[role.of],
-        )
-        for name, (role, output) in sorted(best.items(), key=lambda item: _rank(item[1]))
-    ]
+        signals[name][rows], usable[name][rows] = np.nan, False
+    candidates, controlled = _candidates(signals, {name: usable[name] for name in outputs}, stretch)
     inputs = [one.name for one in candidates if one.role == "input"]
     # A valve in manual holds its value, and a pump that is switched off truly gives zero.
     faults = [
         (rows, name, why)
         for rows, name, why in faults
-        if not (why == "frozen" and name in best and best[name][0].controlled)
+        if not (why == "frozen" and name in controlled)
         and not (why == "dead" and name in inputs and _shows_in(given, outputs, rows))
     ]
-    unusable = [located(*fault) for fault in faults]
-    conditions = []
+    conditions = [
+        _other_than(name, float(given[name][rows][0]), anywhere=why == "dead")
+        for rows, name, why in faults
+        if name in inputs and why != "missing"
+    ]
     if shutdowns:
-        unusable += [located(rows, shutdowns.column, "shutdown") for rows in spans(off)]
-        conditions.append(shutdowns.where)
-    for rows, name, why in faults:
-        if name in inputs and why != "missing":
-            value, tag = float(given[name][rows][0]), quoted(name)
-            conditions.append(
-                f"({tag} != {value!r} or {tag}.diff() != 0)"
-                if why == "frozen"
-                else f"{tag} != {value!r}"
-            )
-    tests = [located(rows, name, "step test") for name in inputs for rows in _steps(signals[name])]
-    return Screening(
-        sorted(unusable, key=lambda one: one.first_row),
-        sorted(tests, key=lambda one: one.first_row),
-        candidates,
-        list(dict.fromkeys(conditions)),
-    )
+        faults += [(rows, shutdowns.column, "shutdown") for rows in spans(off)]
+        conditions.insert(0, shutdowns.where)
+    tests = [(rows, name, "step test") for name in inputs for rows in _steps(signals[name])]
+    return Screening(located(faults), located(tests), candidates, list(dict.fromkeys(conditions)))
 
 
-def _rank(entry: tuple[Role, str]) -> tuple[int, float]:
-    return ROLES.index(entry[0].role), -entry[0].strength
+def _candidates(
+    signals: Mapping[str, Array], outputs: Mapping[str, Mask], stretch: Indices
+) -> tuple[list[Candidate], set[str]]:
+    """Each tag in its best role for any output, given their usable rows; and those in a loop."""
+    tags = [name for name in signals if name not in outputs]
+    u = np.array([signals[name] for name in tags]).reshape(len(tags), len(stretch)).T
+    ranked, controlled = [], set()
+    for output, usable in outputs.items():
+        y, parts = _readings(u, signals[output]), stretch + np.cumsum(~usable)
+        for name, one in zip(tags, roles(u[usable], y[usable], parts[usable]), strict=True):
+            of = tags[one.of] if one.of is not None else None if one.role == "none" else output
+            ranked.append((ROLES.index(one.role), -one.strength, Candidate(name, one.role, of)))
+            controlled |= {name} if one.controlled else set()
+    best: dict[str, Candidate] = {}
+    for *_, candidate in sorted(ranked, key=lambda entry: entry[:2]):
+        best.setdefault(candidate.name, candidate)
+    return list(best.values()), controlled
+
+
+def _other_than(name: str, value: float, anywhere: bool) -> str:
+    """A query that leaves out a value: ``anywhere``, or only where it is repeated."""
+    tag = quoted(name)
+    return f"{tag} != {value!r}" if anywhere else f"({tag} != {value!r} or {tag}.diff() != 0)"
 
 
 def _shows_in(signals: Mapping[str, Array], outputs: Sequence[str], rows: slice) -> bool:
@@ -197,12 +194,10 @@ def _readings(u: Array, y: Array) -> Array:
     y = drop_repeats(y) if sensors.rows_per_reading(u, y) else y.copy()
     known = np.flatnonzero(~np.isnan(y))
     if len(known) > FEWEST_ROWS:
-        apart = np.abs(
-            y[known] - np.median(sliding_window_view(np.pad(y[known], 2, "reflect"), 5), axis=1)
-        )
-        y[known[apart > 5 * np.quantile(np.abs(np.diff(y[known])), 0.9) + np.std(y[known]) / 2]] = (
-            np.nan
-        )
+        values = y[known]
+        middles = np.median(sliding_window_view(np.pad(values, 2, "reflect"), 5), axis=1)
+        furthest = 5 * np.quantile(np.abs(np.diff(values)), 0.9) + values.std() / 2
+        y[known[np.abs(values - middles) > furthest]] = np.nan
     return y
 
 
