@@ -85,10 +85,16 @@ def simulated_log(seed, controlled, rows=None):
     def read(signal, error):
         return signal + error * rng.normal(size=rows)
 
-    tags = {"PV": y + noise, "OP": valve, "FLOW": read(flow, 0.05), "AMBIENT": ambient}
-    tags |= {"STEAM": read(0.1 * valve, 0.03), "AMPS": read(0.4 * flow, 0.2)}
+    tags = {
+        "PV": y + noise,
+        "OP": valve,
+        "FLOW": read(flow, rng.uniform(0, 0.5)),
+        "AMBIENT": ambient,
+    }
+    tags |= {"STEAM": read(0.1 * valve, 0.03), "AMPS": read(0.4 * flow, rng.uniform(0.1, 0.4))}
     tags |= {"SP": setpoint} if controlled else {}
     tags["DOWNSTREAM"] = read(lagged(y, scale * rng.uniform(0.2, 1)) - 2, rng.uniform(0.01, 0.2))
+    tags["JACKET"] = lagged(np.roll(valve, delays[0]), lags[0]) + 0.1 * wander(rng, rows, scale)
     tags["SPARE"] = read(y, rng.uniform(0.05, 0.3))
     tags |= {f"X{k}": 10 * k + wander(rng, rows, 10 * 2**k) for k in range(8)}
     frame = pd.DataFrame(tags).round(int(rng.choice([2, 4])))

@@ -29,7 +29,7 @@ def test_inputs_shutdowns_and_frozen_rows_are_found(seed, controlled):
 
 def test_every_tag_has_its_role(log):
     found = roles(log.frame)
-    assert [*found.values()][:7] == ["input"] * 3 + ["copy"] * 2 + ["follows"] * 2
+    assert [*found.values()][:8] == ["input"] * 3 + ["copy"] * 3 + ["follows"] * 2
     assert found["DOWNSTREAM"] == found["SPARE"] == "follows"
     assert found["SP"] == "none"
 
@@ -83,3 +83,9 @@ def test_the_suggested_command_reads_the_sound_rows_whatever_the_names(log, run,
 def test_a_long_file_is_screened_by_its_series(log):
     frame = log.frame[["Time", "PV", "OP", "FLOW", "X1"]][:2000]
     assert roles(frame.melt("Time", var_name="tag")) == roles(frame)
+
+
+def test_a_sensor_downstream_is_no_input_for_a_laboratorys_samples():
+    frame = simulated_log(5, controlled=False, rows=5000).frame[["PV", "OP", "FLOW", "DOWNSTREAM"]]
+    found = roles(frame.assign(PV=frame.PV.where(frame.index % 20 == 0)))
+    assert found == {"OP": "input", "FLOW": "input", "DOWNSTREAM": "follows"}

@@ -24,10 +24,7 @@ _LONGEST_LAG, _WIDENING = 400, 1.5
 _ROWS, _CELLS = 60_000, 2_000_000
 # A chi-square of n degrees passes n + 2 sqrt(n x) + 2 x with a chance below exp(-x). This is x.
 _SURPRISE = 11.0
-# What a tag must take off the logarithm of the squared error. If the other inputs explain most of
-# it, it must do more, since it may only be a better reading of one of them.
-_LEAST_GAIN, _GAIN_OF_A_COPY = 0.001, 0.03
-_FOLLOWER, _COPY, _SAME = 0.5, 0.2, 0.03  # what other tags leave of a tag's variance
+_FOLLOWER, _COPY, _BETWEEN = 0.5, 0.2, 0.05  # what other tags leave of a tag's variance
 _LAGGING = 0.6  # the most hindsight of a sensor downstream
 _CLEAR = 4.0  # standard errors
 
@@ -65,9 +62,20 @@ def roles(tags: Array, output: Array, stretch: Indices) -> list[Role]:
         *controlled,
         *followers,
     }
-    # The loads explain much of a valve's moves, so it would seem a copy if it came after them.
-    inputs = log.chosen([], controlled)
-    inputs = log.chosen(inputs, sorted({*log.varying} - followers - setpoints - {*inputs}))
+    candidates = sorted({*log.varying} - followers - setpoints)
+
+    def passes_on(k: int) -> bool:
+        """Whether a tag only lies between another and the output, and so cannot be set."""
+        sources = (j for j in candidates if j != k and (j in controlled or k not in controlled))
+        return any(log.left(k, [j]) < _BETWEEN and log.lags(k, j) for j in sources)
+
+    while True:
+        # The loads explain much of a valve's moves, so it would seem a copy if it came after them.
+        inputs = log.chosen([], [k for k in candidates if k in controlled])
+        inputs = log.chosen(inputs, [k for k in candidates if k not in inputs])
+        if (between := next(filter(passes_on, inputs), None)) is None:
+            break
+        candidates.remove(between)
 
     def role(k: int) -> Role:
         if k in inputs:
@@ -78,7 +86,7 @@ def roles(tags: Array, output: Array, stretch: Indices) -> list[Role]:
         by_output = log.left(k, [log.output])
         if left < min(_COPY, by_output):
             return Role("copy", -left, source, k in controlled)
-        if k in followers or (log.reacts(k) and log.hindsight(k) < 1):
+        if k in followers or (log.reacts(k) and log.hindsight(k, log.output) < 1):
             return Role("follows", -by_output)
         twins = (j for j in log.varying if j < k and abs(log.correlation(j, k)) > 0.995)
         twin = next(twins, None)
@@ -109,7 +117,7 @@ class _Log:
         self._signals, self._raw = [*map(_held, tags.T), _held(output)], (tags, output)
         self.varying = [k for k in range(self.output) if self._varies(k)]
         self.usable = len(self._rows) >= FEWEST_ROWS // 2 and self._varies(self.output)
-        self._width = len(self._edges) - 1
+        self._width, self._reacting = len(self._edges) - 1, dict[int, bool]()
 
     def _varies(self, k: int) -> bool:
         """Whether a tag moves in these rows, other than to count them."""
@@ -139,7 +147,7 @@ class _Log:
     def _significant(self, gain: float, coefficients: int) -> bool:
         evidence = (len(self._rows) - coefficients) * gain
         chance = self._width + 2 * np.sqrt(self._width * _SURPRISE) + 2 * _SURPRISE
-        return bool(gain > _LEAST_GAIN and evidence > chance)
+        return bool(evidence > chance)
 
     def correlation(self, j: int, k: int) -> float:
         gram = self._gram[:: self._width, :: self._width]
@@ -155,9 +163,25 @@ class _Log:
         own = self._columns(k, 1)
         return float(np.log(self._squares(k, own) / self._squares(k, own + self._columns(j, 1))))
 
+    def _calm(self, own: Array) -> Mask:
+        """The rows without a tag's largest jumps. A setpoint's steps drown a controller's moves."""
+        now, past = own[:, 0], own[:, 1:]
+        jumps = np.abs(now - past @ np.linalg.solve(_ridged(past.T @ past), past.T @ now))
+        return np.asarray(jumps <= np.quantile(jumps, 0.98))
+
     def reacts(self, k: int) -> bool:
         """Whether the output's past helps to predict a tag."""
-        return self._significant(self._helps(self.output, k), 2 * self._width)
+        if k not in self._reacting:
+            own = self._windows(k)
+            columns = np.c_[self._past[:, 1:], np.ones(len(own)), own[:, ::-1]][self._calm(own)]
+            gram, first = columns.T @ columns, self._width - 1
+            gain = np.log(_least_squares(gram[first:, first:]) / _least_squares(gram))
+            self._reacting[k] = self._significant(gain, 2 * self._width)
+        return self._reacting[k]
+
+    @cached_property
+    def _past(self) -> Array:
+        return self._windows(self.output)
 
     @cached_property
     def _predictors(self) -> dict[int, list[int]]:
@@ -173,14 +197,19 @@ class _Log:
         )
         return float(np.log(without / with_it))
 
+    def _repeats(self, k: int, others: Sequence[int]) -> bool:
+        """Whether a tag is only another reading of others: what they leave of it is noise."""
+        left, columns = self.left(k, others), [c for j in others for c in self._columns(j)]
+        new = self._squares(k, columns + self._columns(k, 1)) / self._squares(k, columns)
+        return left < _COPY and new > 0.3
+
     def chosen(self, given: list[int], candidates: Sequence[int]) -> list[int]:
         """The given inputs and the candidates that earn their place, by stepwise regression."""
 
         def merit(k: int, inputs: list[int]) -> float:
             others = [j for j in inputs if j != k]
-            gain, left = self.gain(k, others), self.left(k, others)
-            new = left > _COPY or (left > _SAME and gain > _GAIN_OF_A_COPY)
-            return gain * (new and self._significant(gain, (len(others) + 2) * self._width))
+            gain, coefficients = self.gain(k, others), (len(others) + 2) * self._width
+            return gain * (self._significant(gain, coefficients) and not self._repeats(k, others))
 
         inputs, waiting = list(given), list(candidates)
         while waiting and (len(inputs) + 2) * self._width < len(self._rows) / 2:
@@ -200,35 +229,45 @@ class _Log:
         errors = np.nan_to_num(np.abs(tags[self._rows, k] - output[self._rows]), nan=np.inf)
         return bool(np.median(errors) < np.std(output[self._rows]) / 2)
 
-    @cached_property
-    def _around_output(self) -> tuple[Array, Array]:
-        return self._windows(self.output), self._windows(self.output, 1)
+    def _around(self, k: int) -> tuple[Array, Array]:
+        return self._windows(k), self._windows(k, 1)
 
     def close_to_output(self) -> list[int]:
         """The tags that the output mostly explains, found without the products of all pairs."""
-        past, now = self._windows(self.output), np.array(self._signals).T[self._rows]
+        past, now = self._past, np.array(self._signals).T[self._rows]
         left = np.var(now - past @ np.linalg.lstsq(past, now)[0], axis=0)
         return [k for k in self.varying if left[k] < _FOLLOWER * now[:, k].var()]
 
-    def hindsight(self, k: int) -> float:
-        """What the output's past leaves of a tag, over what its future leaves."""
-        both = np.c_[self._around_output[1], self._windows(k)[:, 0]]
-        return self._squares(k, self._columns(self.output)) / _least_squares(both.T @ both)
+    def hindsight(self, k: int, source: int) -> float:
+        """What a source's past leaves of a tag, over what its future leaves."""
+        both = np.c_[self._around(source)[1], self._windows(k)[:, 0]]
+        return self._squares(k, self._columns(source)) / _least_squares(both.T @ both)
 
     def follows(self, k: int) -> bool:
         """Whether a tag is mostly a second look at the output."""
-        second = self.left(k, [self.output]) < _FOLLOWER and (self._lags(k) or self._is_spare(k))
-        return second and not self.opposes(k)
+        close = self.left(k, [self.output]) < _FOLLOWER
+        second = close and (self.lags(k, self.output) or self._is_spare(k))
+        return (second or self._lags_samples(k)) and not self.opposes(k)
 
-    def _lags(self, k: int) -> bool:
-        """The past of a plant that responds at once reveals its input too, but is less like it."""
-        now = self._windows(k)[:, 0]
-        past, future = ((now @ own) ** 2 / np.sum(own**2, axis=0) for own in self._around_output)
-        return bool(past[1:].max() > future[1:].max() and self.hindsight(k) < _LAGGING)
+    def lags(self, k: int, source: int) -> bool:
+        """Whether a tag lags behind a source.
+
+        The past of a plant that responds at once reveals its input too, but is less like it.
+        """
+        past, future = (_likeness(self._windows(k)[:, 0], own) for own in self._around(source))
+        return bool(past[1:].max() > future[1:].max() and self.hindsight(k, source) < _LAGGING)
+
+    def _lags_samples(self, k: int) -> bool:
+        """Rare samples have no course to compare with, so ask whether a tag's future shows them."""
+        if np.isnan(self._raw[1]).mean() < 0.5:
+            return False
+        now = self._past[:, 0]
+        past, future = (_likeness(now, own) for own in self._around(k))
+        return bool(future[1:].max() > max(past.max(), 1 - _COPY))
 
     def _is_spare(self, k: int) -> bool:
         """Whether a tag is another sensor of the output, and no input of a very fast plant."""
-        if abs(self.correlation(k, self.output)) < 0.95 or self.hindsight(k) > 1.25:
+        if abs(self.correlation(k, self.output)) < 0.95 or self.hindsight(k, self.output) > 1.25:
             return False
         helps = self._helps(k, self.output)
         if self.reads_the_same(k) and np.mean(np.diff(self._signals[k]) != 0) > 0.5:
@@ -240,8 +279,9 @@ class _Log:
         """Whether a tag reacts to the output, against the way in which it drives that."""
         if not self.reacts(k):
             return False
-        (past, future), own = self._around_output, self._windows(k)
-        reaction = _first_effect(np.c_[past, own[:, 1:]], self._windows(k, 1))
+        (past, future), own = self._around(self.output), self._windows(k)
+        calm = self._calm(own)
+        reaction = _first_effect(np.c_[past, own[:, 1:]][calm], self._windows(k, 1)[calm])
         return reaction * _first_effect(np.c_[own, past], future[:, 1:]) < 0
 
 
@@ -253,6 +293,11 @@ def _held(signal: Array) -> Array:
     held = signal[known][np.maximum(np.cumsum(known) - 1, 0)]
     held = held / (np.abs(held).max() or 1.0)
     return np.asarray((held - held.mean()) / max(held.std(), 1e-13))
+
+
+def _likeness(signal: Array, columns: Array) -> Array:
+    """The squared correlation of a centred signal with each of some centred columns."""
+    return np.asarray((signal @ columns) ** 2 / (np.sum(columns**2, axis=0) * (signal @ signal)))
 
 
 def _ridged(gram: Array) -> Array:

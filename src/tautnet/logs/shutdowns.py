@@ -36,7 +36,7 @@ def find_shutdowns(
 ) -> Shutdowns | None:
     """The likeliest shutdowns, from the tags that hold numbers. Any column may name them."""
     analogue = {name: x for name, x in signals.items() if not _is_state(x)}
-    best: tuple[int, str, float, Mask] | None = None
+    best: tuple[tuple[int, int], str, float, Mask] | None = None
     for name, signal in signals.items():
         size = np.abs(signal)
         limit = float(f"{_ZERO * np.nanquantile(size, 0.85):.1g}") if np.any(size > 0) else 0.0
@@ -46,15 +46,15 @@ def find_shutdowns(
             continue
         running = ~off
         for rows in stops:  # A plant takes a while to come back.
-            running[
-                rows.stop : rows.stop + min(rows.stop - rows.start, len(off) // (10 * len(stops)))
-            ] = False
+            recovery = min(rows.stop - rows.start, len(off) // (10 * len(stops)))
+            running[rows.stop :][:recovery] = False
         if not leaves_range(signal, off, running):
             continue
         moved = {other for other, x in analogue.items() if leaves_range(x, off, running)}
         enough = 2 if moved & {*outputs} else max(3, len(analogue) / 3)
-        if len(moved) >= enough and (best is None or len(moved) > best[0]):
-            best = len(moved), name, limit, off
+        rank = len(moved), -stops[0].start  # The cause drops before its effects.
+        if len(moved) >= enough and (best is None or rank > best[0]):
+            best = rank, name, limit, off
     if best is None:
         return None
     _, name, limit, off = best

@@ -65,17 +65,23 @@ def all_signals(
     """Each run of a summarized table, with every signal that can stand beside the outputs."""
     time = summary["time"]["name"] if summary["time"] else ""
     names = [c["name"] for c in summary["columns"] if c["kind"] != "time"]
-    if repeated := repeated_names(table):
-        names = [*repeated, *(c.name for c in table.columns if not c.group and c.name in names)]
-    units = {c["name"]: c["unit"] for c in summary["columns"]}
-    asked = [
-        names[k] for one in outputs for k in matches(one, names, [units.get(n, "") for n in names])
-    ]
-    others = [name for name in names if name not in (time, *time.split(","), *asked)]
-    if table.has(outputs[0]) and not repeated and not (first := table.column(outputs[0])).clock:
-        others = [
-            n for n in others if table.has(n) and len(table.column(n).values) == len(first.values)
+    lengths = {c.name: len(c.values) for c in table.columns if not c.clock}
+    if repeated := repeated_names(table):  # Each group is a run.
+        shared = [c.name for c in table.columns if not c.group and c.name in names]
+        own = [c.group for c in table.columns if c.group and c.name == outputs[0]]
+        names = [
+            *shared,
+            *(
+                [c.name for c in table.columns if c.group in own and c.aliases[0] in repeated]
+                or repeated
+            ),
         ]
+    stated = {c["name"]: c["unit"] for c in summary["columns"]}
+    units = [stated.get(name, "") for name in names]
+    asked = [names[k] for output in outputs for k in matches(output, names, units)]
+    others = [name for name in names if name not in (time, *time.split(","), *asked)]
+    if asked and asked[0] in lengths:  # A file of arrays may hold records of several lengths.
+        others = [name for name in others if lengths.get(name) == lengths[asked[0]]]
     return select(table, options, others, outputs)
 
 
