@@ -30,7 +30,6 @@ from tautnet.compiled.width import LANES as LANES
 Number = Any  # a float, or lanes
 Pointer = Any
 
-WIDE = LANES == 8
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 

@@ -22,7 +22,6 @@ from tautnet.arrays import Array, Indices
 from tautnet.compiled import kernel, routine
 from tautnet.compiled.lanes import (
     VECTOR,
-    WIDE,
     Pointer,
     across,
     at,
@@ -31,8 +30,8 @@ from tautnet.compiled.lanes import (
     sqrt,
 )
 
-# A tile's sums stay in registers, with room left for its operands: AVX-512 has 32, others 16.
-_TILE_ROWS, _TILE_COLUMNS = 6 if WIDE else 3, 4
+# A tile's sums stay in registers, with room left among the 16 for its operands.
+_TILE_ROWS, _TILE_COLUMNS = 3, 4
 # Rows of the Jacobian in one pass over the Gram matrix. Its tiles reread them from the cache.
 _DEPTH = 32
 
