@@ -13,6 +13,7 @@ import tautnet
 from tautnet import Record, TautnetWarning
 from tautnet.models import combination
 from tautnet.models.ensemble import TrimmedMean
+from tautnet.models.filtering import FilterBatch, Samples
 from tests.models.test_forecast import first_order, noisy_record, plant_record
 from tests.random_models import STEP, adapting, random_model, with_noise
 
@@ -35,13 +36,16 @@ def test_the_weights_and_the_interval_follow_the_formulas(horizon, monkeypatch):
     fixed = with_noise(random_model("ensemble"))
     model = replace(fixed, _adaptation=combination.Adaptation(np.full(2, 1e9)))
     record = noisy_record(model, missing=0)
-    means, _, high = np.stack([[*one.forecast(record, horizon)] for one in fixed.members], axis=1)
+    (u, y), outputs = model._scaled(record), model._signals.outputs
+    filters = [FilterBatch([one], model._timing, model._adaptation) for one in model._members]
+    each = [one.run(Samples.at(model._timing, record.t, u), y, horizon) for one in filters]
+    means = outputs.to_user(np.vstack([one.mean for one in each]))
+    variances = np.vstack([one.variance for one in each]) * outputs.scale**2
 
     def lately(ratios, memory=0.97):
         rows = pd.DataFrame(np.vstack([np.ones_like(ratios[0]), ratios]))
         return rows.ewm(alpha=1 - memory, adjust=False).mean().shift(horizon - 1, fill_value=1)[:-1]
 
-    variances = ((high - means) / stats.norm.ppf(0.975)) ** 2
     expected = variances * [lately(own) for own in (record.y - means) ** 2 / variances]
     weights = expected**-3 / np.sum(expected**-3, axis=0)
     order = np.argsort(means, axis=0)

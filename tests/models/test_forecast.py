@@ -9,7 +9,7 @@ from scipy import linalg, stats
 
 from tautnet import InputError, Record, TautnetWarning
 from tautnet.equations.numeric import evaluate
-from tautnet.models.filtering import Filter, Samples
+from tautnet.models.filtering import FilterBatch, Samples
 from tautnet.models.noise import NoiseModel
 from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.trajectory.grid import Timing
@@ -104,8 +104,8 @@ def test_a_linear_model_forecasts_as_a_textbook_kalman_filter(timing, noise, tol
     found = outputs.to_network(np.array([*model.forecast(record, horizon)]))
     assert_allclose(found, [mean, mean - half, mean + half], atol=tolerance)
     samples = Samples.at(timing, record.t, inputs.to_network(record.u))
-    filtered = Filter(model._members[0], timing).run(samples, outputs.to_network(record.y))
-    assert filtered.negative_log_likelihood == pytest.approx(likelihood, rel=tolerance * 10)
+    filtered = FilterBatch(model._members, timing).run(samples, outputs.to_network(record.y))
+    assert filtered.negative_log_likelihood[0] == pytest.approx(likelihood, rel=tolerance * 10)
 
 
 @pytest.mark.filterwarnings("ignore:this model has no noise model")

@@ -21,11 +21,10 @@ from tautnet.compiled import kernel
 from tautnet.equations import graph
 from tautnet.equations.graph import Function, Node, argument, constant, join, less, where
 from tautnet.equations.numeric import evaluate
-from tautnet.models.ensemble import TrimmedMean, for_each, total, trimmed_mean
+from tautnet.models.ensemble import TrimmedMean, for_each, sorted_mean, total, trimmed_mean
 from tautnet.models.trained import TrainedNetwork
+from tautnet.training.kalman import MOST_RATIO
 
-# No squared error counts for more than this many variances, so a member that ran away recovers.
-MOST_RATIO = 1e6
 _LEAST_VARIANCE = 1e-16
 # The errors' quickly fading mean is an offset once it is this many of its own deviations from zero.
 _OFFSET_MEMORY, _OFFSET_EVIDENCE = 0.7, 5.0
@@ -35,7 +34,7 @@ _ABSURD = 10.0  # times the size of the readings, or of those in training
 # intervals of a plant with 120 training samples held 79%.
 _SPREAD = 2.0
 _LEAST_FREEDOM = 8.0  # of a variance, which the held-out errors alone provide
-_CELLS = 400_000  # in the largest array of one batch of rows
+_CELLS = 50_000  # in the largest array of one batch of rows
 
 # From values, where they count, a memory, a first value and a few words on what they are, to the
 # fading mean of those that are known by now.
@@ -87,6 +86,7 @@ def combined(
     adaptation: Adaptation | None,
     fading: Fading,
     horizon: int = 1,
+    trimmed: Callable[[Node, Node, int, float], Node] = trimmed_mean,
 ) -> tuple[Node, Node, Node]:
     """The forecast and the ends of its 95% interval. A member that is not finite has no say.
 
@@ -111,7 +111,7 @@ def combined(
     forecast, promised, variance, freedom = means, variances, expected, np.inf
     if count > 1:
         weights = _shares(weights, count)
-        forecast = trimmed_mean(means, weights, count, mean.trim)
+        forecast = trimmed(means, weights, count, mean.trim)
         gaps = means - for_each(forecast, count)
         promised, variance = (
             total(where(sound, weights * own, 0.0), count)
@@ -170,6 +170,12 @@ def _fade(values: Array, counted: Array, memory: float, means: Array, first: int
             means[first + t, j] = new if counted[t, j] else old
 
 
+def _sorted(node: Node, values: Array, weights: Array) -> Array:
+    """The trimmed mean by sorting, which is quicker than comparing every pair."""
+    both = (one.reshape(len(one), -1, node.size).swapaxes(0, 1) for one in (values, weights))
+    return sorted_mean(*both, trim=node.data)
+
+
 class Combiner:
     """Evaluates ``combined`` on one stretch of rows after another.
 
@@ -184,10 +190,14 @@ class Combiner:
             self._latest[node] = np.full((horizon, values.size), first)
             return node
 
+        def trimmed(values: Node, weights: Node, _members: int, trim: float) -> Node:
+            return Node("sorted", outputs, (values, weights), trim)
+
         self._latest: dict[Node, Array] = {}
         *each, y = (argument("", size * outputs) for size in [3] * members + [1])
-        self._function = Function("", (*each, y), combined(each, y, mean, how, fading, horizon))
-        self._rows = _CELLS // (members**2 * outputs) + 1
+        results = combined(each, y, mean, how, fading, horizon, trimmed)
+        self._function = Function("", (*each, y), results)
+        self._rows = _CELLS // (members * outputs) + 1
 
     def copy(self) -> "Combiner":
         """One that goes on from here without changing this one."""
@@ -201,7 +211,8 @@ class Combiner:
             [one[first : first + self._rows] for one in (*members, y)]
             for first in range(0, len(y), self._rows)
         )
-        found = [evaluate(self._function, *part, further={"fading": self._fade}) for part in parts]
+        rules = {"fading": self._fade, "sorted": _sorted}
+        found = [evaluate(self._function, *part, further=rules) for part in parts]
         return np.concatenate(found, axis=1)
 
     def _fade(self, node: Node, values: Array, counted: Array) -> Array:

@@ -41,12 +41,14 @@ class TrimmedMean:
         """From the members' outputs (members, ...)."""
         if len(outputs) == 1:
             return np.asarray(outputs[0])
-        order = np.argsort(outputs, axis=0)
-        above = np.cumsum(self.weights[order], axis=0).clip(self.trim, 1 - self.trim)
-        shares = np.diff(above, axis=0, prepend=self.trim)
-        counted = shares > _ROUNDING
-        ranked = np.where(counted, np.take_along_axis(outputs, order, 0), 0.0)
-        return np.asarray((shares * ranked).sum(axis=0) / shares.sum(axis=0, where=counted))
+        return sorted_mean(outputs, self._spread_over(outputs), self.trim)
+
+    def shares(self, outputs: Array) -> Array:
+        """(members, ...) how much each of these outputs counts."""
+        return _shares(outputs, self._spread_over(outputs), self.trim)
+
+    def _spread_over(self, outputs: Array) -> Array:
+        return np.broadcast_to(self.weights, outputs.T.shape).T
 
     def graph(self, outputs: Sequence[Node]) -> Node:
         """The same in arithmetic."""
@@ -54,6 +56,20 @@ class TrimmedMean:
             return outputs[0]
         weights = constant("member_weights", self.weights.repeat(outputs[0].size))
         return trimmed_mean(join(*outputs), weights, len(outputs), self.trim)
+
+
+def _shares(outputs: Array, weights: Array, trim: float) -> Array:
+    order, shares = np.argsort(outputs, axis=0), np.empty(outputs.shape)
+    above = np.cumsum(np.take_along_axis(weights, order, 0), axis=0).clip(trim, 1 - trim)
+    np.put_along_axis(shares, order, np.diff(above, axis=0, prepend=trim), 0)
+    shares[shares <= _ROUNDING * bool(trim)] = 0.0
+    return np.asarray(shares / shares.sum(axis=0))
+
+
+def sorted_mean(outputs: Array, weights: Array, trim: float) -> Array:
+    """The trimmed mean of outputs (members, ...), with a weight for each of them."""
+    shares = _shares(outputs, weights, trim)
+    return np.asarray((shares * np.where(shares, outputs, 0.0)).sum(axis=0))
 
 
 def total(values: Node, members: int) -> Node:

@@ -1,17 +1,19 @@
-"""The extended Kalman filter of one trained network, in scaled signals."""
+"""The Kalman filters of a model's members, in scaled signals. ``training.kalman`` runs them."""
 
 import copy
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tautnet.arrays import Array, Indices
-from tautnet.data import limits
 from tautnet.models.combination import Adaptation
-from tautnet.models.kalman import FilterGrid, FilterSystem, FilterWork, run_filter
 from tautnet.models.noise import NoiseModel
 from tautnet.models.trained import LEAST_NOISE, TrainedNetwork
-from tautnet.networks.maps import SCRATCH, without_weights
+from tautnet.networks.network import Network
+from tautnet.training.batch import MOST_MEMBERS
+from tautnet.training.filters import Filtered, Filters, filter_grid
+from tautnet.training.kalman import FilterModel
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.problem import Segment
 from tautnet.trajectory.schemes import SCHEMES
@@ -78,9 +80,16 @@ def _companion(autoregression: Array) -> Array:
     return np.vstack([autoregression, np.eye(size - outputs, size)])
 
 
+def _enlarged(array: Array, *shape: int) -> Array:
+    """With zeros after its entries."""
+    larger = np.zeros(shape)
+    larger[tuple(map(slice, array.shape))] = array
+    return larger
+
+
 def _stationary(companion: Array, shocks: Array) -> Array:
     power = companion / max(1.0, np.abs(np.linalg.eigvals(companion)).max())
-    total = np.pad(shocks, (0, len(companion) - len(shocks)))
+    total = _enlarged(shocks, *companion.shape)
     for _ in range(_DOUBLINGS):
         total, power = total + power @ total @ power.T, power @ power
     return np.asarray((total + total.T) / 2)
@@ -137,96 +146,95 @@ class Samples:
         return Samples(self.segment, self.rows[rows], self.shares)
 
 
-@dataclass(frozen=True)
-class Filtered:
-    """What a filter makes of some samples. Arrays are (samples, outputs).
-
-    Attributes:
-        surprise: For each reading, 0, ``kalman.WILD`` or ``kalman.LASTING``.
-    """
-
-    mean: Array
-    variance: Array
-    surprise: Array
-    negative_log_likelihood: float
-
-
-class Filter:
-    """A member's filter.
-
-    Attributes:
-        state: z, once the latest sample has been measured. It starts as the prior's.
-        covariance: Its covariance.
-    """
+class FilterBatch:
+    """The filters of a few members, which run side by side as networks of one size."""
 
     def __init__(
-        self, member: TrainedNetwork, timing: Timing, adaptation: Adaptation | None = None
+        self, members: Sequence[TrainedNetwork], timing: Timing, how: Adaptation | None = None
     ) -> None:
-        known, network = prior(member, timing), member.network
-        how = adaptation or Adaptation(np.full(network.outputs, np.inf))
-        noise, companion = known.noise, _companion(known.autoregression)
-        gain = np.pad(noise.gain, [(0, 0), (0, len(companion) - network.outputs)])
-        arrays = (
-            *network.split(member.weights),
-            SCHEMES[timing.scheme].table,
-            np.vstack([gain, companion]).T,
-            noise.covariance,
-            noise.diffusion if noise.diffusion.any() else np.empty((0, 0)),
-            known.state,
-            known.covariance,
-            known.unlogged_states,
-            known.unlogged_outputs,
+        self._members, self._timing, self._adapts = members, timing, how is not None
+        self._network, weights = members[0].network.common(
+            [(m.network, m.weights) for m in members]
         )
-        shapes = (without_weights(one.descriptor) for one in (network.rate, network.output))
-        self._system = FilterSystem._make(
-            [*shapes, *map(_plain, arrays), known.ceiling, _plain(how.gate), how.memory]
-        )
-        self._alarm = np.repeat([[1.0], [0.0]], network.outputs, axis=1)
-        self._member, self._delays = member, member.delays * timing.substeps
-        self.state, self.covariance = known.state, known.covariance
+        known = [prior(member, timing) for member in members]
+        lagged = max(one.autoregression.shape[1] for one in known)
+        how = how or Adaptation(np.full(self._network.outputs, np.inf))
+        each = [
+            _filter_model(self._network, lagged, *own, timing, how)
+            for own in zip(weights, members, known, strict=True)
+        ]
+        self._filters = Filters(FilterModel._make(map(np.array, zip(*each, strict=True))))
 
-    def copy(self) -> "Filter":
-        """A filter that goes on from here without changing this one."""
-        return copy.copy(self)
+    @property
+    def state(self) -> Array:
+        """(members, N) z, once the latest sample has been measured."""
+        return self._filters.state
+
+    def copy(self) -> "FilterBatch":
+        """Filters that go on from here without changing these."""
+        other = copy.copy(self)
+        other._filters = self._filters.copy()
+        return other
 
     def run(self, samples: Samples, y: Array, horizon: int = 1) -> Filtered:
         """Filter through the samples. Row i is predicted from y up to row ``i - horizon``."""
-        member, rows, blind = self._member, samples.rows, self.copy()
-        segment = samples.segment.delayed(self._delays, member.earlier_input)
-        steps, early = segment.steps / member.time_scale, int(self._delays.max(initial=0))
-        grid = FilterGrid(steps, segment.stage_inputs, segment.inputs, samples.shares, rows, early)
-        window = (rows[horizon:] - rows[:-horizon]).max(initial=1) if horizon > 1 else 1
-        self.state, self.covariance = _plain(self.state), _plain(self.covariance)
-        self._alarm, (mean, variance, surprise) = _plain(self._alarm), np.zeros((3, *y.shape))
-        likelihood = run_filter(
-            self._system, grid, _plain(y), int(horizon), self.state, self.covariance, self._alarm,
-            mean, variance, surprise, self._work(window),
-        )  # fmt: skip
+        timing, blind, segments = self._timing, self._filters.copy(), []
+        for one in self._members:
+            late = samples.segment.delayed(one.delays * timing.substeps, one.earlier_input)
+            segments.append([replace(late, steps=late.steps / one.time_scale)])
+        where = samples.shares, samples.rows, np.array([[0, len(y)]])
+        grid = filter_grid(self._network, SCHEMES[timing.scheme], segments, *where)
+        # Linearising a look ahead once in a horizon is exact for a linear network on an even grid.
+        # For others, a forecast that adapts rescales the variance by its latest errors anyway.
+        lengths = samples.segment.steps, np.diff(samples.rows)
+        if horizon > 1 and (self._adapts or self._network.linear):
+            even = all(np.allclose(one, one[:1], 1e-12, 0) for one in lengths)
+            grid = grid._replace(refresh=int(horizon) if even else 1)
+        found = self._filters.run(grid, y, horizon)
         if horizon > 1:
-            first = blind.run(samples.part(slice(horizon)), np.nan * y[:horizon])
-            mean[:horizon], variance[:horizon] = first.mean, first.variance
-        return Filtered(mean, variance, surprise, likelihood)
-
-    def _work(self, window: int) -> FilterWork:
-        system, n, p = self._system, self._member.network.states, self._member.network.outputs
-        stages, size = len(system.table), len(self.state)
-        limits.check(limits.CELLS, window * n * n, "a forecast this far ahead")
-        shapes = [
-            (window, n, n),
-            (window if len(system.diffusion) else 0, n, n),
-            (stages, n),
-            *[(stages, n, n)] * 2,
-            (2, n, n),
-            (2, size, size),
-            (3, size),
-            (p, n),
-            (p, size),
-            (2, p),
-            (max(system.rate[SCRATCH], system.output[SCRATCH]),),
-        ]
-        return FilterWork._make(map(np.empty, shapes))
+            first = blind.run(grid._replace(spans=np.array([[0, horizon]])), np.nan * y[:horizon])
+            found.mean[:, :horizon], found.variance[:, :horizon] = first.mean, first.variance
+        return found
 
 
-def _plain(array: Array) -> Array:
-    """A copy of the one type that the kernel is compiled for."""
-    return np.array(array, dtype=np.float64, order="C")
+def _filter_model(
+    network: Network,
+    lagged: int,
+    weights: Array,
+    member: TrainedNetwork,
+    known: FilterStart,
+    timing: Timing,
+    how: Adaptation,
+) -> FilterModel:
+    """A member's, with zeros for the states and lags that only others in its batch have."""
+    n, p, noise = network.states, network.outputs, known.noise
+    own = np.r_[: member.network.states, n : n + known.autoregression.shape[1]]
+    start = np.zeros((n + lagged + 1, n + lagged))
+    start[0, own], start[1 + own[:, None], own] = known.state, known.covariance
+    return FilterModel(
+        weights,
+        _enlarged(noise.gain, n, p),
+        _enlarged(known.autoregression, p, lagged),
+        noise.covariance,
+        _enlarged(noise.diffusion, n, n),
+        _enlarged(known.unlogged_states, n, n),
+        known.unlogged_outputs,
+        np.array([member.delays.max(initial=0) * timing.substeps]),
+        start,
+        np.array([known.ceiling]),
+        how.gate,
+        np.array([how.memory]),
+    )
+
+
+def batches(members: Sequence[TrainedNetwork]) -> list[list[int]]:
+    """The members' positions, in batches. Like sizes go together, as the largest sets the time."""
+    found: list[list[int]] = []
+    for k in sorted(range(len(members)), key=lambda k: -members[k].network.states):
+        network = members[k].network
+        own = [one for one in found if members[one[0]].network.can_join(network)]
+        if own and len(own[-1]) < MOST_MEMBERS:
+            own[-1].append(k)
+        else:
+            found.append([k])
+    return found

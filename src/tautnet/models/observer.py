@@ -12,11 +12,12 @@ from tautnet.data.arguments import as_numbers
 from tautnet.errors import InputError, warn
 from tautnet.models.combination import Adaptation, Combiner
 from tautnet.models.ensemble import TrimmedMean
-from tautnet.models.filtering import Filter, Filtered, Samples
-from tautnet.models.kalman import WILD
+from tautnet.models.filtering import FilterBatch, Samples, batches
 from tautnet.models.signals import Signals
 from tautnet.models.trained import TrainedNetwork
 from tautnet.threads import count_jobs, serial_blas, spread
+from tautnet.training.filters import Filtered
+from tautnet.training.kalman import WILD
 from tautnet.trajectory.grid import Timing
 
 # After a pause of more steps than this, a black box's filters start afresh.
@@ -56,9 +57,16 @@ class Forecaster:
         sizes = len(self.members), len(self.signals.outputs.names)
         return Combiner(*sizes, self.mean, self.adaptation, horizon)
 
+    def filters(self, time: float | None = None) -> list[FilterBatch]:
+        """The members' filters, with any clock set to this time."""
+        members = [one if time is None else one.starting_at(time) for one in self.members]
+        each = ([members[k] for k in own] for own in batches(members))
+        return [FilterBatch(own, self.timing, self.adaptation) for own in each]
+
     def joined(self, combiner: Combiner, each: Sequence[Filtered], y: Array) -> Forecast:
-        """The model's forecast, from its members' and the scaled measurements."""
-        parts = [np.hstack([one.mean, one.variance, one.surprise == WILD]) for one in each]
+        """The model's forecast, from what its ``filters`` make of the scaled measurements."""
+        stacked = [np.dstack([one.mean, one.variance, one.surprise == WILD]) for one in each]
+        parts = [*np.vstack(stacked)[np.argsort(np.concatenate(batches(self.members)))]]
         with np.errstate(over="ignore", invalid="ignore"):
             return Forecast(
                 *self.signals.clipped(self.signals.outputs.to_user(combiner.run(parts, y)))
@@ -73,19 +81,18 @@ class Forecaster:
         for first, last in pairwise(edges):
             each = self._filtered(t[first:last], u[first:last], y[first:last], horizon)
             found.append([*self.joined(combiner, each, y[first:last])])
-            surprises.append(np.median([one.surprise for one in each], axis=0))
+            surprises.append(np.median(np.vstack([one.surprise for one in each]), axis=0))
         self._name_wild_readings(np.vstack(surprises), y)
         return Forecast(*np.concatenate(found, axis=1))
 
     def _filtered(self, t: Array, u: Array, y: Array, horizon: int) -> list[Filtered]:
         samples = Samples.at(self.timing, t, u)
 
-        def run(member: TrainedNetwork) -> Filtered:
-            own = Filter(member.starting_at(t[0]), self.timing, self.adaptation)
+        def run(own: FilterBatch) -> Filtered:
             return own.run(samples, y, min(horizon, len(t)))
 
         with serial_blas():
-            return [*spread(run, self.members, count_jobs(None))]
+            return [*spread(run, self.filters(t[0]), count_jobs(None))]
 
     def _name_wild_readings(self, surprises: Array, y: Array) -> None:
         """Those that most members left out, and that the next reading did not bear out."""
@@ -109,7 +116,7 @@ class Observer:
     """Follows a plant one sample at a time, at the model's step. ``model.observer()`` makes one."""
 
     def __init__(self, model: Forecaster) -> None:
-        self._filters = [Filter(one, model.timing, model.adaptation) for one in model.members]
+        self._filters = model.filters()
         self._model, self._signals, self._combiner = model, model.signals, model.combiner(1)
         # The latest sample's inputs, and those that a dead time still holds back.
         self._recent = np.empty((0, len(model.signals.inputs.names)))
@@ -159,7 +166,7 @@ class Observer:
             raise InputError("u must be finite. For a missing input, give its last value")
         return self._signals.inputs.to_network(values)
 
-    def _run(self, filters: list[Filter], combiner: Combiner, u: Array, y: Array) -> Forecast:
+    def _run(self, filters: list[FilterBatch], combiner: Combiner, u: Array, y: Array) -> Forecast:
         """The filters stand at the latest sample, so that is passed again, without its outputs."""
         inputs, again = np.vstack([self._recent, u]), min(len(self._recent), 1)
         t = np.arange(len(inputs), dtype=np.float64) * self._model.timing.step

@@ -1,8 +1,8 @@
 """``observer.step`` as a graph, ``(z, u, y) -> (z_next, predicted)``, for exports to translate.
 
-It is the filter of ``kalman``, and the tests hold the two together. Each member carries its mean
-[x, v[k], ..., v[k - L + 1]], that mean's covariance P, and the samples of its dead time so far.
-If the model adapts, it also carries the alarm that tells a wild reading.
+It is the filter of ``training.kalman``, and the tests hold the two together. Each member carries
+its mean [x, v[k], ..., v[k - L + 1]], that mean's covariance P, and the samples of its dead time
+so far. If the model adapts, it also carries the alarm that tells a wild reading.
 """
 
 from collections.abc import Callable, Sequence
@@ -39,9 +39,9 @@ from tautnet.models.step import (
     substep_length,
 )
 from tautnet.models.trained import TrainedNetwork
+from tautnet.training.kalman import LEAST_VARIANCE, SOFTENING
 from tautnet.trajectory.grid import Timing
 
-_SOFTENING, _LEAST_VARIANCE = 1e-12, 1e-30  # as in ``kalman``
 # Each measurement leaves this part of P's diagonal in it, to outweigh what rounding takes away.
 # On Silverbox, 1e-7 still let P turn indefinite, and 1e-5 began to blur the settled filter.
 _INFLATION = {"float64": 0.0, "float32": 1e-6}
@@ -110,7 +110,7 @@ def _update(size: int, inflation: float) -> Function:
     z, covariance = state[:size], state[size:]
     measured, error, noise = given[:1], given[1:2], given[2:]
     moved = matmul(covariance, sensor, size)
-    variance = (matmul(sensor, moved, size) + noise) * (1 + _SOFTENING) + _LEAST_VARIANCE
+    variance = (matmul(sensor, moved, size) + noise) * (1 + SOFTENING) + LEAST_VARIANCE
     mean = z + moved * ((error - matmul(sensor, z - before, size)) / variance)
     left = covariance - matmul(moved, moved, 1) / variance
     if inflation:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tautnet.arrays import Array
-from tautnet.models.filtering import Filter, Samples
+from tautnet.models.filtering import FilterBatch, Samples
 from tautnet.models.noise import NoiseModel
 from tautnet.models.trained import FIXED, LEAST_NOISE, TrainedNetwork
 from tautnet.optimize.levenberg import Outcome
@@ -97,9 +97,10 @@ def _arriving_with_filter(
     wider = replace(noise, initial_covariance=doubt)
 
     def filtered(guess: Array, model: NoiseModel, count: int) -> tuple[float, Array]:
-        one = Filter(replace(member, initial_state=guess, noise_model=model), timing)
-        misfit = one.run(samples.part(slice(count)), y[:count]).negative_log_likelihood
-        return np.nan_to_num(misfit, nan=np.inf), one.state
+        one = FilterBatch([replace(member, initial_state=guess, noise_model=model)], timing)
+        with np.errstate(all="ignore"):
+            misfit = one.run(samples.part(slice(count)), y[:count]).negative_log_likelihood[0]
+        return np.nan_to_num(misfit, nan=np.inf), one.state[0]
 
     segment = member.segment(timing, t, u, y)[0]
     segment.weighting[: member.delays.max(initial=0) * timing.substeps] = 0.0

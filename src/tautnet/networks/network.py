@@ -8,6 +8,7 @@ Its ``graph`` is the one description from which the lock-step trainer, Ipopt and
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -75,6 +76,14 @@ class Network(ABC):
     def free(self, sparsity: Sparsity) -> NDArray[np.bool_]:
         """(size,) which weights are trained under this sparsity."""
         return np.ones(self.size, dtype=bool)
+
+    def can_join(self, other: "Network") -> bool:
+        """Whether ``common`` takes the two together."""
+        return self == other
+
+    def common(self, members: Sequence[tuple["Network", Array]]) -> tuple["Network", list[Array]]:
+        """One network, and weights with which it acts as each member. Added states stay still."""
+        return self, [weights for _, weights in members]
 
     def shown(self, weights: Array, time_scale: float) -> Array:
         """The weights as the user of a single network sees them."""

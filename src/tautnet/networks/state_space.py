@@ -5,8 +5,8 @@ With z = [x; u; 1], each map is ``linear @ z + outer @ tanh(inner @ z)``. Its we
 innermost axis of every loop.
 """
 
-from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, astuple, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -279,6 +279,28 @@ class StateSpaceNetwork(Network):
             output.linear[:, n + late] = output.inner[:, n + late] = False
         return free
 
+    def can_join(self, other: Network) -> bool:
+        return isinstance(other, StateSpaceNetwork)
+
+    def common(self, members: Sequence[tuple[Network, Array]]) -> tuple[Network, list[Array]]:
+        sizes = (max(own) for own in zip(*(astuple(one) for one, _ in members), strict=True))
+        largest = StateSpaceNetwork(*sizes)
+        return largest, [largest.holding(one, w, np.arange(one.states)) for one, w in members]
+
+    def holding(self, smaller: Network, weights: Array, places: Indices) -> Array:
+        """The weights of a smaller network, whose states take these places. The others are zero."""
+        assert isinstance(smaller, StateSpaceNetwork)
+        held, columns = (
+            np.zeros(self.size),
+            np.r_[places, self.states : self.states + self.inputs + 1],
+        )
+        both = zip(smaller.layers(weights), self.layers(held), strict=True)
+        for (old, new), rows in zip(both, (places, np.arange(self.outputs)), strict=True):
+            units = len(old.inner)
+            new.linear[rows[:, None], columns] = old.linear
+            new.inner[:units, columns], new.outer[rows, :units] = old.inner, old.outer
+        return held
+
 
 class StateSpaceFamily(Family):
     """The sizes that a ``StateSpace`` leaves open."""
@@ -355,7 +377,6 @@ def widened(
     n, added = parent.states, child.states - parent.states
     mean = np.concatenate([visited.mean(axis=0), np.zeros(added + child.inputs)])
     spread = np.concatenate([np.maximum(visited.std(axis=0), 0.1), np.ones(added + child.inputs)])
-    old_columns = np.r_[:n, child.states : len(mean) + 1]
 
     def listen(rows: Array, heard: NDArray[np.bool_]) -> None:
         """Fill rows over z, so that their values spread by about one along the parent's run."""
@@ -363,11 +384,9 @@ def widened(
         rows[:, :-1] = heard * rng.normal(size=heard.shape) / spread / np.sqrt(counts)
         rows[:, -1] = rng.uniform(-1, 1, len(rows)) - rows[:, :-1] @ mean
 
-    grown, masks = np.zeros(child.size), child.layers(child.free(sparsity))
+    grown, masks = child.holding(parent, weights, np.arange(n)), child.layers(child.free(sparsity))
     for old, new, free in zip(parent.layers(weights), child.layers(grown), masks, strict=True):
-        rows, units = old.outer.shape
-        new.linear[:rows, old_columns], new.inner[:units, old_columns] = old.linear, old.inner
-        new.outer[:rows, :units] = old.outer
+        units = len(old.inner)
         listen(new.inner[units:], free.inner[units:, :-1])
     lags = child.layers(grown)[0].linear[n:]
     listen(lags, masks[0].linear[n:, :-1])

@@ -11,7 +11,7 @@ from scipy.signal import lfilter
 
 import tautnet
 from tautnet import Equations, InputError, Record, TautnetWarning, TrainingError, fit
-from tautnet.models.filtering import Filter, Samples
+from tautnet.models.filtering import FilterBatch, Samples
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "equations"
 pytestmark = pytest.mark.filterwarnings("ignore:the (time|simulated)")
@@ -228,8 +228,8 @@ def test_the_likelihood_is_that_of_the_models_own_filter(law):
     result = fit(record := Record(u=u, y=y, dt=1), Equations(content))
     model, outputs = result.model, result.model._signals.outputs
     samples = Samples.at(model._timing, record.t, record.u)
-    run = Filter(model._members[0], model._timing).run(samples, outputs.to_network(y))
-    expected = run.negative_log_likelihood + np.sum(~np.isnan(y) * np.log(outputs.scale))
+    run = FilterBatch(model._members, model._timing).run(samples, outputs.to_network(y))
+    expected = run.negative_log_likelihood[0] + np.sum(~np.isnan(y) * np.log(outputs.scale))
     assert result.negative_log_likelihood == pytest.approx(expected, abs=1e-6)
 
 

@@ -119,19 +119,24 @@ class Likelihood:
         variances = (given / self.scaling.scale) ** 2 + points[:, self.deviations] ** 2
         return np.asarray(variances + LEAST_VARIANCE)
 
-    def innovations(self, points: Array) -> Innovations:
+    def _given(self, points: Array) -> tuple[Array, Array, tuple[Array, Array, Array]]:
+        """The weights, the first states and the noises, as the predictor takes them."""
         given = self.network.conditions(points[:, self.network.layout.parameters])
-        starts = points[:, self.shifts] + given.initial[:, None]
+        noises = given.initial_sd**2, given.process_noise**2
         noise = self._noise(points, given.measurement_noise)
-        noises = (given.initial_sd**2, given.process_noise**2, noise) if self.filtered else ()
-        errors, variances = self.predictor.errors(self.weights(points), starts, noises)
-        return Innovations(errors, variances if self.filtered else noise[:, self.output_of])
+        starts = points[:, self.shifts] + given.initial[:, None]
+        return self.weights(points), starts, (*noises, noise)
+
+    def innovations(self, points: Array) -> Innovations:
+        weights, starts, noises = self._given(points)
+        errors, variances = self.predictor.errors(weights, starts, noises if self.filtered else ())
+        return Innovations(errors, variances if self.filtered else noises[2][:, self.output_of])
 
     def states(self, point: Array) -> list[Array]:
         """Each stretch's states (grid points, states)."""
-        self.innovations(point[None])
-        ends = np.cumsum([len(segment) for segment, _ in self.grids])
-        return np.split(self.predictor.states(), ends[:-1])
+        weights, starts, noises = self._given(point[None])
+        states = self.predictor.states(weights, starts, noises if self.filtered else ())
+        return np.split(states, np.cumsum([len(segment) for segment, _ in self.grids])[:-1])
 
     def rms(self, errors: Array) -> Array:
         """(outputs,) of one point's errors."""
