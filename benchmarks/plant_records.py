@@ -4,6 +4,7 @@ python -m benchmarks.plant_records [--seeds 3] [--only NAME ...] [--budget FACTO
 """
 
 import argparse
+import itertools
 import time
 import warnings
 
@@ -45,11 +46,21 @@ def yardstick(train, test, horizon=None):
     return np.nanmin(errors)
 
 
-def figures(name, seed, policy, checkpoint=None):
+def reach(model, train):
+    """How far, in spreads, inputs held at a corner of their range take the model from the mean."""
+    rows, ends = min(5 * len(train), 5000), zip(train.u.min(0), train.u.max(0), strict=True)
+    held = (tautnet.Record(u=np.tile(u, (rows, 1)), dt=1.0) for u in itertools.product(*ends))
+    runs = [np.abs(model.run(one).y[rows // 2 :] - train.y.mean(0)) for one in held]
+    return np.nan_to_num(np.max(runs / train.y.std(0)), nan=np.inf)
+
+
+def figures(name, seed, policy):
     """One row of the table."""
     train, test = plant(name)
     began, options = time.process_time(), tautnet.FitOptions(seed=seed, jobs=1)
-    fit = fit_with(options, train, checkpoint=checkpoint, policy=policy)
+    with warnings.catch_warnings(record=True, action="always") as said:
+        fit = fit_with(options, train, policy=policy)
+    told = any(word in str(one.message) for one in said for word in ("integrates", "unstable"))
     seconds, free = time.process_time() - began, geometric_mean(error(fit.model, test, WARMUP))
     scores = {horizon: fit.model.score(test, WARMUP, horizon=horizon) for horizon in HORIZONS}
     return [
@@ -58,6 +69,7 @@ def figures(name, seed, policy, checkpoint=None):
         free / geometric_mean(fit.held_out_rmse),
         *(np.mean(one.coverage) for one in scores.values()),
         seconds,
+        0.0 if told else reach(fit.model, train),
     ]
 
 
@@ -78,14 +90,15 @@ def main():
         table = []
         for name in given.only:
             seeds = np.array([figures(name, k + 1, policy) for k in range(given.seeds)])
-            table.append([*joined(seeds), np.ptp(seeds[:, 0])])
+            table.append([*joined(seeds), np.ptp(seeds[:, 0]), seeds[:, 7].max()])
             yield [name, *table[-1]]
         table = np.array(table)
-        yield ["All", *joined(table), table[:, 7].mean()]
+        yield ["All", *joined(table), *table[:, 7:].mean(0)]
         yield ["Worst", *table[:, :4].max(0), *table[:, 4:6].min(0), *table[:, 6:].max(0)]
 
     header = ["Plant", "Free run", "1 ahead", "10 ahead", "Over held out", "Inside, 1 ahead"]
-    print_table([*header, "10 ahead", "CPU s", "Between seeds"], rows())
+    print_table([*header, "10 ahead", "CPU s", "Between seeds", "Reach"], rows())
+    print("\nReach is 0 for a model that says that it integrates or is unstable.")
 
 
 if __name__ == "__main__":

@@ -110,7 +110,7 @@ class Case:
 
     Attributes:
         train: The troubled record.
-        new: Another record, disturbed and controlled alike, from a sound sensor.
+        new: Another record, disturbed and controlled alike, from a sound sensor, or None.
         truth: An open-loop record with no noise. None for an unstable plant.
         gain: A linear plant's static gain.
         shocks: The white noise behind the disturbance in ``new``.
@@ -119,7 +119,7 @@ class Case:
     """
 
     train: tautnet.Record
-    new: tautnet.Record
+    new: tautnet.Record | None
     truth: tautnet.Record | None
     gain: float | None = None
     shocks: np.ndarray | None = None
@@ -223,6 +223,64 @@ def feedback(seed):
     return replace(case, truth=_record(u, signal.lfilter(*plant, u)))
 
 
+def regulated(seed):
+    """A lag under P or PI control, whose setpoint moves 4 to 20 times.
+
+    The controller may act a sample late, the plant may have a dead time or a soft valve, and the
+    sensor may be precise or noisy.
+    """
+    rng = np.random.default_rng(seed)
+    gain, lag = rng.choice([-1, 1]) * rng.uniform(0.5, 3), rng.uniform(5, 20)
+    dead, late = rng.choice([0, rng.integers(1, 8)]), rng.integers(2)
+    bend, noise, samples = rng.choice([0, 0.5]), rng.choice([0.002, 0.05]), rng.choice([1000, 3000])
+    strength = rng.uniform(0.5, 1) * min(0.5 * lag / (dead + late + 1), 3) / gain
+    reset, pole, moves = rng.choice([0, 1 / lag]), np.exp(-1 / lag), rng.integers(4, 21)
+
+    def valve(u):
+        return (1 - bend) * gain * u + bend * 2 * np.tanh(gain * u / 2)
+
+    levels = rng.uniform(0.3, 1, moves + 1) * (-1) ** np.arange(moves + 1)
+    setpoint = levels[np.arange(-LEAD_IN, samples).clip(0) * (moves + 1) // samples]
+    load, shocks = rng.normal(size=(2, len(setpoint)))
+    y = signal.lfilter([0.02], [1, -rng.uniform(0.9, 0.98)], load) + noise * shocks
+    u, x, integral = np.zeros(len(y)), 0.0, 0.0
+    for k in range(dead + late, len(y)):
+        y[k] += x
+        integral += reset * (error := setpoint[k] - y[k - late])
+        u[k] = strength * (error + integral)
+        x = pole * x + (1 - pole) * valve(u[k - dead])
+    train = _record(u, y)
+    slope = np.diff(valve(train.u.mean() + np.array([0, 1e-6])))[0] / 1e-6
+    u = train.u.mean() + train.u.std() * excitation(rng, 1000 + LEAD_IN, stepwise=True)
+    truth = _record(u, signal.lfilter([0] * (dead + 1) + [1 - pole], [1, -pole], valve(u)))
+    return Case(train, None, truth, slope)
+
+
+def process_path(gain, lag, dead):
+    """The filter (b, a) that gives a lag's exact response to a held input."""
+    pole, late = np.exp(-1 / lag), np.exp(-(1 - dead % 1) / lag)
+    return gain * np.r_[np.zeros(int(dead) + 1), 1 - late, late - pole], np.array([1, -pole])
+
+
+def process_record(seed, controlled):
+    """A record of a lag with a dead time, perhaps under PI control, and its (gain, lag, dead time).
+
+    The disturbance is anything from white noise to a random walk.
+    """
+    rng = np.random.default_rng(seed)
+    gain, lag, samples = rng.uniform(0.5, 3), rng.uniform(3, 30), rng.choice([500, 1000, 2000])
+    dead = rng.choice([0, rng.integers(1, 10), rng.uniform(0, 10)])
+    load, shocks, levels = rng.normal(size=(3, samples + LEAD_IN))
+    v = signal.lfilter([rng.choice([0.003, 0.03])], [1, -rng.choice([0, 0.9, 0.98, 1])], load)
+    v += rng.choice([0.003, 0.05]) * shocks
+    u = np.repeat(0.6 * levels, rng.integers(20, 150, len(v)))[: len(v)]
+    plant = process_path(gain, lag, dead)
+    if controlled:
+        p, q = min(0.4 * lag / (dead + 1), 3) / gain * np.array([1 + 1 / lag, -1]), [1, -1]
+        u = signal.lfilter(np.convolve(p, plant[1]), _loop(plant, (p, q)), u - v)
+    return _record(u, signal.lfilter(*plant, u) + v), (gain, lag, dead)
+
+
 def unstable(seed):
     """A pole of 1.02 to 1.12, and perhaps a lag, under P control."""
     rng = np.random.default_rng(seed)
@@ -251,4 +309,4 @@ def slow_sensor(seed):
     return replace(case, train=tautnet.Record(u=case.train.u, y=y, dt=1.0), sound=case.train)
 
 
-FAMILIES = (clean, short, coloured, drifting, feedback, unstable, spiked, slow_sensor)
+FAMILIES = (clean, short, coloured, drifting, feedback, regulated, unstable, spiked, slow_sensor)

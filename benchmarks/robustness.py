@@ -60,12 +60,12 @@ def without_repeats(record):
     return tautnet.Record(t=record.t, u=record.u, y=y)
 
 
-def static_gain(model, record):
-    """The slope of the settled output, across half a spread of the input about its mean."""
-    levels = record.u.mean() + record.u.std() * np.array([-0.25, 0.25])
-    held = (tautnet.Record(u=np.full(2000, level), dt=1.0) for level in levels)
-    low, high = (model.run(one).y[-1, 0] for one in held)
-    return (high - low) / np.ptp(levels)
+def step_response(model, record):
+    """For each unit of a small step from rest at the mean input, by two free runs."""
+    level, size = record.u.mean(), 0.1 * record.u.std()
+    runs = (np.r_[np.full(3000, level), np.full(600, level + step)] for step in (0, size))
+    still, moved = (model.run(tautnet.Record(u=u, dt=1.0)).y[3000:, 0] for u in runs)
+    return (moved - still) / size
 
 
 def troubled(name, number, seed):
@@ -86,9 +86,12 @@ def troubled(name, number, seed):
     if case.sound:
         row["Over sound"] = row["Error"] / free_run(fitted(case.sound)[0])
     if case.truth and case.gain:
-        row["Gain error"] = abs(static_gain(model, case.truth) / case.gain - 1)
-    ahead = model.score(case.new, WARMUP, horizon=HORIZON).k_step_rmse[0]
-    row["Forecast"] = ahead / case.true_forecast_error(HORIZON, WARMUP)
+        step = step_response(model, case.train) / case.gain
+        row["Gain error"] = abs(step[-1] - 1)
+        row["Right"] = bool(step[0] == 0 and step.min() > -0.02 and row["Gain error"] < 0.15)
+    if case.new:
+        ahead = model.score(case.new, WARMUP, horizon=HORIZON).k_step_rmse[0]
+        row["Forecast"] = ahead / case.true_forecast_error(HORIZON, WARMUP)
     warned = "; ".join(" ".join(message.split()[:7]) for message in said)
     return row | {"Model": model.describe().split(";")[0], "Warnings": warned}
 
@@ -118,7 +121,7 @@ def varied_plants(count, seed, jobs):
 def troubled_records(names, count, seed, jobs):
     work = (joblib.delayed(troubled)(name, k, seed) for name in names for k in range(count))
     figures = ["Error", "Over sound", "Gain error", "Forecast"]
-    header = ["Family", "Samples", *figures, "CPU s", "Model", "Warnings"]
+    header = ["Family", "Samples", *figures, "Right", "CPU s", "Model", "Warnings"]
     rows = shown(header, work, jobs, lambda row: [row.get(key, "") for key in header])
 
     def summary(name):
@@ -128,15 +131,17 @@ def troubled_records(names, count, seed, jobs):
             for key in figures
         )
         cells = (f"{np.median(c):.3g} ({max(c):.3g})" if c else "" for c in columns)
-        return [name, *cells, f"{sum(bool(row['Warnings']) for row in own)} of {count}"]
+        counts = (sum(bool(row.get(key)) for row in own) for key in ("Right", "Warnings"))
+        return [name, *cells, *(f"{n} of {count}" if n else "" for n in counts)]
 
     print(
         "\nError: the free run's on a noise-free record, over its spread. Over sound: that, over"
         "\nthe error with a sound sensor (aim: 2 with spikes). Gain error: the static gain's, as a"
         f"\npart (aim: 0.15). Forecast: the error {HORIZON} samples ahead, over the true model's"
-        "\n(aim: 1.5 if unstable). Each is the median, with the worst in brackets.\n"
+        "\n(aim: 1.5 if unstable). Each is the median, with the worst in brackets. Right: the"
+        "\nstep response starts at 0, never goes 2% the wrong way, and ends within 15%.\n"
     )
-    print_table(["Family", *figures, "Warned"], map(summary, names))
+    print_table(["Family", *figures, "Right", "Warned"], map(summary, names))
 
 
 def main():

@@ -26,11 +26,14 @@ if TYPE_CHECKING:
     from tautnet.identify.knowledge.statements import Knowledge
     from tautnet.identify.options import FitOptions
     from tautnet.identify.physical.result import EquationFit
+    from tautnet.identify.process.form import Process
+    from tautnet.identify.process.job import ProcessFit
     from tautnet.identify.result import RecordFit
     from tautnet.models.fit import Fit
     from tautnet.models.loading import load
     from tautnet.models.observer import Forecast, Observer
     from tautnet.models.recurrent import RecurrentModel, Simulation
+    from tautnet.models.response import Interval, Response, StepResponse
     from tautnet.models.scores import Score
     from tautnet.models.table import TableModel
     from tautnet.networks.ctrnn import CTRNN
@@ -46,6 +49,11 @@ __version__ = "0.3.0"
 
 _HOMES = {
     "Knowledge": "identify.knowledge.statements",
+    "Process": "identify.process.form",
+    "ProcessFit": "identify.process.job",
+    "Interval": "models.response",
+    "Response": "models.response",
+    "StepResponse": "models.response",
     "to_mat": "export.mat_file",
     "to_fmu": "export.fmu",
     "EquationFit": "identify.physical.result",
@@ -91,17 +99,22 @@ __all__ = [
     "FitOptions",
     "Forecast",
     "InputError",
+    "Interval",
     "Knowledge",
     "Linearization",
     "MLPClassifier",
     "MLPRegressor",
     "Observer",
+    "Process",
+    "ProcessFit",
     "Record",
     "RecordFit",
     "RecurrentModel",
+    "Response",
     "Score",
     "Simulation",
     "StateSpace",
+    "StepResponse",
     "TableModel",
     "TautnetWarning",
     "TrackFit",

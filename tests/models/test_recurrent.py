@@ -107,3 +107,12 @@ def test_a_pickle_holds_the_model_file(tmp_path):
     pickled, record = pickle.dumps(model), driven(model)
     assert (tmp_path / "model.npz").read_bytes() in pickled
     assert_array_equal(pickle.loads(pickled).simulate(record, 0), record.y)
+
+
+def test_the_test_for_inputs_fails_a_slow_error_or_says_that_it_cannot_tell():
+    rng = np.random.default_rng(0)
+    u, noise = rng.uniform(-1, 1, 10).repeat(60), 0.01 * rng.normal(size=600)
+    missed, wander = signal.lfilter([0, 0.01], [1, -0.97], u), np.cumsum(noise)
+    score = score_outputs(Record(u=u, y=np.c_[missed + noise, wander]), np.zeros((600, 2)), 0)
+    assert score.independence[0] < 1e-6
+    assert np.isnan(score.independence[1])

@@ -22,6 +22,8 @@ class KnowledgeFlags:
         stable: The plant settles.
         integrates: Each output integrates.
         at_rest: Each record starts in equilibrium.
+        feedthrough: Inputs may reach the outputs within the sample, or they may not. By default
+            the record decides.
         gain: INPUT,OUTPUT,+ if more of the input raises the output in the end, or - if it lowers
             it. May be repeated.
         bounds: OUTPUT,LOW,HIGH is the output's range; an empty end is open. May be repeated.
@@ -30,6 +32,7 @@ class KnowledgeFlags:
     stable: bool = False
     integrates: bool = False
     at_rest: bool = False
+    feedthrough: Annotated[bool | None, Parameter(negative="--no-feedthrough")] = None
     gain: _Repeated = None
     bounds: _Repeated = None
 
@@ -46,6 +49,7 @@ class KnowledgeFlags:
             stable=self.stable,
             integrates=self.integrates,
             at_rest=self.at_rest,
+            feedthrough=self.feedthrough,
             gains=gains,
             bounds=bounds,
         )

@@ -1,4 +1,4 @@
-"""What ``tautnet fit`` prints of a fit to equations."""
+"""What ``tautnet fit`` prints of the parameters of equations, and of a process model."""
 
 from dataclasses import asdict, astuple
 from typing import TYPE_CHECKING, Any
@@ -7,6 +7,7 @@ from tautnet.cli.console import print_table
 
 if TYPE_CHECKING:
     from tautnet.identify.physical.result import EquationFit
+    from tautnet.identify.process.job import ProcessFit
 
 
 def parameters_json(fit: "EquationFit") -> dict[str, Any]:
@@ -30,3 +31,23 @@ def print_parameters(fit: "EquationFit") -> None:
             print()
             print_table(header, rows)
     print(f"\nNegative log-likelihood: {fit.negative_log_likelihood:.3f}")
+
+
+def paths_json(fit: "ProcessFit", output: str) -> dict[str, Any]:
+    """The parameters of the paths into one output."""
+    return {
+        source: {name: asdict(estimate) for name, estimate in path.items()}
+        for source, path in fit.parameters[output].items()
+    }
+
+
+def print_paths(fit: "ProcessFit") -> None:
+    """Print a process model's parameters."""
+    rows = [
+        [source, output, name.replace("_", " "), one.value, f"{one.standard_error:.2g}", one.unit]
+        for output, paths in fit.parameters.items()
+        for source, path in paths.items()
+        for name, one in path.items()
+    ]
+    print("\nThe process model:")
+    print_table(["input", "output", "parameter", "value", "standard error", "unit"], rows)

@@ -1,15 +1,17 @@
 """What ``fit`` and ``demo`` print of a trained model."""
 
 import math
+import textwrap
+from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tautnet.cli.console import print_json, print_table
-from tautnet.cli.parameters import parameters_json, print_parameters
+from tautnet.cli.parameters import parameters_json, paths_json, print_parameters, print_paths
 
 if TYPE_CHECKING:
-    from tautnet import RecordFit, RecurrentModel
-    from tautnet.arrays import Array
+    from tautnet import RecordFit, RecurrentModel, Response
 
 _ERRORS = {
     "rmse": "training",
@@ -19,23 +21,28 @@ _ERRORS = {
     "single_held_out_rmse": "(--ensemble 1)",
     "earlier_held_out_rmse": "(before the update)",
 }
-_MOST_PAIRS = 24  # of an input and an output, whose gains are worth a table in a terminal
+_FIGURES: dict[str, Callable[["Response"], Any]] = {
+    "static_gains": lambda one: one.gain and one.gain.value,
+    "time_constants": lambda one: one.lag and one.dead_time and one.dead_time.value + one.lag.value,
+    "responses": lambda one: {key: own for key, own in asdict(one).items() if key != "remark"},
+}
 
 
 def summarize(result: "RecordFit", path: Path, seconds: float, as_json: bool = False) -> None:
     """Print what was trained, its free-run errors beside a linear model's, and why it stopped."""
-    from tautnet import EquationFit
+    from tautnet import EquationFit, ProcessFit
 
     model, physical = result.model, result if isinstance(result, EquationFit) else None
     errors = {key: getattr(result, key) for key in _ERRORS if getattr(result, key) is not None}
-    gains, times = _responses(model)
+    process, responses = result if isinstance(result, ProcessFit) else None, model.responses()
     outputs = [
         {"name": name, "unit": model.units.get(name, "")}
         | {key: float(column[k]) for key, column in errors.items()}
         | {
-            key: dict(zip(model.inputs, values[k].tolist(), strict=True))
-            for key, values in (("static_gains", gains), ("time_constants", times))
+            key: {source: figure(one) for source, one in responses[name].items()}
+            for key, figure in _FIGURES.items()
         }
+        | ({"paths": paths_json(process, name)} if process else {})
         for k, name in enumerate(model.outputs)
     ]
     if as_json:
@@ -43,6 +50,7 @@ def summarize(result: "RecordFit", path: Path, seconds: float, as_json: bool = F
             "model": str(path),
             "description": model.describe(),
             "outputs": outputs,
+            "verdict": result.verdict,
             "status": result.status.reason,
             "message": result.status.message,
             "iterations": len(result.history),
@@ -54,39 +62,23 @@ def summarize(result: "RecordFit", path: Path, seconds: float, as_json: bool = F
     print(f"Model: {model.describe()}\n\nFree-run RMS error:")
     rows = [[output[key] for key in ("name", "unit", *shown)] for output in outputs]
     print_table(["output", "unit", *(_ERRORS[key] for key in shown)], rows)
-    pairs = [
-        [source, name, float(gains[j, i]), "" if math.isnan(times[j, i]) else float(times[j, i])]
-        for j, name in enumerate(model.outputs)
-        for i, source in enumerate(model.inputs)
-        if math.isfinite(gains[j, i])
-    ]
-    if 0 < len(pairs) <= _MOST_PAIRS:
-        unit = model._signals.time_unit
-        print("\nA small step from the mean inputs:")
-        print_table(
-            ["input", "output", "static gain", "time to 63%" + f" [{unit}]" * bool(unit)], pairs
-        )
+    if model.inputs:
+        _print_responses(model, responses)
     if physical:
         print_parameters(physical)
-    print(f"\n{result.status}\nSaved {path} after {seconds:.1f} s.")
+    if process:
+        print_paths(process)
+    print(f"\n{result.status}\nSaved {path} after {seconds:.1f} s.\n")
+    print(textwrap.fill(result.verdict, 100, break_on_hyphens=False))
 
 
-def _responses(model: "RecurrentModel") -> tuple["Array", "Array"]:
-    """Static gains and time constants (outputs, inputs) at the mean inputs; NaN without a rest."""
-    import numpy as np
-
-    from tautnet.errors import TrainingError
-    from tautnet.models.operating_point import linearized, rest_state
-    from tautnet.models.response import step_response
-
-    none = np.full((len(model.outputs), len(model.inputs)), np.nan)
-    if not model.inputs:
-        return none, none
-    step = model._graph()
-    # One guess for each network is far cheaper than the search that ``equilibrium`` makes.
-    middles = [member.visited.mean(axis=0) for member in step.members]
-    guess = step.started(middles, model._signals.inputs.offset).initial
-    try:
-        return step_response(linearized(step, x=rest_state(step, guess=guess)))
-    except TrainingError:
-        return none, none
+def _print_responses(model: "RecurrentModel", responses: dict[str, dict[str, "Response"]]) -> None:
+    unit = model._signals.time_unit
+    rows = [
+        [name, output, *(str(own or "-") for own in (one.gain, one.dead_time, one.lag)), one.remark]
+        for output, each in responses.items()
+        for name, one in each.items()
+    ]
+    times = (name + f" [{unit}]" * bool(unit) for name in ("dead time", "lag"))
+    print("\nA small step from the mean inputs, with 95% intervals:")
+    print_table(["input", "output", "static gain", *times, ""], rows)

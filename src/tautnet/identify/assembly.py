@@ -9,8 +9,10 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.errors import TrainingError
 from tautnet.identify.dataset import Dataset
+from tautnet.identify.finishing import finished
 from tautnet.identify.refit import Refit, Refitted
 from tautnet.identify.result import RecordFit
+from tautnet.identify.settling import Fate
 from tautnet.identify.validation import FREE, NEXT
 from tautnet.identify.weighing import expected_error
 from tautnet.models.combination import Adaptation
@@ -37,23 +39,32 @@ class Entrant(NamedTuple):
     source: Refitted
     errors: Array
     admissible: bool
+    fate: Fate
 
 
 def entrants(refit: Refit, one: Refitted, most: int) -> list[Entrant]:
     """A refitted candidate's best members. Of those that are not admissible, at most one."""
-    members, admissible = refit.members(one), one.final.admissible
-    ranked = np.lexsort(([np.log(member.noise).sum() for member in members], ~admissible))
-    return [
-        Entrant(members[k], one, _free_run_errors(members[k], refit.data), bool(admissible[k]))
-        for k in ranked[: min(most, max(admissible.sum(), 1))]
-        if np.isfinite(members[k].noise).all()
-    ]
+    final, found = one.final, list[Entrant]()
+    ranked = np.lexsort(([np.log(own.noise).sum() for own in final.members], ~final.admissible))
+    ranked = ranked[: max(final.admissible.sum(), 1)]
+    harmless = rms(one.validated.errors[FREE])
+    fates = np.maximum(
+        refit.held_inputs.fates(final.structure, final.members, harmless), final.fates
+    )
+    ranked = ranked[np.argsort(fates[ranked], kind="stable")][:most]
+    ranked = [k for k in ranked if np.isfinite(final.members[k].noise).all()]
+    for k, member in zip(ranked, finished(refit, one, ranked), strict=True):
+        admissible = bool(final.admissible[k] and fates[k] < Fate.RUNS_AWAY)
+        found.append(
+            Entrant(member, one, _free_run_errors(member, refit.data), admissible, fates[k])
+        )
+    return found
 
 
 def _free_run_errors(member: TrainedNetwork, data: Dataset) -> Array:
     errors = []
-    for run, start in zip(data.runs, member.starts, strict=True):
-        started = replace(member, initial_state=start, earlier_input=run.u[0])
+    for k, (run, start) in enumerate(zip(data.runs, member.starts, strict=True)):
+        started = replace(member, initial_state=start, earlier_input=run.u[0]) if k else member
         outputs = started.run(data.timing, run.t, run.u)[1]
         errors.append(np.where(np.isnan(outputs), np.inf, outputs) - run.y)
         errors[-1][: min(member.delays.max(initial=0), len(run) // 2)] = np.nan
@@ -93,7 +104,9 @@ def assembled(
         linear = rms(baseline.errors) * scale
         held = baseline.source.validated.errors[FREE]
         linear_expected = expected_error(held, refit.searched.parts) * scale
-    if leader.settled:
+    if leader.structure.process:
+        status = Status(Reason.CONVERGED, "Converged.")
+    elif leader.settled:
         message = f"Converged: the last iterations lowered the error by less than {TOLERANCE:.1%}."
         status = Status(Reason.CONVERGED, message)
     elif refit.setting.max_iter <= refit.setting.policy.iterations:

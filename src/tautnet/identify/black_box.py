@@ -10,32 +10,46 @@ from tautnet.errors import InputError, TrainingError, warn
 from tautnet.identify import dataset
 from tautnet.identify.assembly import Entrant, assembled, entrants
 from tautnet.identify.dataset import Dataset
-from tautnet.identify.diagnosis import findings
+from tautnet.identify.diagnosis import feedback, findings
 from tautnet.identify.folds import Folds
 from tautnet.identify.knowledge import outcome
 from tautnet.identify.knowledge.statements import Knowledge
 from tautnet.identify.knowledge.training import Constraints
+from tautnet.identify.linear.dead_times import dead_times
+from tautnet.identify.linear.drift import drifts
 from tautnet.identify.pipeline import Setting
 from tautnet.identify.policy import SEARCH_SHARE
 from tautnet.identify.refit import Refit
-from tautnet.identify.result import POOR, RecordFit
+from tautnet.identify.result import RecordFit
 from tautnet.identify.search import Search
+from tautnet.identify.settling import Fate
 from tautnet.identify.space import Space
 from tautnet.identify.starts import system_of
 from tautnet.identify.trial import Candidate, Method
 from tautnet.identify.validation import FREE
+from tautnet.identify.verdict import POOR
 from tautnet.identify.weighing import (
     NEGLIGIBLE,
     Ranking,
     apportioned,
     expected_error,
     mean_of,
+    shown,
     weights_of,
 )
 from tautnet.models.ensemble import TrimmedMean
 from tautnet.networks.catalog import family_of
 from tautnet.networks.ctrnn import CTRNN
 from tautnet.networks.state_space import StateSpace
+
+_RESTLESS = {
+    Fate.SETTLES_FAR: "held inputs can take the model over ten spreads from its record: either the "
+    "plant all but integrates, or its inputs were never held at their extremes",
+    Fate.OSCILLATES: "no model that settles does as well, so this one is unstable at rest: some "
+    "held inputs make it oscillate",
+    Fate.INTEGRATES: "no model that settles does as well, so this one integrates: held inputs make "
+    "it drift",
+}
 
 
 class BlackBoxJob:
@@ -53,7 +67,7 @@ class BlackBoxJob:
         family, records = family_of(network), dataset.as_records(given)
         apart = dataset.as_records(validation, records[0]) if validation else []
         signals, controlled = dataset.signals_of(records), tuple[int, ...]()
-        for finding in findings(records):
+        for finding in (found := findings(records)):
             warn(finding.message)
             controlled += finding.controlled
         timing = dataset.timing_of(records, options.scheme, options.interpolation)
@@ -61,23 +75,38 @@ class BlackBoxJob:
             Dataset(dataset.scaled_runs(records, signals), timing),
             knowledge._named(signals),
         )
+        if family.disturbed and not (knowledge._dynamic or options.by_interior_point):
+            data = replace(data, drifts=drifts(data.sampled(dead_times(data.sampled(())).tolist())))
         outcome.warn_of_values_outside(knowledge, records)
         matched = [
             one._matched(records[0].inputs, records[0].outputs, records[0].units) for one in given
         ]
         method = Method.of(options, policy, Constraints.of(knowledge, matched, signals))
         integrators = _integrators(knowledge, network, data.outputs)
-        space = Space.of(options, family, data, policy, integrators, controlled)
+        controlled += tuple(
+            i for i, _ in feedback.loops(records[0].u[:20000], records[0].y[:20000], 0.3)
+        )  # TEMP
+        space = Space.of(options, family, data, policy, knowledge, integrators, controlled)
+        space = self._narrowed(space)
         forecasting = options.focus == "forecast"
-        coarsen = not (forecasting or any(space.delays or ()))
+        coarsen = not (
+            forecasting or controlled or any(space.delays or ()) or space.processes == "only"
+        )
         folds = Folds.held_out(data, dataset.scaled_runs(apart, signals), policy, coarsen)
         ranking = Ranking.of(policy, folds.parts, forecasting)
+        if controlled and space.innovation and not forecasting:
+            ranking = Ranking.under_feedback(policy, folds.parts)
+        ranking = replace(ranking, drifts=data.drifts)
         self._search = Search(
             setting, replace(space, data=folds.data), folds, method.lenient, ranking.hopeful
         )
         work = policy.budget * (1 - SEARCH_SHARE) / SEARCH_SHARE
         self._refit = Refit(setting, data, folds, method, work)
+        self._findings = (*(one.kind for one in found), *["drift"] * data.drifts)
         self._setting, self._signals, self._knowledge = setting, signals, knowledge
+
+    def _narrowed(self, space: Space) -> Space:
+        return space
 
     @property
     def has_candidates(self) -> bool:
@@ -101,6 +130,7 @@ class BlackBoxJob:
         allowed, most = allowed or [linear], self._setting.options.ensemble
         most = most or (1 if family.sized else policy.members)
         temperature = ranking.temperature(allowed)
+        allowed = self._tamest(allowed, temperature)
         counts = self._apportioned(allowed, temperature, most)
         done, continuous = refit.made_continuous(refit.run(list(counts)))
         pool = [new for one in done for new in entrants(refit, one, counts[one.validated])]
@@ -111,11 +141,13 @@ class BlackBoxJob:
             # It stands in, should training on all the data have gone wrong for the others.
             pool += [baseline] if baseline and family.allows_linear and not refit.method.l1 else []
         chosen, mean = self._weighed(self._admissible(pool, baseline), temperature, most)
+        self._chosen = chosen
         # A plain forecaster would not keep to the user's statements, nor to a kind of network.
         plain_too = most > 1 and family.allows_linear and not self._knowledge._dynamic
         further = refit.run(search.forecasters()) if plain_too else []
         forecasters = [new.member for one in further for new in entrants(refit, one, 1)]
         result = assembled(refit, chosen, mean, baseline, forecasters, self._signals, continuous)
+        result = replace(result, _findings=self._findings)
         if mean:
             single = expected_error(allowed[0].errors[FREE], ranking.parts)
             result = replace(result, single_held_out_rmse=single * self._signals.outputs.scale)
@@ -128,6 +160,17 @@ class BlackBoxJob:
         return outcome.stated(
             result, self._knowledge, constraints.requirements if constraints else None
         )
+
+    def _tamest(self, ranked: list[Candidate], temperature: float) -> list[Candidate]:
+        """Those that settle, and have no doubted feedthrough, unless most of the weight differs.
+
+        A single member with either would pass it on to the model.
+        """
+        for level in (lambda one: one.fates.min(), lambda one: int(one.structure.doubted)):
+            weights = weights_of([*map(self._ranking.score, ranked)], temperature)
+            most = shown([*map(level, ranked)], weights)
+            ranked = [one for one in ranked if level(one) <= most]
+        return ranked
 
     def _apportioned(
         self, ranked: list[Candidate], temperature: float, most: int
@@ -161,7 +204,9 @@ class BlackBoxJob:
         sources = [one.source.validated for one in pool]
         scores = [self._ranking.after_refit(one.source.validated, one.errors) for one in pool]
         weights = weights_of(scores, temperature) / [sources.count(source) for source in sources]
-        kept = np.argsort(-weights, kind="stable")[:most]
+        kept = np.argsort(-weights, kind="stable")
+        tamest = [min(other.fate for other in pool if other.source is one.source) for one in pool]
+        kept = kept[[pool[k].fate <= shown(tamest, weights) for k in kept]][:most]
         kept = kept[weights[kept] > NEGLIGIBLE * weights.max()]
         mean = mean_of(weights[kept], self._setting.policy.trim) if kept[1:].size else None
         return [pool[k] for k in kept], mean
@@ -182,7 +227,7 @@ class BlackBoxJob:
                 "(horizon)"
             )
         elif not leader.admissible:
-            warn("the model is unstable: it ran away on a variation of the training run")
+            warn("the model is unstable: it runs away under some held inputs")
         else:
             for name, left in zip(
                 model.outputs, result.rmse / self._signals.outputs.scale, strict=True
@@ -192,12 +237,11 @@ class BlackBoxJob:
                         f"the model explains little of {name!r}: "
                         f"its error is {left:.0%} of the spread"
                     )
-        integrating = mean.weights @ [not one.settles for one in structures]
-        if integrating > mean.trim and not (unstable or self._knowledge.integrates):
-            warn(
-                "no model that settles does as well, so this one integrates: "
-                "held inputs make it drift"
-            )
+        fates = np.array([one.fate for one in chosen])
+        if unstable or self._knowledge.integrates:
+            pass
+        elif fates.max() in _RESTLESS:
+            warn(_RESTLESS[fates.max()])
         if model.scheme != "euler" and not model.continuous:
             warn(f"the model holds only near its training step of {model.step:.6g}")
 

@@ -40,10 +40,11 @@ class Run:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Runs, and how to step through them."""
+    """Runs, and how to step through them. Where a record ``drifts``, the plant is not slow."""
 
     runs: tuple[Run, ...]
     timing: Timing
+    drifts: bool = False
 
     @property
     def inputs(self) -> int:

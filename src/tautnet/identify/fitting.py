@@ -20,6 +20,8 @@ from tautnet.identify.knowledge.statements import Knowledge
 from tautnet.identify.options import FitOptions
 from tautnet.identify.pipeline import Job, Setting
 from tautnet.identify.policy import Policy
+from tautnet.identify.process.form import Process
+from tautnet.identify.process.job import ProcessJob
 from tautnet.identify.result import RecordFit
 from tautnet.identify.update import UpdateJob
 from tautnet.identify.workers import Workers, connected
@@ -32,11 +34,12 @@ from tautnet.networks.state_space import StateSpace
 from tautnet.threads import count_jobs, serial_blas
 
 Records = Record | DataFrame | Sequence[Record | DataFrame]
+Request = StateSpace | CTRNN | Process | Equations
 
 
 def fit(
     records: Records,
-    network: StateSpace | CTRNN | Equations | None = None,
+    network: Request | None = None,
     *,
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
@@ -72,7 +75,8 @@ def fit(
     Args:
         records: One record or data frame, or several. They share the weights; each has its own
             initial state.
-        network: The kind of network, with any sizes that are known, or the plant's equations.
+        network: The kind of network, with any sizes that are known; a ``Process``; or the plant's
+            equations.
         inputs: A data frame's columns that drive the plant.
         outputs: Its columns to simulate. Equations and an old model name both themselves.
         as_logged: Do not treat the faults of logging, such as a frozen sensor or a wrapped angle.
@@ -103,7 +107,7 @@ def fit(
 def fit_with(
     options: FitOptions,
     records: Records,
-    network: StateSpace | CTRNN | Equations | None = None,
+    network: Request | None = None,
     start: RecurrentModel | None = None,
     knowledge: Knowledge | None = None,
     validation: Records | None = None,
@@ -148,13 +152,16 @@ def _job(
     setting: Setting,
     records: list[Record],
     validation: list[Record],
-    network: StateSpace | CTRNN | Equations | None,
+    network: Request | None,
     start: RecurrentModel | None,
     knowledge: Knowledge | None,
 ) -> Job:
     """The job that the arguments ask for, unless it cannot use one of them."""
     options = setting.options
-    if not (start or isinstance(network, Equations)):
+    if isinstance(network, Process) and not start:
+        options.refuse_others("a process model", ["focus", "horizon"])
+        return ProcessJob(setting, records, validation, knowledge or Knowledge())
+    if not (start or isinstance(network, Equations | Process)):
         return BlackBoxJob(
             setting, records, validation, network or StateSpace(), knowledge or Knowledge()
         )

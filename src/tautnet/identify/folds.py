@@ -17,6 +17,7 @@ import numpy as np
 from tautnet.arrays import Array, Indices
 from tautnet.identify.dataset import KEPT, Dataset, Run
 from tautnet.identify.policy import Policy
+from tautnet.identify.settling import HeldInputs
 from tautnet.identify.structure import Structure
 from tautnet.models.scores import default_warmup
 from tautnet.models.trained import TrainedNetwork
@@ -54,7 +55,8 @@ class Folds:
             _windows([_coarsened(run, stride) for run in own], 2 * policy.screened, long)
             for own in (data.runs, validation)
         )
-        data = Dataset(tuple(runs), replace(data.timing, step=data.timing.step * stride))
+        timing = replace(data.timing, step=data.timing.step * stride)
+        data = replace(data, runs=tuple(runs), timing=timing)
         if apart:
             apart = _labelled([replace(run, origin=-1) for run in apart], 1)
             return cls(((*runs, *apart),) * (1 if long else FOLDS), data)
@@ -73,29 +75,28 @@ class Folds:
         count = -(-len(data.runs) // PARALLEL_SEGMENTS) * PARALLEL_SEGMENTS
         return cls((tuple(_cut(data.runs, count)),), data)
 
-    def batched(self, delays: tuple[int, ...], whole: bool = False) -> BatchedData:
+    def batched(self, delays: tuple[int, ...]) -> BatchedData:
         """The runs on the scheme's grid, with targets wherever they are not held out.
 
-        The first outputs after a dead time have causes that were not logged, and are left out
-        unless the ``whole`` is asked for.
+        The first outputs after a dead time have causes that were not logged, and are left out.
         """
-        if (delays, whole) not in self._batched:
-            each = [[self._on_grid(run, delays, whole) for run in own] for own in self.runs]
+        if delays not in self._batched:
+            each = [[self._on_grid(run, delays) for run in own] for own in self.runs]
             segments = [[segment for segment, _ in own] for own in each]
             gates, timing = [np.vstack([gate for _, gate in own]) for own in each], self.data.timing
-            self._batched[delays, whole] = BatchedData(
+            self._batched[delays] = BatchedData(
                 segments, SCHEMES[timing.scheme], timing.interpolation, gates
             )
-        return self._batched[delays, whole]
+        return self._batched[delays]
 
     def batch(self, structure: Structure, members: Sequence[TrainedNetwork]) -> Batch:
         """For running these members, one in each fold."""
         scales = [member.time_scale for member in members]
         return Batch(structure.network, self.batched(structure.delays), scales)
 
-    def _on_grid(self, run: Run, delays: tuple[int, ...], whole: bool) -> tuple[Segment, Array]:
+    def _on_grid(self, run: Run, delays: tuple[int, ...]) -> tuple[Segment, Array]:
         timing, y = self.data.timing, run.y.copy()
-        y[: 0 if whole else min(max(delays, default=0), len(y) // 2)] = np.nan
+        y[: min(max(delays, default=0), len(y) // 2)] = np.nan
         segment, rows = timing.segment(run.t, run.u, y)
         # A short interval gets less of the gain.
         gates, weighting = segment.weighting.copy(), segment.weighting
@@ -110,6 +111,15 @@ class Folds:
         rows = sum(map(len, self.runs[0])) * timing.substeps // side_by_side
         stages = len(SCHEMES[timing.scheme].table)
         return iteration_cost(structure.network, len(structure.trained), rows, stages)
+
+    @cached_property
+    def held_inputs(self) -> HeldInputs:
+        """Few enough to try on every candidate."""
+        return HeldInputs(self.data, corners=8, rows=6000)
+
+    @cached_property
+    def holds_out(self) -> bool:
+        return bool(np.any(self._samples[1] != KEPT))
 
     @cached_property
     def _samples(self) -> tuple[Indices, Indices, Array]:
@@ -146,7 +156,7 @@ class Folds:
             for run in own
             for part in vars(run).values()
         ]
-        return str(joblib.hash([runs, repr(self.data.timing)]))
+        return str(joblib.hash([runs, repr(self.data.timing), self.data.drifts]))
 
 
 def _labelled(runs: Sequence[Run], divisor: int) -> list[Run]:

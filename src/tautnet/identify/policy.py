@@ -48,6 +48,8 @@ class Policy:
     start_precision: float = 0.3
     autocorrelation: float = 0.4
     forecast_share: float = 0.3
+    free_share: float = 0.1
+    loop_scale: float = 0.2
     size_price: float = 0.02
     drift_price: float = 0.1
     runaway_price: float = 3.0

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,22 +10,19 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.identify.dataset import Dataset
 from tautnet.identify.folds import FOLDS, Folds
-from tautnet.identify.noise import noise_model
 from tautnet.identify.pipeline import Setting
+from tautnet.identify.process.members import structure_of
+from tautnet.identify.process.search import refined
+from tautnet.identify.settling import HeldInputs
 from tautnet.identify.starts import Members, member_at, with_starts
 from tautnet.identify.trial import Candidate, Method, Trial
-from tautnet.identify.validation import FREE, NEXT
-from tautnet.identify.weighing import expected_error
-from tautnet.models.scores import rms
 from tautnet.models.trained import TrainedNetwork
-from tautnet.training.batch import Batch
-from tautnet.training.trainer import placed
 from tautnet.trajectory.accuracy import departure
 from tautnet.trajectory.problem import Point
 from tautnet.trajectory.refinement import refine
 from tautnet.trajectory.schemes import SCHEMES
 
-_PLACING_ITERATIONS = 8
+PLACING_ITERATIONS = 8
 # A model is continuous if, over this many steps, an error-controlled solver departs from its
 # scheme by less than a part of its own error, or of the outputs' spread.
 _CHECKED_STEPS = 300
@@ -102,6 +100,10 @@ class Refit:
     def _carried_over(self, validated: Candidate, folds: Folds, old: Candidate) -> Refitted:
         """At the data's own sampling rate, with a start for each run, and not yet trained there."""
         stride = round(folds.data.timing.step / self.data.timing.step)
+        if process := old.structure.process:
+            late, whole = old.structure.sparsity.strictly_proper, self._folds(1)
+            structure = structure_of(refined(process, self.data), old.structure.decay, late)
+            return Refitted(validated, whole, replace(old, structure=structure))
         structure = replace(old.structure, delays=tuple(stride * d for d in old.structure.delays))
         ranked = np.lexsort(([np.log(one.noise).sum() for one in old.members], ~old.admissible))
         count = self.available(old)
@@ -112,7 +114,7 @@ class Refit:
             members.append(member_at(structure, point, member.time_scale, member.visited))
         if self.long or len(starts) != len(self.data.runs):
             precision = self.method.policy.start_precision
-            members = [*with_starts(whole, structure, (*members,), precision, _PLACING_ITERATIONS)]
+            members = [*with_starts(whole, structure, (*members,), precision, PLACING_ITERATIONS)]
         final = replace(old, structure=structure, members=(*members,), settled=False)
         return Refitted(validated, whole, final)
 
@@ -127,13 +129,13 @@ class Refit:
         while going and iterations > 0:
             self.setting.say(f"Training {len(going)} of the best candidates on all the data")
             # A trial's number tells it from others, should the budget stop some.
-            trials = [replace(self._trial(done[k], iterations), restart=k) for k in going]
+            trials = [replace(self.trial(done[k], iterations), restart=k) for k in going]
             found = {one.restart: one for one in self.setting.workers.run(trials)}
             for k in going:
                 old, new = done[k], found.get(k)
                 # Training on all the data can go wrong where the search did not.
                 if not new or (old.final.admissible.any() and not new.admissible.any()):
-                    new = replace(self._trial(old, 0).run(budget), settled=True)
+                    new = replace(self.trial(old, 0).run(budget), settled=True)
                 done[k] = old._replace(final=new)
             spent += iterations
             going = [
@@ -146,12 +148,18 @@ class Refit:
             iterations = int(min(spent, affordable)) * (iterations < self.setting.max_iter)
         return done
 
-    def _trial(self, one: Refitted, iterations: int) -> Trial:
+    def trial(self, one: Refitted, iterations: int, members: Members | None = None) -> Trial:
+        """More training on all the data."""
         old, method = one.final, self.method
-        members = None if old.structure.lags else old.members
+        members = members or (None if old.structure.regressed else old.members)
         return Trial(
             one.folds, old.structure, members, iterations, method, old.restart, old.history
         )
+
+    @cached_property
+    def held_inputs(self) -> HeldInputs:
+        """Enough to try the members of a model."""
+        return HeldInputs(self.data, corners=128, rows=60000, records=4)
 
     def _agrees(self, one: Refitted) -> bool:
         timing, member = self.data.timing, one.final.members[0]
@@ -163,48 +171,6 @@ class Refit:
             member.network, member.weights, scheme, segment, start, timing.interpolation
         )
         return bool(np.all(gap < np.maximum(_OF_ERROR * member.noise, _OF_SPREAD)))
-
-    def members(self, one: Refitted) -> Members:
-        """As a model holds them: with a noise model, and a start for each whole run."""
-        validated, folds, final = one
-        kind, searched = NEXT if final.structure.innovation else FREE, self.searched
-        # Training errors are both smaller and whiter than those on a new record.
-        breaks = np.flatnonzero(np.diff(searched.judged) > 1) + 1
-        errors = np.insert(validated.errors[kind], breaks, np.nan, axis=0)
-        expected = expected_error(validated.errors[NEXT:], searched.parts)
-        widening = np.fmax.reduce(
-            [*(expected / [*map(rms, validated.errors[NEXT:])]), 0 * expected[0] + 1]
-        )
-        if searched.data.timing.step != self.data.timing.step:
-            errors = final.errors[kind]
-        found = []
-        for k, member in enumerate(self._for_free_runs(one)):
-            starts = first_states(folds, k, member)
-            found.append(
-                replace(
-                    member,
-                    initial_state=starts[0],
-                    starts=starts,
-                    noise=np.maximum(member.noise, 1e-8),
-                    earlier_input=self.data.runs[0].u[0].copy(),
-                    noise_model=noise_model(errors, member.gain, member.visited, widening),
-                )
-            )
-        return tuple(found)
-
-    def _for_free_runs(self, one: Refitted) -> Members:
-        """Training places neither a predictor's start nor one before a dead time for a free run."""
-        structure, members = one.final.structure, one.final.members
-        if not (structure.innovation or any(structure.delays)):
-            return members
-        free = structure if structure.unstable else replace(structure, innovation=False)
-        data, scales = one.folds.batched(structure.delays, True), [m.time_scale for m in members]
-        points = [Point(free.masked(member.point.weights), member.starts) for member in members]
-        precision = self.method.policy.start_precision
-        points = placed(
-            Batch(structure.network, data, scales), points, precision, _PLACING_ITERATIONS
-        )
-        return tuple(replace(m, starts=at.starts) for m, at in zip(members, points, strict=True))
 
 
 def first_states(folds: Folds, fold: int, member: TrainedNetwork) -> Array:

@@ -2,11 +2,20 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from tautnet.arrays import Array
+from tautnet.identify.verdict import verdict
 from tautnet.models.fit import Fit
 
-# Leaving more than this part of an output's spread unexplained deserves a warning.
-POOR = 0.7
+
+@dataclass(frozen=True)
+class Estimate:
+    """A fitted parameter. The standard error of an undetermined one is infinite."""
+
+    value: float
+    standard_error: float
+    unit: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,3 +37,10 @@ class RecordFit(Fit):
     linear_held_out_rmse: Array
     single_held_out_rmse: Array | None = field(default=None, kw_only=True)
     earlier_held_out_rmse: Array | None = field(default=None, kw_only=True)
+    _findings: tuple[str, ...] = field(default=(), kw_only=True, repr=False)
+
+    @property
+    def verdict(self) -> str:
+        """What the model is fit for, and what limits it, in a few sentences."""
+        errors = np.where(np.isnan(self.held_out_rmse), self.rmse, self.held_out_rmse)
+        return verdict(self.model, errors, self._findings)

@@ -15,8 +15,9 @@ import numpy as np
 
 from tautnet.identify.folds import Folds
 from tautnet.identify.pipeline import Setting
+from tautnet.identify.settling import Fate
 from tautnet.identify.space import Space
-from tautnet.identify.starts import grown, whitened
+from tautnet.identify.starts import disturbed, grown, whitened
 from tautnet.identify.structure import Structure
 from tautnet.identify.trial import Candidate, Method, Trial
 from tautnet.identify.validation import FREE
@@ -48,9 +49,15 @@ class Search:
 
     def run(self) -> None:
         """Search until it no longer pays, or the budget or the time is spent."""
-        self._order_sweep()
+        if self.space.processes != "only":
+            self._order_sweep()
+        if not (self.found and (self._exact() or self._budget.stop())):
+            self._train([Proposal(one) for one in self.space.process()])
+        if self.space.processes == "only":
+            return
         self._linear_variations()
         self._allow_for_instability()
+        self._allow_for_drift()
         course = [(self._budget.spent, self._best_score())]
         if self.space.family.allows_linear and (self._exact() or self._budget.stop()):
             return
@@ -129,7 +136,8 @@ class Search:
         leader = None
         while not self._budget.stop() and leader is not self.ranking.best(self.found)[0]:
             ranked = self.ranking.best(self.found)
-            leader, growing = ranked[0], next(one for one in ranked if one.structure.can_grow)
+            leader = ranked[0]
+            growing = next((one for one in ranked if one.structure.can_grow), leader)
             predictor = next((one for one in ranked if one.structure.innovation), leader)
             self._train(
                 self._untried(
@@ -146,6 +154,11 @@ class Search:
             self.ranking = forecasts
         else:
             self.found = [one for one in self.found if not one.structure.unstable]
+
+    def _allow_for_drift(self) -> None:
+        """If a random walk leads, the record drifts. Other models would take that for plant."""
+        if self.ranking.best(self.found)[0].structure.sparsity.walks:
+            self.found = [one for one in self.found if one.structure.sparsity.walks]
 
     def _first_networks(self) -> list[Proposal]:
         """The smallest networks on the linear models that promise most for their cost."""
@@ -164,7 +177,7 @@ class Search:
             : max(self._policy.parents - len(parents), 1)
         ]
         each = [
-            [Proposal(structure, parent) for structure in self.space.first(parent.structure)]
+            [Proposal(one, parent) for one in self.space.first(parent.structure, _slow(parent))]
             for parent in parents
         ]
         first, repeats = self._affordable(_interleaved(each)), self._setting.options.restarts or 1
@@ -251,14 +264,21 @@ class Search:
         trial = Trial(self.folds, structure, None, iterations, self.method, number)
         if not parent:
             return trial
-        members = parent.members
-        if structure.network.linear:
-            members = whitened(self.folds, structure, members)
-        elif structure != parent.structure:
+        members, old = parent.members, parent.structure
+        if structure.sparsity.disturbances > old.sparsity.disturbances:
+            step = self.folds.data.timing.step
+            members = tuple(disturbed(one, structure, step) for one in members)
+        elif structure != old and (structure.network != old.network or not old.network.linear):
             rng = np.random.default_rng((self._setting.options.seed, number))
             members = tuple(grown(self.space.family, one, structure, rng) for one in members)
+        if structure.network.linear:
+            members = whitened(self.folds, structure, members)
         restart = parent.restart if goes_on else number
         return replace(trial, members=members, restart=restart, history=parent.history)
+
+
+def _slow(linear: Candidate) -> bool:
+    return bool(np.median(linear.fates) >= Fate.SETTLES_FAR)
 
 
 def _interleaved(lists: Sequence[Sequence[Proposal]]) -> Iterator[Proposal]:

@@ -2,15 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from tautnet.data import limits
 from tautnet.errors import InputError, require_count
 from tautnet.identify.dataset import Dataset
+from tautnet.identify.knowledge.statements import Knowledge
 from tautnet.identify.linear.dead_times import dead_times
+from tautnet.identify.linear.feedthrough import foretold, without_feedthrough
 from tautnet.identify.options import FitOptions
 from tautnet.identify.policy import Policy
+from tautnet.identify.process.members import structure_of
+from tautnet.identify.process.search import process_model
 from tautnet.identify.structure import Structure
 from tautnet.networks.catalog import build_network
 from tautnet.networks.family import Family
@@ -24,6 +29,8 @@ _MOST_ARX_STATES = 32
 _MODAL = 12
 # The solvers factor a square matrix over the weights: at this size it takes 200 MB for each member.
 MOST_WEIGHTS = 5000
+# Beyond these inputs, paths and states, a process model would cost more than the other candidates.
+_PROCESS_INPUTS, _PROCESS_PATHS, _PROCESS_STATES = 4, 9, 32
 
 
 @dataclass(frozen=True)
@@ -32,8 +39,10 @@ class Space:
 
     Attributes:
         innovation: Whether networks are trained on one-step errors.
-        strictly_proper: The inputs that a controller sets from the outputs. Any feedthrough of
-            theirs would be the controller's inverse.
+        strictly_proper: The inputs that have no feedthrough.
+        processes: Whether process models compete, or are all that is asked for.
+        walks: Whether a disturbance may be a random walk.
+        doubted: Those without feedthrough for which networks may try one.
     """
 
     data: Dataset
@@ -44,6 +53,9 @@ class Space:
     innovation: bool | None = None
     integrators: int | None = None
     strictly_proper: tuple[int, ...] = ()
+    processes: Literal["none", "too", "only"] = "none"
+    walks: bool = True
+    doubted: tuple[int, ...] = ()
 
     @classmethod
     def of(
@@ -52,16 +64,42 @@ class Space:
         family: Family,
         data: Dataset,
         policy: Policy,
+        knowledge: Knowledge,
         integrators: int | None,
         controlled: tuple[int, ...],
     ) -> "Space":
-        """Feedback through the ``controlled`` inputs biases free runs, so those are left out."""
+        """Feedback through the ``controlled`` inputs biases free runs, so those are left out.
+
+        Any feedthrough of theirs would be the controller's inverse.
+        """
         _check_size(family, data)
-        innovation = True if controlled else None
-        if options.by_interior_point:
-            innovation, controlled = False, ()
+        innovation = False if options.by_interior_point else True if controlled else None
+        late = () if knowledge.feedthrough else tuple(range(data.inputs))
+        doubted = set[int]()
+        if knowledge.feedthrough is None:
+            runs = data.sampled(())
+            late = tuple(sorted({*controlled, *without_feedthrough(runs)}))
+            doubted = {*foretold(runs)} & {*late} - {*controlled}
         delays = _fixed_delays(options.delays, data)
-        return cls(data, family, policy, options.decay, delays, innovation, integrators, controlled)
+        stated = knowledge._dynamic or options.by_interior_point or options.decay is not None
+        small = data.inputs <= _PROCESS_INPUTS and data.inputs * data.outputs <= _PROCESS_PATHS
+        processes = family.disturbed and late and small and delays is None and not stated
+        return cls(
+            data, family, policy, options.decay, delays, innovation, integrators, late,
+            "too" if processes else "none", not knowledge._dynamic, tuple(doubted),
+        )  # fmt: skip
+
+    def process(self) -> list[Structure]:
+        """The process model, if one is to compete. Finding its form is most of its cost."""
+        if self.processes == "none":
+            return []
+        integrates = None if self.integrators is None else self.integrators > 0
+        model = process_model(self.data, integrates)
+        if self.processes == "only":
+            limits.check(limits.STATES, model.states, "with its dead times, the process model")
+        elif model.states > _PROCESS_STATES:
+            return []
+        return [structure_of(model, self.policy.decay, self.strictly_proper)]
 
     def sweeps(self) -> Iterator[list[Structure]]:
         """Each kind of linear model at rising orders, without dead times and with likely ones."""
@@ -106,25 +144,36 @@ class Space:
         return list(dict.fromkeys(orders[1:2] + orders[-1:]))
 
     def linear_variations(self, linear: Structure) -> Iterator[Structure]:
-        """Trained on the other errors, integrating, unstable, and with other dead times."""
-        if (
-            linear.can_grow
-            and linear.innovation
-            and self.innovation is None
-            and not linear.unstable
-        ):
-            yield replace(linear, innovation=False, lags=0)
+        """Trained on other errors, disturbed, integrating, unstable, and with other dead times."""
+        plain, sparsity = linear.plain, linear.sparsity
+        if linear.can_grow and not linear.unstable:
+            if linear.innovation and self.innovation is None and not sparsity.disturbances:
+                yield replace(plain, innovation=False)
+            if self.family.disturbed and self.innovation is not False and not sparsity.modal:
+                yield from self._disturbed(plain)
         if self.integrators is None and linear.settles:
-            if linear.can_grow and not linear.sparsity.modal and self.data.inputs:
-                yield replace(linear, lags=0, sparsity=linear.sparsity._replace(integrators=1))
-            if linear.innovation:
+            if linear.can_grow and not sparsity.modal and self.data.inputs:
+                yield replace(plain, sparsity=sparsity._replace(integrators=1))
+            if linear.innovation and not (sparsity.disturbances or linear.process):
                 yield replace(linear, unstable=True)
-        yield from self._shifted(linear)
+        if not linear.process:
+            yield from self._shifted(linear)
 
-    def first(self, linear: Structure) -> list[Structure]:
-        """The smallest networks that grow from a linear model."""
+    def _disturbed(self, linear: Structure) -> Iterator[Structure]:
+        """With another state for each output's disturbance, a random walk, or a larger plant."""
+        network, sparsity, p = linear.network, linear.sparsity, self.data.outputs
+        if sparsity.disturbances < 2 * p:
+            more = sparsity._replace(disturbances=sparsity.disturbances + p)
+            larger = replace(network, states=network.states + p)
+            yield replace(linear, network=larger, sparsity=more, innovation=True)
+        if sparsity.disturbances:
+            yield replace(linear, network=replace(network, states=network.states + 1))
+            yield replace(linear, sparsity=sparsity._replace(walks=self.walks))
+
+    def first(self, linear: Structure, slow: bool) -> list[Structure]:
+        """The smallest networks that grow from a linear model, which may be ``slow``."""
         shapes = dict.fromkeys(self.family.first(linear.network, linear.sparsity))
-        return [replace(linear, network=one, sparsity=own, lags=0) for one, own in shapes]
+        return [replace(linear.plain, network=one, sparsity=own, slow=slow) for one, own in shapes]
 
     def neighbours(self, structure: Structure) -> Iterator[Structure]:
         """Those that the data can support, the likeliest gains first."""
@@ -137,8 +186,12 @@ class Space:
         factors = (self.policy.decay_factor, 1 / self.policy.decay_factor)
         decays = [replace(structure, decay=structure.decay * factor) for factor in factors]
         decays = decays if self.decay is None else []
+        if self.doubted and not structure.doubted:
+            late = tuple(sorted({*self.strictly_proper} - {*self.doubted}))
+            direct = structure.sparsity._replace(strictly_proper=late)
+            yield replace(structure, sparsity=direct, doubted=True)
         yield from (*sizes[:1], *decays[:1], *sizes[1:2])
-        if self.innovation is None and not structure.unstable:
+        if self.innovation is None and not (structure.unstable or structure.sparsity.disturbances):
             yield replace(structure, innovation=not structure.innovation)
         yield from (*sizes[2:], *decays[1:], *self._shifted(structure))
 

@@ -12,6 +12,7 @@ from tautnet.identify.folds import Folds
 from tautnet.identify.linear.arx import arx, predictor_subspace
 from tautnet.identify.linear.subspace import subspace
 from tautnet.identify.linear.system import LinearSystem
+from tautnet.identify.process.members import system_on
 from tautnet.identify.structure import Structure
 from tautnet.models.noise import NoiseModel
 from tautnet.models.trained import TrainedNetwork
@@ -24,6 +25,10 @@ Members = tuple[TrainedNetwork, ...]
 # Slow modes show only in windows that span them, so the record is analysed at several strides.
 _STRIDES = (1, 4, 16, 64)
 _HORIZON = 10
+# The pole and the gain with which a disturbance starts. Training soon moves them.
+_DISTURBANCE = 0.9, 0.3
+# A disturbance that is no random walk decays so many times within a run.
+_DECAYS = 8
 
 
 def member_at(
@@ -59,6 +64,20 @@ def grown(
     return member_at(child, point, parent.time_scale, parent.visited @ embedding.T)
 
 
+def disturbed(member: TrainedNetwork, child: Structure, step: float) -> TrainedNetwork:
+    """A linear member with one more state for each output's disturbance."""
+    system, p, (pole, gain) = system_of(member, step), child.network.outputs, _DISTURBANCE
+    first = child.sparsity.disturbances == p
+    eye, b = np.eye(p), np.zeros((p, system.B.shape[1]))
+    more = LinearSystem((pole - 1 if first else -0.5) * eye, b, eye * first, b, gain * eye * first)
+    system = system.beside(more)
+    if not first:
+        system.A[-2 * p : -p, -p:] = eye
+    starts, visited = (np.pad(x, [(0, 0), (0, p)]) for x in (member.starts, member.visited))
+    point = Point(system.weights(step / member.time_scale), starts)
+    return member_at(child, point, member.time_scale, visited)
+
+
 def with_starts(
     folds: Folds, structure: Structure, members: Members, precision: float, iterations: int
 ) -> Members:
@@ -72,13 +91,15 @@ def with_starts(
 
 
 def linear_start(folds: Folds, structure: Structure, precision: float) -> Members:
-    """A linear structure's first guess in every fold. For an ARX model it is the last word too."""
+    """A linear structure's first guess in every fold. If it is regressed, that is the last too."""
     network, late, timing = structure.network, structure.sparsity.strictly_proper, folds.data.timing
 
     def started(systems: list[LinearSystem]) -> Members:
         members = with_starts(folds, structure, _members(folds, structure, systems), precision, 2)
         return whitened(folds, structure, members)
 
+    if structure.process:
+        return started([system_on(structure.process, Dataset(runs, timing)) for runs in folds.runs])
     if structure.lags:
         each = (Dataset(runs, timing).sampled(structure.delays) for runs in folds.runs)
         return started([arx(runs, structure.lags, late, structure.decay) for runs in each])
@@ -111,20 +132,20 @@ def system_of(member: TrainedNetwork, step: float) -> LinearSystem:
 def stabilized(folds: Folds, structure: Structure, members: Members) -> Members | None:
     """Linear members with every mode seen to decay within a run, or None if they are so already."""
     step, euler = folds.data.timing.step, folds.data.timing.scheme == "euler"
-    systems = [system_of(member, step) for member in members]
     most = -step / max(run.t[-1] - run.t[0] for run in folds.data.runs)
+    first = structure.network.states - structure.sparsity.disturbances
+    blocks = slice(first), slice(first, None)
+    limits = most, np.inf if structure.sparsity.walks else _DECAYS * most
+    each = [[*map(system_of(member, step).block, blocks)] for member in members]
     finite = all(np.isfinite(member.point.weights).all() for member in members)
-    if not finite or all(one.growth(euler) <= most for one in systems):
+    if not finite or all(np.all(np.less([b.growth(euler) for b in own], limits)) for own in each):
         return None
-    return tuple(
-        member_at(
-            structure,
-            Point(system.slowed(most, euler).weights(step / one.time_scale), one.starts),
-            one.time_scale,
-            one.visited,
-        )
-        for system, one in zip(systems, members, strict=True)
-    )
+    found = []
+    for (plant, noise), one in zip(each, members, strict=True):
+        noise = noise.slowed(limits[1], euler) if noise.growth(euler) > limits[1] else noise
+        weights = plant.slowed(most, euler).beside(noise).weights(step / one.time_scale)
+        found.append(member_at(structure, Point(weights, one.starts), one.time_scale, one.visited))
+    return tuple(found)
 
 
 def _members(folds: Folds, structure: Structure, systems: Sequence[LinearSystem]) -> Members:
@@ -164,13 +185,17 @@ def whitened(folds: Folds, structure: Structure, members: Members) -> Members:
     runs = folds.batch(structure, members).states([member.point for member in members])
     for member, states in zip(members, runs, strict=True):
         x = np.nan_to_num(states.clip(-1e50, 1e50))
-        mean = x.mean(axis=0)
-        x = x - mean
-        system = system_of(member, step).integrating(sparsity.integrators)
-        basis = system.whitening(x.T @ x / len(x), sparsity.integrators, sparsity.modal)
+        system, mean, basis = system_of(member, step), 0 * x[0], np.eye(x.shape[1])
+        own = slice(x.shape[1] - sparsity.disturbances)
+        if not structure.process:  # whose states have a meaning
+            mean[own] = x[:, own].mean(axis=0)
+            x, plant = x - mean, system.block(own).integrating(sparsity.integrators)
+            covariance = x[:, own].T @ x[:, own] / len(x)
+            basis[own, own] = plant.whitening(covariance, sparsity.integrators, sparsity.modal)
+            system = plant.beside(system.block(slice(own.stop, None)))
         inverse = np.linalg.inv(basis)
         # In the natural time, a typical state moves by its own spread in one unit.
-        paces = np.sqrt(np.mean((np.diff(x, axis=0, prepend=x[:1]) @ inverse.T) ** 2, axis=0))
+        paces = np.sqrt(np.mean((np.diff(x, axis=0, prepend=x[:1]) @ inverse[own].T) ** 2, axis=0))
         pace = float(np.exp(np.log(np.clip(paces, 1e-6, 1.0)).mean()))
         point = Point(system.moved(basis, mean).weights(pace), (member.starts - mean) @ inverse.T)
         found.append(member_at(structure, point, step / pace, np.zeros((1, len(mean)))))

@@ -1,11 +1,12 @@
 """What a search can vary."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from tautnet.arrays import Array, Indices
+from tautnet.identify.process.form import ProcessModel
 from tautnet.networks.network import Network, Sparsity
 from tautnet.training.objective import Prior
 
@@ -21,6 +22,9 @@ class Structure:
             those of a one-step forecast and not of a free run.
         lags: If not zero, it is an ARX model of this order.
         unstable: Whether it may keep modes that do not decay.
+        process: If given, it is this process model.
+        slow: Whether it grew from a linear model that held inputs take far from its record.
+        doubted: Whether it has a feedthrough that the regression could not show.
     """
 
     network: Network
@@ -30,6 +34,24 @@ class Structure:
     sparsity: Sparsity = Sparsity()  # noqa: RUF009
     lags: int = 0
     unstable: bool = False
+    process: ProcessModel | None = None
+    slow: bool = False
+    doubted: bool = False
+
+    @property
+    def regressed(self) -> bool:
+        """Whether it has a method of its own, which leaves the trainer nothing to do."""
+        return bool(self.lags or self.process)
+
+    @property
+    def plain(self) -> "Structure":
+        """The same network, for the trainer."""
+        return replace(self, lags=0, process=None)
+
+    @property
+    def may_go_far(self) -> bool:
+        """Whether it may leave its record far behind. No record shows that of a tanh unit."""
+        return self.network.linear or self.slow or not self.settles
 
     @property
     def settles(self) -> bool:
@@ -38,18 +60,25 @@ class Structure:
 
     @property
     def can_grow(self) -> bool:
-        """Whether others may start from it. A large ARX model has too many states for that."""
-        return not self.lags or self.network.states <= 4
+        """Whether others may start from it. Many states that only remember would be too dear."""
+        states = self.network.states - self.sparsity.disturbances
+        return not self.regressed or states <= (4 if self.lags else 8)
 
     @cached_property
     def trained(self) -> Indices:
         """The positions of the trained weights, the gain's among them. The others are zero."""
-        gain = np.full(self.network.states * self.network.outputs, self.innovation)
-        return np.flatnonzero(np.concatenate([self.network.free(self.sparsity), gain]))
+        n, p, own = self.network.states, self.network.outputs, self.sparsity.disturbances
+        if self.process:
+            return np.arange(self.network.size + n * p)
+        gain = np.full((n, p), self.innovation and not own)
+        gain[n - own :] = np.arange(own)[:, None] % p == np.arange(p)
+        return np.flatnonzero(np.append(self.network.free(self.sparsity), gain))
 
     @property
     def parameters(self) -> int:
         """How many numbers are fitted. An ARX model has far fewer than its network has weights."""
+        if self.process:
+            return sum(sum(one.fitted) for one in self.process.outputs)
         inputs, outputs = self.network.inputs, self.network.outputs
         arx = outputs * (self.lags * (inputs + outputs) + inputs + 1)
         return arx if self.lags else len(self.trained)

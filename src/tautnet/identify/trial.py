@@ -16,20 +16,23 @@ from tautnet.identify.folds import Folds
 from tautnet.identify.knowledge.training import Constraints
 from tautnet.identify.options import FitOptions
 from tautnet.identify.policy import Policy
+from tautnet.identify.settling import Fate
 from tautnet.identify.starts import Members, linear_start, member_at, stabilized
 from tautnet.identify.structure import Structure
-from tautnet.identify.validation import held_out_errors, stays_bounded
+from tautnet.identify.validation import FREE, held_out_errors
 from tautnet.models.fit import Row
+from tautnet.models.scores import rms
 from tautnet.models.trained import visited_states
 from tautnet.training.batch import Batch
 from tautnet.training.objective import Prior
-from tautnet.training.trainer import train
+from tautnet.training.trainer import deviations, train
 from tautnet.trajectory.problem import Point
 
 # Iterations in which the other weights make up for poles that were moved.
 _AFTER_STABILIZING = 3
 # What setting a trial up and validating it cost, in iterations.
 _OVERHEAD = 3
+_LAGS = 20  # at most, by which the errors' colour widens error bars
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,8 @@ class Candidate:
 
     Attributes:
         errors: As ``held_out_errors`` gives them.
-        admissible: (members,) which stay bounded and keep to the user's knowledge.
+        admissible: (members,) which neither run away nor creep, and keep to the user's knowledge.
+        fates: (members,) what held inputs do to each.
         settled: Whether more iterations would gain nothing.
         history: The iterations that led here, through its ancestors.
         restart: Shared by the candidates that grew from one random start.
@@ -76,6 +80,7 @@ class Candidate:
     members: Members
     errors: Array
     admissible: NDArray[np.bool_]
+    fates: Indices
     settled: bool
     history: list[Row]
     restart: int
@@ -105,14 +110,17 @@ class Trial:
         """The estimated seconds that it took to reach a candidate, or that it takes at most."""
         done = len(reached.history) - len(self.history) if reached else self.iterations
         constraints = self.method.constraints
-        each = self.folds.cost(self.structure) / (1 + self.structure.lags) ** 2
+        memory = (
+            self.structure.network.states // 2 if self.structure.process else self.structure.lags
+        )
+        each = self.folds.cost(self.structure) / (1 + memory) ** 2
         return (each + (constraints.cost if constraints else 0.0)) * (
             done + _OVERHEAD * (1 if self.members else 2)
         )
 
     def run(self, budget: Budget) -> Candidate:
         folds, structure, method, history = self.folds, self.structure, self.method, [*self.history]
-        network, iterations = structure.network, 0 if structure.lags else self.iterations
+        network, iterations = structure.network, 0 if structure.regressed else self.iterations
         with np.errstate(all="ignore"):
             members = self.members or linear_start(folds, structure, method.policy.start_precision)
             members, settled = self._trained(
@@ -121,20 +129,22 @@ class Trial:
             if (
                 network.linear
                 and structure.settles
+                and not structure.process
                 and (moved := stabilized(folds, structure, members))
             ):
                 rows, columns = np.divmod(structure.trained, network.states + network.inputs + 1)
                 others = structure.trained[(rows >= network.states) | (columns >= network.states)]
                 brief = min(iterations, _AFTER_STABILIZING)
                 members = self._trained(moved, others, brief, budget, history)[0]
-            admissible = np.array([np.isfinite(member.noise).all() for member in members])
-            if not (network.linear or structure.unstable):
-                admissible &= stays_bounded(folds, structure, members)
+            errors = held_out_errors(folds, structure, members, method.horizon)
+            harmless = rms(errors[FREE]) if folds.holds_out else np.full(network.outputs, np.inf)
+            fates = folds.held_inputs.fates(structure, members, harmless)
+            admissible = np.isfinite([member.noise.sum() for member in members])
+            admissible &= fates < Fate.RUNS_AWAY
             if self._enforced:
                 admissible &= self._enforced.hold(folds, members)
-            errors = held_out_errors(folds, structure, members, method.horizon)
-        settled = settled or bool(structure.lags)
-        return Candidate(structure, members, errors, admissible, settled, history, self.restart)
+        judged = errors, admissible, fates, settled or structure.regressed
+        return Candidate(structure, members, *judged, history, self.restart)
 
     def _trained(
         self,
@@ -192,14 +202,29 @@ class Trial:
 
     def _priors(self, batch: Batch, points: list[Point]) -> list[Prior]:
         """Errors in a row that are alike say less than independent ones, so priors count more."""
-        policy, prior, priors = self.method.policy, self.structure.prior, []
+        policy, prior = self.method.policy, self.structure.prior
+        factors = self._autocorrelation_times(batch, points, 1) ** policy.autocorrelation
+        return [
+            replace(prior, decay=prior.decay * own, start_precision=policy.start_precision * own)
+            for own in factors
+        ]
+
+    @staticmethod
+    def _autocorrelation_times(batch: Batch, points: list[Point], lags: int) -> Array:
+        times = []
         for errors, segments in zip(batch.errors(points), batch.data.members, strict=True):
             errors = errors * np.vstack([segment.weighting for segment in segments])
-            each = [Autoregression.of(own, 1) for own in np.nan_to_num(errors).clip(-1e9, 1e9).T]
-            factor = autocorrelation_time(each, len(errors)) ** policy.autocorrelation
-            precision = policy.start_precision * factor
-            priors.append(replace(prior, decay=prior.decay * factor, start_precision=precision))
-        return priors
+            each = [Autoregression.of(own, lags) for own in np.nan_to_num(errors).clip(-1e9, 1e9).T]
+            times.append(autocorrelation_time(each, len(errors)))
+        return np.array(times)
+
+    def deviations(self) -> list[Array]:
+        """Those of the weights of each member that it starts from."""
+        members, structure = self.members or (), self.structure
+        batch, points = self.folds.batch(structure, members), [member.point for member in members]
+        found = deviations(batch, points, structure.trained, self._priors(batch, points))
+        times = self._autocorrelation_times(batch, points, _LAGS)
+        return [time**0.5 * own for time, own in zip(times, found, strict=True)]
 
     def identity(self) -> list[object]:
         """What a checkpoint knows it by."""
@@ -215,7 +240,7 @@ class Trial:
     def packed(self, reached: Candidate) -> dict[str, Any]:
         """A candidate as arrays for a checkpoint."""
         notes = json.dumps([reached.settled, reached.history[len(self.history) :]])
-        arrays = {"notes": notes, "errors": reached.errors, "admissible": reached.admissible}
+        arrays = {"notes": notes} | {name: getattr(reached, name) for name in _JUDGED}
         for k, member in enumerate(reached.members):
             arrays |= {f"{name}{k}": getattr(member, name) for name in _KEPT}
             arrays[f"point{k}"] = member.point.weights
@@ -230,10 +255,11 @@ class Trial:
             member = member_at(self.structure, point, float(scale), visited)
             members.append(replace(member, noise=noise, damping=float(damping)))
         settled, history = json.loads(arrays["notes"].item())
-        judged = arrays["errors"], arrays["admissible"], settled
+        judged = arrays["errors"], arrays["admissible"], arrays["fates"], settled
         return Candidate(
             self.structure, tuple(members), *judged, self.history + history, self.restart
         )
 
 
+_JUDGED = ("errors", "admissible", "fates")
 _KEPT = ("starts", "time_scale", "visited", "noise", "damping")

@@ -72,6 +72,8 @@ class UpdateJob:
         known, duration = Knowledge._of_json(old.knowledge)
         if knowledge.integrates != known.integrates:
             raise InputError("an update cannot change whether the model integrates. Fit anew")
+        if knowledge.feedthrough not in (None, known.feedthrough):
+            raise InputError("an update cannot change whether the model has feedthrough. Fit anew")
         if options.by_interior_point and any(one.gain.any() for one in old._members):
             raise InputError(
                 "formulation cannot be given for an update of a model in innovation form"

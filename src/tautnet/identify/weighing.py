@@ -8,6 +8,7 @@ import numpy as np
 from tautnet.arrays import Array, Indices
 from tautnet.identify.folds import PARTS
 from tautnet.identify.policy import Policy
+from tautnet.identify.settling import Fate
 from tautnet.identify.trial import Candidate
 from tautnet.identify.validation import FREE, HOPELESS
 from tautnet.models.ensemble import TrimmedMean
@@ -33,13 +34,17 @@ class Ranking:
     Attributes:
         shares: Those of the free run and the two forecasts in a score.
         parts: The part that each held-out sample belongs to.
+        scale: That of the gaps between scores, beside those between free runs.
         ceiling: The most that the logarithm of a free run's error counts for.
+        drifts: Whether the record is known to, so that a random walk pays no price.
     """
 
     policy: Policy
     shares: Array
     parts: Indices
+    scale: float = 1.0
     ceiling: float = np.inf
+    drifts: bool = False
     _scores: dict[Candidate, float] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -48,6 +53,12 @@ class Ranking:
         share = policy.forecast_share
         shares = [0.0, 0.0, 1.0] if forecasting else [1 - share, share / 2, share / 2]
         return cls(policy, np.array(shares), parts)
+
+    @classmethod
+    def under_feedback(cls, policy: Policy, parts: Indices) -> "Ranking":
+        """By one-step errors. Others reward a model that reads the disturbance off the input."""
+        free = policy.free_share
+        return cls(policy, np.array([free, 1 - free, 0.0]), parts, policy.loop_scale)
 
     @property
     def hopeful(self) -> "Ranking":
@@ -71,11 +82,15 @@ class Ranking:
         if candidate not in self._scores:
             structure = candidate.structure
             runaway = self.policy.runaway_price * np.mean(~candidate.admissible) ** 2
-            self._scores[candidate] = float(
-                self._logs(candidate.errors, runaway).mean()
-                + self.policy.size_price * np.log(structure.parameters)
-                + self.policy.drift_price * (not structure.settles)
+            restless = np.isin(candidate.fates, (Fate.OSCILLATES, Fate.INTEGRATES)).mean()
+            prices = self.policy.size_price * np.log(structure.parameters)
+            prices += self.policy.drift_price * max(
+                restless, structure.sparsity.walks > self.drifts
             )
+            prices += self.policy.drift_price * structure.doubted
+            prices += runaway * (self.scale < 1)
+            errors = self._logs(candidate.errors, runaway).mean()
+            self._scores[candidate] = float(errors + self.scale * prices)
         return self._scores[candidate]
 
     def best(self, candidates: Iterable[Candidate]) -> list[Candidate]:
@@ -89,12 +104,13 @@ class Ranking:
         """The score of one of its members, given that member's errors over the whole record.
 
         Held-out parts are short, and hide a drift. So a run that is worse than a typical part
-        promised raises the score by as much.
+        promised raises the score by as much, unless the model itself says that the record drifts.
         """
         typical = np.log(np.maximum(rms_by_part(candidate.errors[FREE], self.parts), EXACT))
         promised = np.ma.masked_invalid(typical).mean(axis=0).filled(np.inf)
         broken = np.fmax(np.log(np.minimum(rms(errors), HOPELESS) + EXACT) - promised, 0.0).mean()
-        return self.score(candidate) + float(broken if self.shares[FREE] else 0.0)
+        heeded = self.shares[FREE] > 0.5 and not candidate.structure.sparsity.walks
+        return self.score(candidate) + float(broken if heeded else 0.0)
 
     def temperature(self, ranked: Sequence[Candidate]) -> float:
         """The gap in scores that makes a weight e times smaller.
@@ -104,13 +120,18 @@ class Ranking:
         logs = np.array([self._logs(one.errors) for one in ranked[:PARTS]])
         gaps = logs - logs.mean(axis=0)
         scatter = np.sqrt(np.mean((gaps - gaps.mean(axis=1, keepdims=True)) ** 2))
-        return self.policy.temperature * float(scatter) + _LEAST_TEMPERATURE
+        return self.policy.temperature * float(scatter) + self.scale * _LEAST_TEMPERATURE
 
 
 def weights_of(scores: Sequence[float] | Array, temperature: float) -> Array:
     """Each candidate's weight in an ensemble. They sum to 1."""
     weights = np.exp((np.min(scores) - np.array(scores)) / temperature)
     return np.asarray(weights / weights.sum())
+
+
+def shown(levels: Sequence[int], weights: Array) -> int:
+    """The lowest level, such as a fate, that candidates with most of the weight do not exceed."""
+    return int(np.argmax(np.cumsum(np.bincount(levels, weights)) >= weights.sum() / 2))
 
 
 def mean_of(weights: Array, trim: float) -> TrimmedMean:

@@ -1,7 +1,8 @@
 """Forecasts with intervals, for a whole record or one sample at a time, in the user's units."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -54,13 +55,19 @@ class Forecaster:
     signals: Signals
 
     def combiner(self, horizon: int) -> Combiner:
+        """A fresh one."""
         sizes = len(self.members), len(self.signals.outputs.names)
         return Combiner(*sizes, self.mean, self.adaptation, horizon)
 
     def filters(self, time: float | None = None) -> list[FilterBatch]:
-        """The members' filters, with any clock set to this time."""
-        members = [one if time is None else one.starting_at(time) for one in self.members]
-        each = ([members[k] for k in own] for own in batches(members))
+        """The members' fresh filters, with any clock set to this time."""
+        if time is None or not self.members[0].clock.any():
+            return [one.copy() for one in self._filters]
+        return replace(self, members=tuple(m.starting_at(time) for m in self.members))._filters
+
+    @cached_property
+    def _filters(self) -> list[FilterBatch]:
+        each = ([self.members[k] for k in own] for own in batches(self.members))
         return [FilterBatch(own, self.timing, self.adaptation) for own in each]
 
     def joined(self, combiner: Combiner, each: Sequence[Filtered], y: Array) -> Forecast:

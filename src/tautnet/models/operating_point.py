@@ -66,7 +66,7 @@ def rest_state(step: Step, u: ArrayLike | None = None, guess: ArrayLike | None =
     if guess is not None:
         state = _vector(guess, len(step.initial), "guess")
         guesses = [state[None, positions] for positions in step.network_states]
-    rests = [_rest(member, scaled, x) for member, x in zip(step.members, guesses, strict=True)]
+    rests = [rest_of(member, scaled, x) for member, x in zip(step.members, guesses, strict=True)]
     # One sample settles what an interpolated input remembers.
     return evaluate(step.function, step.started(rests, inputs).initial, inputs)[0]
 
@@ -81,7 +81,7 @@ def linearized(step: Step, u: ArrayLike | None = None, x: ArrayLike | None = Non
     return Linearization(a, b, c, d, step.interval, state, inputs, outputs, None, *names)
 
 
-def _rest(member: TrainedNetwork, u: Array, guesses: Array) -> Array:
+def rest_of(member: TrainedNetwork, u: Array, guesses: Array) -> Array:
     """A zero of a member's rate: a stable one among the guesses, or else the nearest to them."""
     plant, held = Plant(member.network, member.weights, 0), np.tile(u, (len(guesses), 1))
     with np.errstate(all="ignore"):

@@ -1,7 +1,8 @@
 """A trained recurrent model, in the user's own units."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from tautnet.models.combination import Adaptation
 from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.frames import DataFrame
 from tautnet.models.observer import Forecast, Forecaster, Observer
+from tautnet.models.response import Responder, Response, StepResponse
 from tautnet.models.scores import Score, score_outputs, with_forecast
 from tautnet.models.signals import Signals
 from tautnet.models.step import Step, model_step
@@ -268,6 +270,18 @@ class RecurrentModel:
         trust.warn_outside_range(self._signals.inputs, own.u, "input")
         return Forecast(*(frames.like(record, own, part) for part in self._forecast(own, horizon)))
 
+    def responses(self) -> dict[str, dict[str, Response]]:
+        """By output and then input: the gain, dead time and lag of a small step from the mean."""
+        return self._responder.responses()
+
+    def step_response(self, input: str, duration: float) -> StepResponse:
+        """What a small step in one input, from the mean inputs, does until this time."""
+        return self._responder.step_response(input, duration)
+
+    @cached_property
+    def _responder(self) -> Responder:
+        return Responder(self._members, self._mean, self._timing, self._signals)
+
     def observer(self) -> Observer:
         """``forecast`` for one sample at a time, from the stored initial state."""
         self._warn_without_noise_model()
@@ -275,7 +289,10 @@ class RecurrentModel:
 
     def save(self, path: FilePath) -> None:
         """Write the model file, atomically. ``tautnet.load`` opens it."""
-        archive.write(path, "recurrent", *recurrent_file.pack(**vars(self)))
+        archive.write(path, "recurrent", *self._packed())
+
+    def _packed(self) -> tuple[dict[str, Any], dict[str, Any], int]:
+        return recurrent_file.pack(**{one.name: getattr(self, one.name) for one in fields(self)})
 
     @classmethod
     def _from_archive(cls, header: dict[str, Any], arrays: dict[str, Any]) -> "RecurrentModel":
@@ -283,7 +300,7 @@ class RecurrentModel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the model's file, so it opens in every version that reads the file."""
-        content = archive.to_bytes("recurrent", *recurrent_file.pack(**vars(self)))
+        content = archive.to_bytes("recurrent", *self._packed())
         return loading.from_bytes, (content,)
 
     def __repr__(self) -> str:
@@ -328,7 +345,7 @@ class RecurrentModel:
         ]
         return Forecast(*np.concatenate(each, axis=1))
 
-    @property
+    @cached_property
     def _forecaster(self) -> Forecaster:
         members = self._members + (self._adaptation.forecasters if self._adaptation else ())
         return Forecaster(members, self._mean, self._adaptation, self._timing, self._signals)

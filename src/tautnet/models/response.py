@@ -1,49 +1,195 @@
-"""What a small step in each input does to each output: how far, and how soon."""
+"""What a small step in each input does to each output: how far, how soon, and how surely.
+
+A member's own variance follows from its weights' covariance. An ensemble adds how far its members
+lie from it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from tautnet.arrays import Array
-from tautnet.models.operating_point import Linearization
+from tautnet.data import limits
+from tautnet.data.names import find
+from tautnet.errors import require_positive
+from tautnet.models.ensemble import TrimmedMean
+from tautnet.models.signals import Signals
+from tautnet.models.small_signal import TIMES, SmallSignal
+from tautnet.models.trained import TrainedNetwork
+from tautnet.trajectory.grid import Timing
 
-# A response has settled if it is steady from 2^29 to 2^30 samples, to this part of its size.
-_DOUBLINGS, _STEADY = 30, 1e-6
-_RISEN = 1 - np.exp(-1)
+UNSETTLED = "does not settle"
+_REACH = 1.96  # of a 95% interval, in standard deviations
+_STEADY = 1e-6  # a response has settled if it ends by moving less than this part of its size
+# An exponential through the first samples beyond these parts of the rise begins at the dead time.
+_BEGUN, _RISING = 0.1, 0.3
 
 
-def step_response(linear: Linearization) -> tuple[Array, Array]:
-    """The static gains and the time constants, each (outputs, inputs).
+@dataclass(frozen=True)
+class Interval:
+    """A value with the ends of its 95% interval. They are NaN if the model does not know them."""
 
-    A time constant is the time to 63% of the final change, with any dead time. Both are NaN where
-    the response does not settle, as for an integrator or an unstable plant.
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        ends = "" if np.isnan(self.high) else f" ({self.low:.3g} to {self.high:.3g})"
+        return f"{self.value:.4g}{ends}"
+
+
+@dataclass(frozen=True)
+class Response:
+    """What a small step in one input, from the mean inputs, does to one output.
+
+    All three are None if the output does not settle, and the times if the input has no effect.
+
+    Attributes:
+        gain: The final change, for each unit of the step.
+        dead_time: The time until the change begins.
+        lag: The time from then until it has reached 63%.
+        remark: Why a figure is missing or not to be trusted, or else empty.
     """
-    # The state 2^k samples after the step, and A to that power. Members and delays leave A sparse.
-    powers, states = [sparse.csr_array(linear.A)], [linear.B]
-    with np.errstate(all="ignore"):
-        for _ in range(_DOUBLINGS):
-            states.append(states[-1] + powers[-1] @ states[-1])
-            powers.append(powers[-1] @ powers[-1])
-        outputs = linear.C @ np.array(states) + linear.D
-        sizes = np.abs(outputs).max(axis=0)
-        steady = np.isfinite(sizes) & (np.abs(outputs[-1] - outputs[-2]) <= _STEADY * sizes)
-    gains, times = np.where(steady, outputs[-1], np.nan), np.full(linear.D.shape, np.nan)
 
-    def rise(j: int, i: int) -> float:
-        """Bisect for the last sample below 63%, and interpolate to the next."""
+    gain: Interval | None
+    dead_time: Interval | None
+    lag: Interval | None
+    remark: str = ""
 
-        def share(state: Array) -> float:
-            return float((linear.C[j] @ state + linear.D[j, i]) / gains[j, i])
 
-        state, samples = np.zeros(len(linear.A)), 0
-        if share(state) >= _RISEN:
-            return 0.0
-        for k in reversed(range(np.argmax(outputs[:, j, i] / gains[j, i] >= _RISEN))):
-            later = states[k][:, i] + powers[k] @ state
-            if share(later) < _RISEN:
-                state, samples = later, samples + 2**k
-        before, after = share(state), share(linear.B[:, i] + powers[0] @ state)
-        return float(samples + (_RISEN - before) / (after - before))
+@dataclass(frozen=True, eq=False)
+class StepResponse:
+    """The outputs' changes for each unit of a small step at time 0.
 
-    for j, i in np.argwhere(np.abs(gains) > _STEADY * sizes):
-        times[j, i] = rise(j, i) * linear.step
-    return gains, times
+    Attributes:
+        t: (samples,)
+        y: (samples, outputs)
+        low: The lower end of a 95% interval, of the same shape.
+        high: Its upper end.
+    """
+
+    t: Array
+    y: Array
+    low: Array
+    high: Array
+
+
+class Responder:
+    """A model's responses from the inputs u, by default the mean ones."""
+
+    def __init__(
+        self,
+        members: Sequence[TrainedNetwork],
+        mean: TrimmedMean,
+        timing: Timing,
+        signals: Signals,
+        u: Array | None = None,
+    ) -> None:
+        inputs = signals.inputs
+        scaled = inputs.to_network(inputs.offset if u is None else u)
+        with np.errstate(all="ignore"):
+            self._each = [SmallSignal.of(member, timing, scaled) for member in members]
+        self._shares = mean.shares(np.array([one.level for one in self._each]))
+        self._mean, self._step, self._signals = mean, timing.step, signals
+        self._ratios = signals.outputs.scale[:, None] / inputs.scale
+
+    def step_response(self, name: str, duration: float) -> StepResponse:
+        require_positive(duration=duration)
+        names, units = self._signals.inputs.names, self._signals.units
+        i = find(name, names, [units.get(one, "") for one in names], "the model, among its inputs,")
+        count, largest = (
+            duration / self._step + 1,
+            max(one.moves[..., 0].size for one in self._each),
+        )
+        limits.check(limits.CELLS, 4 * count * largest, "a step response this long")
+        with np.errstate(all="ignore"):
+            each = [one.samples(int(count + 1e-6), i) for one in self._each]
+            shares = self._shares[..., None]
+            y = np.where(shares, shares * [own[0] for own in each], 0.0).sum(axis=0)
+            half, ratios = self._half(each, y), self._ratios[:, [i]]
+        t = self._step * np.arange(y.shape[1])
+        return StepResponse(t, *((ratios * one).T for one in (y, y - half, y + half)))
+
+    def responses(self) -> dict[str, dict[str, Response]]:
+        with np.errstate(all="ignore"):
+            courses = [one.course() for one in self._each]
+            return {
+                output: {
+                    name: self._response([own[:, j, i] for own in courses], j, i)
+                    for i, name in enumerate(self._signals.inputs.names)
+                }
+                for j, output in enumerate(self._signals.outputs.names)
+            }
+
+    def _response(self, courses: list[Array], j: int, i: int) -> Response:
+        """From each member's courses (models, times) of output j after a step in input i."""
+        shares, each, whole = self._shares[:, j], [], np.zeros((1, len(TIMES)))
+        delays = np.array([one.member.delays[i] for one in self._each])
+        first = delays[shares > 0].min()
+        for one, own, share, late in zip(self._each, courses, shares, delays, strict=True):
+            stated = one.member.dead_times
+            if stated is not None:
+                stated = stated[0, j, i] - late + np.r_[0.0, one.parts * stated[1:, j, i]]
+            each.append(_figures(own, stated) + np.array([0, late, 0]))
+            if share:
+                whole += share * np.interp(TIMES + first - late, TIMES, own[0], left=0.0)
+                if not one.rests or np.isnan(each[-1][0, 0]):
+                    return Response(None, None, None, UNSETTLED)
+        gain, _, lag = value = _figures(whole, None)[0] + [0, first, 0]
+        if not gain:
+            return Response(Interval(0.0, 0.0, 0.0), None, None, "no effect")
+        heavy = shares * np.abs(
+            [own[0, 0] if s else 0 for own, s in zip(each, shares, strict=True)]
+        )
+        dead = np.average(np.nan_to_num([own[0, 1] for own in each]), weights=heavy)
+        risen = each[shares.argmax()][0, 1:].sum() if shares.max() == 1 else value[1] + lag
+        value = np.array([gain, min(dead, risen), max(risen - dead, 0.0)])
+        half, units = self._half(each, value), [self._ratios[j, i], self._step, self._step]
+        low = np.maximum(value - half, [-np.inf, 0.0, 0.0])
+        ends = (np.array([value, low, value + half]) * units).T.tolist()
+        remark = "undetermined: it may have no effect" if half[0] > abs(gain) else ""
+        return Response(Interval(*ends[0]), Interval(*ends[1]), Interval(*ends[2]), remark)
+
+    def _half(self, each: list[Array], value: Array) -> Array:
+        """Half of an interval about the model's value, from each member's values (models, ...)."""
+        own = np.array(
+            [
+                np.sum(((values[1:] - values[0]).T / one.parts).T ** 2, axis=0)
+                for one, values in zip(self._each, each, strict=True)
+            ]
+        )
+        known = np.flatnonzero([len(one.parts) for one in self._each])
+        if not len(known):
+            return np.full(value.shape, np.nan)
+        spread = (np.array([values[0] for values in each]) - value) ** 2
+        variance = self._mean.among(known.tolist()).of(own[known]) + self._mean.of(spread)
+        return np.asarray(_REACH * np.sqrt(np.where(np.isnan(variance), np.inf, variance)))
+
+
+def _figures(courses: Array, dead: Array | None) -> Array:
+    """(models, 3) the gain, the dead time and the lag. They are NaN if a course does not settle.
+
+    What is left of the rise is interpolated in logarithms, which is exact for a single lag.
+    """
+    gains, rows = courses[:, -1], np.arange(len(courses))
+    steady = np.abs(gains - courses[:, -3]) + np.abs(gains - courses[:, -200])
+    gains = np.where(steady <= _STEADY * np.abs(courses).max(axis=1), gains, np.nan)
+    left = np.log(np.maximum(1 - courses / gains[:, None], 1e-12))
+
+    def beyond(part: float, least: int = 0) -> int:
+        """The first model chooses the samples, so that the others differ smoothly from it."""
+        return max(int(np.argmax(left[0] <= np.log1p(-part))), least)
+
+    def reaching(level: float, t0: Array | float, at0: Array | float, k: int) -> Array:
+        return np.asarray(t0 + (TIMES[k] - t0) * (level - at0) / (left[rows, k] - at0))
+
+    begun, risen = beyond(_BEGUN), beyond(1 - np.exp(-1))
+    if dead is None:
+        dead = reaching(0.0, TIMES[begun], left[:, begun], beyond(_RISING, begun + 1))
+        earliest = TIMES[max(np.argmax(np.abs(left[0]) > 1e-9) - 1, 0)]
+        dead = np.fmin(np.fmax(dead, earliest), TIMES[begun])
+    if not risen:
+        return np.column_stack([gains, 0 * gains, 0 * gains])
+    before = (dead, 0.0) if dead[0] > TIMES[risen - 1] else (TIMES[risen - 1], left[:, risen - 1])
+    return np.column_stack([gains, dead + 0 * gains, reaching(-1.0, *before, risen) - dead])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, special
 
 from tautnet.arrays import Array
@@ -16,6 +17,9 @@ _LAGS = 20
 _SIGNIFICANT = 0.01
 # Beside an error of this part of the spread, passing a test shows only that the test is weak.
 _POOR = 0.5
+# With a larger standard error than this, a correlation of one half could pass for chance.
+_WEAK = 0.15
+_MOST_ROWS = 50000
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,8 @@ class Score:
         nrmse: ``rmse`` over the measured output's standard deviation.
         whiteness: The p-value of a Ljung-Box test. Below 0.01, the residual is not white noise.
         independence: The p-value of a test that the residual is uncorrelated with the recent
-            inputs. Below 0.01, the inputs explain more than the model does. NaN without inputs.
+            inputs. Below 0.01, the inputs explain more than the model does. NaN without inputs,
+            or if the record is too short or too slow for the test to fail.
         horizon: The k of the k-step score, if one was asked for.
         k_step_rmse: The error of forecasts k samples ahead. It is no free run.
         last_value_rmse: The error of repeating the value that was last measured k samples before.
@@ -53,7 +58,7 @@ class Score:
 def verdict(p: float, nrmse: float) -> str:
     """Whether a residual passes a test, in words."""
     if np.isnan(p):
-        return "-"
+        return "cannot tell"
     answer = "no" if p < _SIGNIFICANT else "yes" if nrmse < _POOR else "cannot tell"
     return f"{answer} ({'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})"
 
@@ -93,15 +98,30 @@ def _residual_tests(residual: Array, inputs: Array) -> tuple[float, float]:
         return np.nan, np.nan
     own = correlation(residual, residual, lags)
     statistic = count * (count + 2) * np.sum(own[1:] ** 2 / (count - np.arange(lags) - 1))
-    scores = [
-        np.abs(correlation(residual, u, lags)).max() / correlation_error(residual, u)
-        for u in inputs.T
-    ]
-    # Bonferroni's bound allows for the many lags.
-    chance = (
-        special.erfc(np.max(scores) / np.sqrt(2)) * len(scores) * (lags + 1) if scores else np.nan
-    )
-    return float(special.chdtrc(lags, statistic)), float(np.minimum(chance, 1.0))
+    return float(special.chdtrc(lags, statistic)), _independence(residual, inputs, lags)
+
+
+def _independence(residual: Array, inputs: Array, lags: int) -> float:
+    """An F test of each input's latest values, beside the residual's own past.
+
+    It is NaN if it passes, though signals as slow as these could be much alike by chance.
+    """
+    lags, chances = min(lags, np.sum(~np.isnan(residual)) // 8), []
+    for u in inputs.T[np.ptp(inputs, axis=0) > 0] if lags else ():
+        both = [(one - np.nanmean(one)) / (np.nanstd(one) or 1.0) for one in (residual, u)]
+        own, past = (sliding_window_view(one[:_MOST_ROWS], lags + 1) for one in both)
+        seen = ~np.isnan(own[:, -1])
+        now, known = own[seen, -1], np.c_[np.nan_to_num(own[seen, :-1]), np.ones(seen.sum())]
+        fits = [(*np.linalg.lstsq(x, now, 1e-6), x) for x in (known, np.c_[known, past[seen]])]
+        before, after = (np.sum((now - x @ law) ** 2) + 1e-20 for law, *_, x in fits)
+        added, freedom = fits[1][2] - fits[0][2], len(now) - fits[1][2]
+        chance = special.fdtrc(added, freedom, max(before / after - 1, 0) * freedom / max(added, 1))
+        # Bonferroni's bound allows for the several inputs.
+        chance = np.minimum(chance * inputs.shape[1], 1.0)
+        weak = correlation_error(residual, u) > _WEAK
+        chances.append(np.nan if weak and chance >= _SIGNIFICANT else chance)
+    failed = [chance for chance in chances if chance < _SIGNIFICANT]
+    return float(np.min(failed or chances or [np.nan]))
 
 
 def score_outputs(record: Record, simulated: Array, warmup: int) -> Score:

@@ -37,6 +37,10 @@ class TrainedNetwork:
         delays: (inputs,) how many samples late each input acts.
         earlier_input: (inputs,) what delayed inputs were before a run without warm-up.
         noise_model: What a forecast needs besides. Only ``fit`` gives one.
+        deviations: (count, weights) rows whose outer products sum to the weights' covariance.
+            There are none if it is unknown.
+        dead_times: For a process model, (1 + count, outputs, inputs) in samples: each path's, and
+            then how each of the ``deviations`` changes it.
         starts: (runs, states) where each training run started. A file does not keep them.
         damping: Where training left Levenberg-Marquardt's damping. Nor does it keep that.
     """
@@ -52,6 +56,8 @@ class TrainedNetwork:
     noise_model: NoiseModel | None = None
     starts: Array = field(default_factory=lambda: np.empty((0, 0)))
     damping: float = np.inf
+    deviations: Array = field(default_factory=lambda: np.empty((0, 0)))
+    dead_times: Array | None = None
 
     @classmethod
     def trained(

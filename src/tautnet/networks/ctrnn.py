@@ -165,6 +165,11 @@ class CTRNNetwork(Network):
             rate += dense("drive", drive[:, :-1], v)
         return rate, dense("output", read_out[:, :-1], join(x, v), read_out[:, -1])
 
+    def free(self, sparsity: Sparsity) -> NDArray[np.bool_]:
+        free = np.ones(self.size, dtype=bool)
+        self.parts(free)[3][:, [self.states + late for late in sparsity.strictly_proper]] = False
+        return free
+
     def shown(self, weights: Array, time_scale: float) -> Array:
         """W, per unit of the user's time."""
         return np.asarray(self.parts(weights)[0] / time_scale)

@@ -19,11 +19,13 @@ class Family(ABC):
         order: The number of states of those linear models, if it is fixed.
         sized: Whether only one network is open.
         allows_linear: Whether a linear model is an answer to the request.
+        disturbed: Whether its networks may have further states for the disturbances.
     """
 
     order: int | None = None
     sized: bool = False
     allows_linear: bool = False
+    disturbed: bool = False
 
     @abstractmethod
     def first(self, linear: Network, sparsity: Sparsity) -> Iterable[tuple[Network, Sparsity]]:

@@ -31,12 +31,17 @@ class Sparsity(NamedTuple):
         modal: The linear part couples the states only in pairs.
         units: What each nonlinear unit sees: "all", the "states" alone, or "one input" alone.
         strictly_proper: These inputs do not reach the output in the same sample.
+        disturbances: So many last states only add to one output each, the outputs taking turns.
+            They model its disturbance (Box-Jenkins), and nothing but its errors drives them.
+        walks: The first of those for each output is a random walk.
     """
 
     integrators: int = 0
     modal: bool = False
     units: Literal["all", "states", "one input"] = "all"
     strictly_proper: tuple[int, ...] = ()
+    disturbances: int = 0
+    walks: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,11 @@ class Network(ABC):
     def free(self, sparsity: Sparsity) -> NDArray[np.bool_]:
         """(size,) which weights are trained under this sparsity."""
         return np.ones(self.size, dtype=bool)
+
+    @property
+    def deviations(self) -> Array:
+        """As ``TrainedNetwork.deviations``, for a kind that knows its weights' covariance."""
+        return np.empty((0, self.size))
 
     def can_join(self, other: "Network") -> bool:
         """Whether ``common`` takes the two together."""

@@ -123,6 +123,18 @@ class EquationNetwork(Network):
         return f"equations of {counts}{functions}"
 
     @property
+    def deviations(self) -> Array:
+        """Those of the parameters that the records determine."""
+        if self.covariance is None:
+            return super().deviations
+        known = np.flatnonzero(self.covariance.diagonal() > 0)
+        own = self.covariance[known[:, None], known]
+        variances, axes = np.linalg.eigh(correlations(own))
+        rows = np.zeros((len(known), self.size))
+        rows[:, known] = (axes * np.sqrt(np.abs(variances))).T * np.sqrt(own.diagonal())
+        return rows
+
+    @property
     def sizes(self) -> dict[str, Any]:
         text, rows = self.equations.text, self.covariance
         if rows is not None:

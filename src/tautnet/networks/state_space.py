@@ -277,6 +277,12 @@ class StateSpaceNetwork(Network):
         rate.linear[:, : sparsity.integrators] = rate.inner[:, : sparsity.integrators] = False
         for late in sparsity.strictly_proper:
             output.linear[:, n + late] = output.inner[:, n + late] = False
+        first, whose = n - sparsity.disturbances, np.arange(sparsity.disturbances) % self.outputs
+        rate.linear[first:] = rate.outer[first:] = False
+        rate.linear[:, first:n] = rate.inner[:, first:n] = output.inner[:, first:n] = False
+        rate.linear[first:, first:n] = whose[:, None] == whose
+        rate.linear[:, first : first + self.outputs * sparsity.walks] = False
+        output.linear[:, first:n] = np.eye(self.outputs, sparsity.disturbances, dtype=bool)
         return free
 
     def can_join(self, other: Network) -> bool:
@@ -311,6 +317,7 @@ class StateSpaceFamily(Family):
             self._output_hidden = 0
         self.sized = None not in (self.order, self._hidden, self._output_hidden)
         self.allows_linear = not (self._hidden or self._output_hidden)
+        self.disturbed = self.order is None
 
     def first(self, linear: Network, sparsity: Sparsity) -> Iterator[tuple[Network, Sparsity]]:
         """Units in the rate, in both maps, and around linear dynamics: Hammerstein and Wiener."""
@@ -362,7 +369,13 @@ class StateSpaceFamily(Family):
         assert isinstance(parent, StateSpaceNetwork)
         assert isinstance(child, StateSpaceNetwork)
         grown = widened(parent, weights, visited, child, sparsity, rng)
-        return grown, np.eye(child.states, parent.states)
+        return grown, np.eye(child.states)[:, _places(parent, child, sparsity)]
+
+
+def _places(parent: Network, child: Network, sparsity: Sparsity) -> Indices:
+    """Those of the parent's states in the child. New ones come before the disturbances'."""
+    last = sparsity.disturbances
+    return np.r_[: parent.states - last, child.states - last : child.states]
 
 
 def widened(
@@ -374,9 +387,13 @@ def widened(
     rng: Generator,
 ) -> Array:
     """The child's weights. New units and states listen to the old, but nothing listens to them."""
-    n, added = parent.states, child.states - parent.states
-    mean = np.concatenate([visited.mean(axis=0), np.zeros(added + child.inputs)])
-    spread = np.concatenate([np.maximum(visited.std(axis=0), 0.1), np.ones(added + child.inputs)])
+    places, width = _places(parent, child, sparsity), child.states + child.inputs
+    added, mean, spread = (
+        np.delete(np.arange(child.states), places),
+        np.zeros(width),
+        np.ones(width),
+    )
+    mean[places], spread[places] = visited.mean(axis=0), np.maximum(visited.std(axis=0), 0.1)
 
     def listen(rows: Array, heard: NDArray[np.bool_]) -> None:
         """Fill rows over z, so that their values spread by about one along the parent's run."""
@@ -384,12 +401,12 @@ def widened(
         rows[:, :-1] = heard * rng.normal(size=heard.shape) / spread / np.sqrt(counts)
         rows[:, -1] = rng.uniform(-1, 1, len(rows)) - rows[:, :-1] @ mean
 
-    grown, masks = child.holding(parent, weights, np.arange(n)), child.layers(child.free(sparsity))
+    grown, masks = child.holding(parent, weights, places), child.layers(child.free(sparsity))
     for old, new, free in zip(parent.layers(weights), child.layers(grown), masks, strict=True):
         units = len(old.inner)
         listen(new.inner[units:], free.inner[units:, :-1])
-    lags = child.layers(grown)[0].linear[n:]
-    listen(lags, masks[0].linear[n:, :-1])
-    lags[:, n : child.states] = -np.eye(added)
-    lags *= rng.uniform(0.3, 1.0, (added, 1))
+    lags = np.zeros((len(added), width + 1))
+    listen(lags, masks[0].linear[added, :-1])
+    lags[:, added] = -np.eye(len(added))
+    child.layers(grown)[0].linear[added] = lags * rng.uniform(0.3, 1.0, (len(added), 1))
     return grown

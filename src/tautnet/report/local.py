@@ -16,7 +16,7 @@ from tautnet.arrays import Array
 from tautnet.errors import TrainingError
 from tautnet.models.operating_point import Linearization, linearized, rest_state
 from tautnet.models.recurrent import RecurrentModel
-from tautnet.models.response import step_response
+from tautnet.models.response import Responder
 from tautnet.report import drawing
 from tautnet.report.drawing import BASELINE, MODEL, SERIES
 from tautnet.report.study import Chart, Figures, labelled
@@ -74,25 +74,26 @@ class OperatingPoint:
         return [self._gains(), self._modes()] if self.model.inputs else [self._modes()]
 
     def _gains(self) -> Figures:
-        gains, times = step_response(self.linear)
+        model = self.model
+        responder = Responder(model._members, model._mean, model._timing, model._signals, self.u)
         rows: list[list[str | float]] = [
             [
                 f"{source} to {output}",
-                "does not settle" if np.isnan(gains[j, i]) else gains[j, i],
+                str(one.gain or "-"),
                 self._ratio(output, source),
-                times[j, i],
+                *(str(own or "-") for own in (one.dead_time, one.lag)),
+                one.remark,
             ]
-            for j, output in enumerate(self.model.outputs)
-            for i, source in enumerate(self.model.inputs)
+            for output, each in responder.responses().items()
+            for source, one in each.items()
         ]
-        time = labelled("Time constant", self.model._signals.time_unit)
+        times = (labelled(name, model._signals.time_unit) for name in ("Dead time", "Lag"))
         caption = (
-            f"What a small step in one input does in the end, {self._where()}. The time constant "
-            "is the time to 63% of that, with any dead time."
+            f"What a small step in one input does, {self._where()}, with 95% intervals. The lag "
+            "is the time to 63% of the final change, less the dead time."
         )
-        return Figures(
-            "Static gains", caption, ["From input to output", "Gain", "Unit", time], rows
-        )
+        header = ["From input to output", "Gain", "Unit", *times, "Remark"]
+        return Figures("Static gains", caption, header, rows)
 
     def _modes(self) -> Figures:
         rates = _continuous_poles(OperatingPoint(self.model.members[0], self.u).linear)

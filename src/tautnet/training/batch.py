@@ -187,11 +187,11 @@ class Batch:
         """The errors of runs that see only the targets that are trained on."""
         return self.data.rows_of(self.sweep(*self.packed(points), self.data.trained_gates).errors)
 
-    def outputs(self, points: Sequence[Point], inputs: Sequence[Array]) -> list[Array]:
-        """The outputs of free runs on other inputs."""
-        other = copy.copy(self)
-        other.program = self.program._replace(inputs=self.data.laid(inputs))
-        return self.data.rows_of(other.sweep(*self.packed(points)).errors + self.data.targets)
+    def free_runs(self, points: Sequence[Point]) -> tuple[list[Array], list[Array]]:
+        """Each member's last states (segments, states), if these are of one length, and errors."""
+        run = self.sweep(*self.packed(points))
+        ends = self.data.starts_of(run.states[self.data.spans[:, 1] - 1])
+        return ends, self.data.rows_of(run.errors)
 
     def packed(self, points: Sequence[Point]) -> tuple[Array, Array]:
         """Weights (size, lanes) and initial states (spans, states, lanes)."""

@@ -28,6 +28,7 @@ _SETTLING = 4
 # The Gram matrix comes from about this many rows for each unknown, and from a span's first rows,
 # which alone show its initial state. The gradient is always exact.
 _ROWS_PER_UNKNOWN, _FIRST_ROWS = 8, 8
+_LEAST_PRECISION = 1e-3  # of a weight that has no decay
 _HELD = 1e30  # the damping of a weight that its gradient presses against a bound
 
 
@@ -106,6 +107,20 @@ class _GaussNewton:
         reached = self._within(in_lanes(x + share * (plain + share * correction)))
         return reached, predicted * share * (2 - share), share
 
+    def draws(self, count: int) -> Array:
+        """(count, unknowns) whose covariance is the inverse of the curvature."""
+        of, rng, found = self._of, np.random.default_rng(0), aligned(count, len(self._x))
+        precision = np.add(of.precision, _LEAST_PRECISION, out=self._diagonal)
+        self._factor[:], self._border_factors[:] = self._gram, self._borders
+        algebra.factor(self._factor, self._border_factors, precision, of.data.shared)
+        self._near[:], n = 0.0, of.batch.network.states
+        for one in found:
+            one[:] = np.sqrt(precision * of.parts) * rng.normal(size=one.shape)
+            self._change[:] = rng.normal(size=self._change.shape)
+            algebra.add_bend(self._rows, self._edges, n, self._near, self._change, one)
+            self._solved(one)
+        return found
+
     def _solved(self, right: Array) -> Array:
         algebra.substitute(self._factor, self._border_factors, right, self._of.data.shared)
         return right
@@ -136,6 +151,15 @@ def levenberg_marquardt(
             if objective.show(watch, *descent.progress()):
                 break
         return objective.reached(descent.x, *descent.progress())
+
+
+def posterior_draws(objective: Objective, count: int) -> Array:
+    """(count, trained weights, lanes) how far off they may be, if the errors are independent."""
+    with np.errstate(all="ignore"):
+        model, x = _GaussNewton(objective), objective.x0
+        run = objective.run(x, objective.batch.room())
+        model.linearize(x, run, objective.deviations(objective.misfit(x, run)))
+        return model.draws(count)[:, : len(objective.trained)]
 
 
 class _Descent:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tautnet.arrays import Indices
+from tautnet.arrays import Array, Indices
 from tautnet.networks.network import Network
 from tautnet.training import quasi_newton
 from tautnet.training.batch import Batch
-from tautnet.training.levenberg import levenberg_marquardt
+from tautnet.training.levenberg import levenberg_marquardt, posterior_draws
 from tautnet.training.objective import Objective, Prior, Reached, Watch
 from tautnet.trajectory.problem import Point
 
@@ -18,6 +18,8 @@ TOLERANCE = 1e-3
 _PREFERENCE = 3.0
 # Initial states are placed on as many first rows as this many operations allow.
 _PLACING_WORK = 30_000_000
+_DRAWS = 16  # which give an error bar to within a fifth
+_MOST_UNCERTAIN = 600  # weights. More would cost more than their error bars are worth
 
 
 def _costs(network: Network, trained: int, rows: int, stages: int) -> tuple[float, float]:
@@ -78,6 +80,18 @@ def train(
     from tautnet.training.simultaneous import sparsify
 
     return sparsify(Objective(batch, [one.point for one in reached], trained, priors), l1, watch)
+
+
+def deviations(
+    batch: Batch, points: Sequence[Point], trained: Indices, priors: Sequence[Prior]
+) -> list[Array]:
+    """For each member, rows whose outer products sum to about its network's weights' covariance."""
+    count = _DRAWS * (len(trained) <= _MOST_UNCERTAIN)
+    rows = np.zeros((len(points), count, batch.size))
+    if count:
+        draws = posterior_draws(Objective(batch, points, trained, priors), count) / count**0.5
+        rows[..., trained] = draws.transpose(2, 0, 1)[: len(points)]
+    return [own[: count * np.isfinite(own).all(), : batch.network.size] for own in rows]
 
 
 def placed(batch: Batch, points: Sequence[Point], precision: float, iterations: int) -> list[Point]:

@@ -1,8 +1,11 @@
-"""Whether a controller sets an input from an output.
+"""Whether a controller sets an input from an output. There are two signs of that.
 
 In open loop the past outputs say nothing of the next input that the past inputs do not (Granger's
 test). They also do if the input is measured with noise, or moves between samples. But then the
 input seems to go along with the output's surprises, whereas a controller opposes them.
+
+A precise log of a controller's moves gives its measurements away, which leaves that test no power.
+But those moves follow the output by an exact law, which breaks only where the setpoint moves.
 """
 
 import numpy as np
@@ -28,7 +31,7 @@ _ALIKE = 0.95
 # An input is very smooth if its own past leaves this part of its spread, and follows a law if the
 # output leaves this part of that.
 _SMOOTH, _EXACT = 0.02, 0.2
-_REWEIGHTINGS = 5
+_REWEIGHTINGS, _ROUNDING = 8, 1e-6
 
 
 def loops(u: Array, y: Array, share: float = _SHARE) -> list[tuple[int, int]]:
@@ -49,9 +52,57 @@ def loops(u: Array, y: Array, share: float = _SHARE) -> list[tuple[int, int]]:
         j, i = divmod(int(pair), u.shape[1])
         others = [k for k in np.argsort(-strengths[j]) if k != i][: min(_OTHERS, len(y) // 100)]
         missing = np.isnan(y[:, outputs[j]])
-        if i not in found and _opposes(u[:, i], filled[j], u[:, others], missing, share):
+        signals = u[:, i], filled[j], u[:, others], missing
+        if i not in found and (_follows_a_law(*signals) or _opposes(*signals, share)):
             found[i] = outputs[j]
     return sorted(found.items())
+
+
+def _robust(
+    regressors: Array, targets: Array, first: Array, floor: float = 0.0
+) -> tuple[Array, Array]:
+    """The residuals and weights of a regression that discounts its large residuals.
+
+    It starts from the ``first`` ones. None below a ``floor``, as a part of their RMS, is large.
+    """
+    residual = first
+    for _ in range(_REWEIGHTINGS):
+        scale = max(robust_spread(residual), floor * residual.std(), 1e-9)
+        weights = 1 / (1 + (residual / (3 * scale)) ** 2)
+        residual = targets - regressors @ least_squares(regressors, targets, weights)
+    return residual, weights
+
+
+def _follows_a_law(u: Array, y: Array, others: Array, missing: NDArray[np.bool_]) -> bool:
+    """Whether the output all but fixes the input, in a way that no feedthrough would."""
+    start = min(_OWN_LAGS, len(u) // 10)
+    usable = np.convolve(missing, np.ones(_LAGS + 1))[start : len(u)] == 0
+    usable &= np.diff(u)[start - 1 :] != 0  # or else it is held by hand, or at a limit
+    if usable.sum() < max(_FEWEST // 2, len(u) / 4):
+        return False
+    known = np.c_[lagged(others, 0, _LAGS, start), np.ones(len(usable)), lagged(u, 1, start, start)]
+    now, known, outputs = u[start:][usable], known[usable], lagged(y, 0, _LAGS, start)[usable]
+    # A law for the input's changes holds at every setpoint.
+    changes = np.diff(lagged(u, 0, _LAGS, start)[usable], axis=1)
+    law, jumps = np.c_[outputs, known[:, :-start], changes[:, 1:]], np.diff(changes)[:, 0]
+    breaks = -_robust(law, changes[:, 0], jumps)[0]
+    if robust_spread(breaks) > _EXACT * np.std(now - known @ least_squares(known, now)):
+        return False
+    usual = robust_spread(_robust(known, now, jumps)[0])
+    if robust_spread(breaks) > _EXACT * usual or usual < _ROUNDING:
+        return False
+    if robust_spread(_robust(law[:, 1:], changes[:, 0], jumps)[0]) < _EXACT * usual:
+        return True  # it needs only earlier outputs
+    # Where a setpoint breaks the law, the output does nothing unusual. Where a disturbance or a
+    # saturation breaks a feedthrough, it does.
+    past = np.c_[outputs[:, 1:], known]
+    called_for = now - breaks - past @ least_squares(past, now - breaks)
+    usual = robust_spread(called_for)
+    broken = np.abs(breaks) > max(usual, 10 * robust_spread(breaks))
+    shown, moved = called_for[broken], (called_for + breaks)[broken]
+    along = np.sign(breaks[broken]) @ np.clip(shown / usual, -2, 2)
+    evidence = (moved @ moved - 4 * shown @ shown) / usual**2
+    return bool(evidence > _EVIDENCE and along**2 < 9 * broken.sum())
 
 
 def _opposes(u: Array, y: Array, others: Array, missing: NDArray[np.bool_], share: float) -> bool:
@@ -78,10 +129,7 @@ def _opposes(u: Array, y: Array, others: Array, missing: NDArray[np.bool_], shar
     if drive * _reaction(past, now[:, 0], surprise, np.ones(len(past)), share) < 0:
         return True
     # A setpoint's steps drown the controller's small moves, so try again with those discounted.
-    for _ in range(_REWEIGHTINGS):
-        scale = max(robust_spread(residual), 0.02 * residual.std(), 1e-9)
-        weights = 1 / (1 + (residual / (3 * scale)) ** 2)
-        residual = now[:, 0] - past @ least_squares(past, now[:, 0], weights)
+    weights = _robust(past, now[:, 0], residual, 0.02)[1]
     return drive * _reaction(past, now[:, 0], surprise, weights, share) < 0
 
 

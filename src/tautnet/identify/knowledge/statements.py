@@ -22,6 +22,8 @@ class Knowledge:
             has settled after ten times the longest training record.
         integrates: It has one exact integrator for each output.
         at_rest: Each record starts in equilibrium.
+        feedthrough: Whether an input may reach an output within the sample. By default each one
+            may only if the record shows that it does.
         gains: For pairs (input, output), "+" if more of the input raises the output in the end,
             and "-" if it lowers it. Unless the plant integrates, that implies that it settles.
         bounds: For some outputs, (low, high). None is an open end.
@@ -30,6 +32,7 @@ class Knowledge:
     stable: bool = False
     integrates: bool = False
     at_rest: bool = False
+    feedthrough: bool | None = None
     gains: Mapping[tuple[str, str], str] = field(default_factory=dict)
     bounds: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
 
@@ -37,6 +40,8 @@ class Knowledge:
         for name in _SWITCHES:
             if getattr(self, name) not in (True, False):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}")
+        if self.feedthrough not in (True, False, None):
+            raise InputError(f"feedthrough must be True, False or None, not {self.feedthrough!r}")
         if self.stable and self.integrates:
             raise InputError("a plant that integrates does not settle: give stable or integrates")
         if not (isinstance(self.gains, Mapping) and isinstance(self.bounds, Mapping)):
@@ -76,7 +81,8 @@ class Knowledge:
             "bounds": {name: list(ends) for name, ends in self.bounds.items()},
             "duration": duration,
         }
-        return {key: value for key, value in every.items() if value}
+        stated = {} if self.feedthrough is None else {"feedthrough": bool(self.feedthrough)}
+        return {key: value for key, value in every.items() if value} | stated
 
     @classmethod
     def _of_json(cls, saved: Mapping[str, Any]) -> tuple["Knowledge", float]:

@@ -52,7 +52,7 @@ class Constraints:
         duration: float = 0.0,
     ) -> "Constraints | None":
         """For whole records. "Settles" refers to the longest, or to a longer ``duration``."""
-        if knowledge == Knowledge():
+        if not (knowledge._dynamic or knowledge.bounds):
             return None
         segments = [segment for record in records for segment in record._segments()]
         beginnings, signals = (

@@ -40,6 +40,18 @@ class LinearSystem:
         rate, output = np.hstack([self.A, self.B]) / pace, np.hstack([self.C, self.D])
         return np.concatenate([rate.ravel(), output.ravel(), self.K.ravel()])
 
+    def block(self, states: slice) -> "LinearSystem":
+        """That of some states, which are not coupled to the others."""
+        a, c = self.A[states, states], self.C[:, states]
+        return LinearSystem(a, self.B[states], c, self.D, self.K[states])
+
+    def beside(self, other: "LinearSystem") -> "LinearSystem":
+        """With further states that add to the outputs."""
+        a = np.zeros((len(self.A) + len(other.A),) * 2)
+        a[: len(self.A), : len(self.A)], a[len(self.A) :, len(self.A) :] = self.A, other.A
+        b, gain = np.vstack([self.B, other.B]), np.vstack([self.K, other.K])
+        return LinearSystem(a, b, np.hstack([self.C, other.C]), self.D, gain)
+
     def moved(self, basis: Array, origin: Array) -> "LinearSystem":
         """The same model in the states z of ``x = origin + basis z``."""
         inverse, b, d = np.linalg.inv(basis), self.B.copy(), self.D.copy()
@@ -72,7 +84,9 @@ class LinearSystem:
     def growth(self, euler: bool) -> float:
         """The e-folds by which the least stable mode grows in a sample."""
         poles = np.linalg.eigvals(self.A)
-        return float((np.log(np.abs(1 + poles) + 1e-300) if euler else poles.real).max())
+        return float(
+            (np.log(np.abs(1 + poles) + 1e-300) if euler else poles.real).max(initial=-np.inf)
+        )
 
     def slowed(self, growth: float, euler: bool) -> "LinearSystem":
         """With every mode that grows faster moved to this growth. The others stay."""

@@ -23,7 +23,7 @@ from tautnet.identify.physical.result import EquationFit, estimates, trained_net
 from tautnet.identify.physical.search import Multistart
 from tautnet.identify.physical.uncertainty import covariance
 from tautnet.identify.pipeline import Setting
-from tautnet.identify.result import POOR
+from tautnet.identify.verdict import POOR
 from tautnet.models.combination import Adaptation
 from tautnet.models.fit import history_columns
 from tautnet.models.recurrent import RecurrentModel
@@ -45,7 +45,7 @@ class EquationsJob:
         start: RecurrentModel | None,
         knowledge: Knowledge,
     ) -> None:
-        if knowledge._dynamic:
+        if knowledge._dynamic or knowledge.feedthrough is not None:
             raise InputError("equations state the dynamics themselves, so they take only bounds")
         self._old = old = start._members[0] if start else None
         network = _network(equations, old.network if old else None)

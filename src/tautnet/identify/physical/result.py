@@ -10,22 +10,13 @@ from tautnet.arrays import Array
 from tautnet.errors import warn
 from tautnet.identify.physical.likelihood import Likelihood
 from tautnet.identify.physical.uncertainty import autoregressions
-from tautnet.identify.result import RecordFit
+from tautnet.identify.result import Estimate, RecordFit
 from tautnet.models.noise import NoiseModel
 from tautnet.models.trained import TrainedNetwork
 from tautnet.networks.physical import EquationNetwork
 
 # Each is a state of the observer, for each output.
 _OBSERVER_LAGS = 8
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A fitted parameter. The standard error of an undetermined one is infinite."""
-
-    value: float
-    standard_error: float
-    unit: str
 
 
 @dataclass(frozen=True, eq=False)

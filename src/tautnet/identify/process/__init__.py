@@ -1,0 +1,1 @@
+"""Process models: a gain, a dead time and lags for each pair, beside a disturbance model."""

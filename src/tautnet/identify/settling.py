@@ -1,0 +1,115 @@
+"""Where members end up when their inputs are held at the corners of the trained range."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+
+from tautnet.arrays import Array, Indices
+from tautnet.identify.dataset import Dataset
+from tautnet.identify.structure import Structure
+from tautnet.models.steady import Plant
+from tautnet.models.trained import TrainedNetwork
+from tautnet.training.batch import Batch, BatchedData
+from tautnet.trajectory.problem import Point
+from tautnet.trajectory.schemes import SCHEMES
+
+
+class Fate(IntEnum):
+    """The worst that a held input does to a member."""
+
+    SETTLES = 0
+    SETTLES_FAR = 1  # from its record, as the linear model that it grew from does
+    OSCILLATES = 2
+    INTEGRATES = 3  # or is unstable, as its structure says
+    RUNS_AWAY = 4
+    CREEPS = 5  # on where the record shows no slow dynamics, so it has learnt a drift
+
+
+# In spreads of the output: too far from its mean, and too little to count as moving.
+_FAR, _STILL = 10.0, 0.02
+_ENDLESS = 1e8
+_BLOCKS = 4  # of a run, whose means show its slow course
+# A slow course is a creep if the inputs change it by less than this part.
+_STEERED = 1 / 3
+
+
+class HeldInputs:
+    """Constant inputs: the mean, and up to so many corners."""
+
+    def __init__(self, data: Dataset, corners: int, rows: int, records: int = 1) -> None:
+        """Each is held for as long as so many ``records``, within so many ``rows`` in all."""
+        u, self._timing = np.vstack([run.u for run in data.runs]), data.timing
+        self._drifts = data.drifts
+        if 2**data.inputs <= corners:
+            high = np.arange(2**data.inputs)[:, None] >> np.arange(data.inputs) & 1
+        else:  # every two inputs still meet in all four ways
+            high = linalg.hadamard(corners)[:, 1 + np.arange(data.inputs) % (corners - 1)] > 0
+        ends = np.where(high, u.max(axis=0), u.min(axis=0))
+        self._points = np.vstack([u.mean(axis=0), ends]) if data.inputs else ends
+        length = min(records * max(*map(len, data.runs), 400), rows // len(self._points))
+        t = data.timing.step * np.arange(length)
+        self._segments = [
+            data.timing.segment(t, np.tile(point, (length, 1)), np.zeros((length, data.outputs)))[0]
+            for point in self._points
+        ]
+        self._batched: dict[int, BatchedData] = {}
+
+    def fates(
+        self, structure: Structure, members: Sequence[TrainedNetwork], errors: Array
+    ) -> Indices:
+        """(members,) from the record's first state. A creep within ``errors`` does no harm."""
+        if structure.unstable:
+            return np.full(len(members), Fate.INTEGRATES)
+        count, timing = len(members), self._timing
+        if count not in self._batched:
+            scheme = SCHEMES[timing.scheme]
+            self._batched[count] = BatchedData([self._segments] * count, scheme, "hold")
+        batch = Batch(structure.network, self._batched[count], [m.time_scale for m in members])
+        starts = [Point(m.point.weights, m.starts[[0] * len(self._points)]) for m in members]
+        return np.array(
+            [
+                self._fate(structure, member, *run, errors)
+                for member, *run in zip(members, *batch.free_runs(starts), strict=True)
+            ]
+        )
+
+    def _fate(
+        self, structure: Structure, member: TrainedNetwork, ends: Array, y: Array, errors: Array
+    ) -> Fate:
+        y = y.reshape(len(self._points), -1, y.shape[1])
+        block = y.shape[1] // _BLOCKS
+        if not np.abs(y).max() < _ENDLESS:
+            return Fate.RUNS_AWAY
+        means = y[:, -_BLOCKS * block :].reshape(len(y), _BLOCKS, block, -1).mean(axis=2)
+        course = means[:, 1:-1] - means[:, -1:]
+        shared, steered = np.abs(course.mean(axis=0)), np.ptp(course, axis=0)
+        slow = (
+            np.abs(course).max(axis=0) if self._drifts else shared * (_STEERED * shared > steered)
+        )
+        if len(y) > 1 and np.any(slow > errors + _STILL):
+            return Fate.CREEPS
+        if structure.sparsity.integrators:
+            return Fate.INTEGRATES
+        late, fate = y[:, -2 * block :], Fate.SETTLES
+        reach, moving = np.abs(late).max(), np.ptp(late, axis=1).max(axis=1) > _STILL
+        if moving.any():
+            plant = Plant(member.network, member.weights, 0)
+            rest, late = plant.steady(self._points[moving], ends[moving], False), late[moving]
+            stable = self._stable(rest.poles().values.reshape(len(late), -1) / member.time_scale)
+            above = late[~stable] > late[~stable].mean(axis=1, keepdims=True)
+            if np.any(np.diff(above, axis=1).sum(axis=1).max(axis=1, initial=0) < _BLOCKS):
+                return Fate.RUNS_AWAY
+            reach = np.abs(rest.reading[stable]).max(initial=reach)
+            fate = Fate.SETTLES if stable.all() else Fate.OSCILLATES
+        if reach <= _FAR:
+            return fate
+        return max(fate, Fate.SETTLES_FAR) if structure.may_go_far else Fate.RUNS_AWAY
+
+    def _stable(self, rates: NDArray[np.complex128]) -> NDArray[np.bool_]:
+        """(points,) from the poles (points, states). A random walk's counts as stable."""
+        step = self._timing.step / self._timing.substeps
+        growth = np.abs(1 + step * rates) - 1 if self._timing.scheme == "euler" else rates.real
+        return np.asarray(np.all(growth < 1e-12, axis=1))

@@ -1,0 +1,74 @@
+"""What a fitted model is fit for, and what limits it, in plain words."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from tautnet.arrays import Array
+from tautnet.data.names import listed
+from tautnet.models.recurrent import RecurrentModel
+from tautnet.models.response import UNSETTLED, Response
+
+# Parts of an output's spread that a free run may leave unexplained: a good one, and a rough one.
+_GOOD, POOR = 0.3, 0.7
+# A loop tuned with the usual gain margin of two survives a gain that is off by this part.
+_TUNABLE = 0.5
+_MOST_NAMED = 4
+_FINDINGS = {
+    "feedback": "A controller was on, so only the moves of its setpoint showed the plant.",
+    "drift": "The record drifts. The model takes that for a disturbance, and does not continue it.",
+    "poor input": "An input was too plain to show the dynamics, so others may fare far worse.",
+    "tied inputs": "Some inputs moved together, so it holds only while they do.",
+}
+
+
+def verdict(model: RecurrentModel, errors: Array, findings: Collection[str]) -> str:
+    """From the free run's expected errors, and the kinds of finding in the training records."""
+    left = errors / model._signals.outputs.scale
+    paths = {
+        f"{name!r} to {output!r}": response
+        for output, own in model.responses().items()
+        for name, response in own.items()
+    }
+    uses = ["forecasts"]
+    if left.max() < POOR:
+        uses.append("simulation" if left.max() < _GOOD else "rough simulation")
+    if (known := [name for name, one in paths.items() if _known(one)]) and (
+        "poor input" not in findings
+    ):
+        uses.append("tuning a controller" + f" for {_some(known)}" * (len(known) < len(paths)))
+    limits = [
+        *_errors(model, left),
+        *_responses(model, paths),
+        *(text for kind, text in _FINDINGS.items() if kind in findings),
+        "It holds within the ranges and speeds of its training record.",
+    ]
+    fit_for = f"{', '.join(uses[:-1])} and {uses[-1]}" if uses[1:] else f"{uses[0]} only"
+    return " ".join([f"Fit for {fit_for}.", *limits])
+
+
+def _known(response: Response) -> bool:
+    gain = response.gain
+    return bool(gain and gain.high - gain.value < _TUNABLE * abs(gain.value))
+
+
+def _errors(model: RecurrentModel, left: Array) -> Iterator[str]:
+    if not (worst := left[j := int(np.nan_to_num(left, nan=np.inf).argmax())]) < _GOOD:
+        missed = f"by {worst:.0%} of its spread" if worst < 1 else "by more than its spread"
+        yield f"A free run misses {model.outputs[j]!r} {missed}."
+
+
+def _responses(model: RecurrentModel, paths: dict[str, Response]) -> Iterator[str]:
+    if restless := [name for name, one in paths.items() if one.remark == UNSETTLED]:
+        yield f"The response of {_some(restless)} does not settle, so small errors add up."
+    if vague := [name for name, one in paths.items() if one.lag and not _known(one)]:
+        yield f"The record leaves the gain of {_some(vague)} unsure: hold larger steps for longer."
+    if direct := [
+        name for name in model.inputs if model.step_response(name, model.step).y[0].any()
+    ]:
+        yield f"It has feedthrough from {listed(direct)}, which makes a P or PI loop algebraic."
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+    return ", ".join(names[:_MOST_NAMED]) + more
