@@ -36,6 +36,8 @@ OTHERS = {
     "start_precision": 0.003,
     "autocorrelation": 0.0,
     "forecast_share": 0.0,
+    "free_share": 0.7,
+    "loop_scale": 1.0,
     "size_price": 0.0,
     "drift_price": 0.0,
     "runaway_price": 0.0,

@@ -39,7 +39,8 @@ def sampled(u, y):
     ("rate", "tanh", "start", "slow", "fate"),
     [
         ([-0.1, 0.1, 0], 0.01, 0, False, Fate.SETTLES),
-        ([-0.001, 0.1, 0], 0.0, 0, True, Fate.SETTLES_FAR),
+        ([-0.01, 0.1, 0], 0.0, 0, True, Fate.SETTLES_FAR),
+        ([-0.001, 0.1, 0], 0.0, 0, True, Fate.INTEGRATES),
         ([-0.001, 0.1, 0], 0.0, 0, False, Fate.RUNS_AWAY),
         ([0.001, 0.001, 0], -0.001, 0, True, Fate.RUNS_AWAY),
         ([-1.0, 0.1, 0], -2.0, 1, False, Fate.OSCILLATES),

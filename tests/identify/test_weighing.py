@@ -21,7 +21,9 @@ def candidate(free, forecast=0.01, admissible=True, restart=0, hidden=0):
     errors = np.array([free, forecast, forecast], dtype=object)
     errors = np.array([own * np.ones(PARTS) for own in errors])[..., None]
     structure = Structure(StateSpaceNetwork(2, 1, 1, hidden), (0,), 1.0)
-    return Candidate(structure, (), errors, np.array([admissible]), True, [], restart)
+    return Candidate(
+        structure, (), errors, np.array([admissible]), np.zeros(1, int), True, [], restart
+    )
 
 
 def test_the_smaller_of_two_equal_candidates_wins_and_one_that_runs_away_loses():

@@ -1,9 +1,11 @@
 """Weighted ensembles and forecasts that adapt, in a file."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import tautnet
 from tests.exported import measured
@@ -15,13 +17,26 @@ SAVED = FIXTURES.with_name("format3")
 
 
 @pytest.mark.parametrize("command", [("simulate", "--warmup", 0), ("forecast", "--horizon", 3)])
-@pytest.mark.parametrize("name", ["ensemble", "single"])
+@pytest.mark.parametrize("name", ["ensemble", "single", "process"])
 def test_format_3_gives_its_recorded_outputs(run, tmp_path, name, command):
     model, out = SAVED / f"{name}.npz", tmp_path / "out.csv"
     done = run(command[0], model, SAVED / "record.csv", *command[1:], "-o", out)
     assert (done.status, envelope_of(model)["version"]) == (0, 3), done.err
     found, expected = map(pd.read_csv, (out, SAVED / f"{name}.{command[0]}.csv"))
     pd.testing.assert_frame_equal(found, expected, rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["ensemble", "single", "process"])
+def test_format_3_gives_its_recorded_responses(name):
+    found = tautnet.load(SAVED / f"{name}.npz").responses()["level"]["valve"]
+    expected = pd.read_csv(SAVED / "responses.csv", index_col=0).loc[name]
+    assert_allclose(np.ravel(astuple(found)[:3]), expected, rtol=1e-3, atol=1e-6)
+
+
+def test_deviations_of_the_wrong_size_are_named(tmp_path):
+    path, wrong = SAVED / "process.npz", {"member0.deviations": np.ones((2, 3))}
+    with pytest.raises(tautnet.InputError, match=r"member0\.deviations is not"):
+        tautnet.load(rewrite(path, tmp_path / "bad.npz", envelope_of(path), **wrong))
 
 
 @pytest.fixture

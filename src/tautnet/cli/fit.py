@@ -51,7 +51,7 @@ def fit(
     inputs: str | None = None,
     equations: Path | None = None,
     start: Annotated[Path | None, Parameter(name="--from")] = None,
-    model: Literal["state-space", "ctrnn"] = "state-space",
+    model: Literal["state-space", "ctrnn", "process"] = "state-space",
     states: int | None = None,
     hidden: int | None = None,
     output_hidden: int | None = None,
@@ -75,7 +75,7 @@ def fit(
         inputs: The columns that drive the system, separated by commas.
         equations: A TOML file of the plant's own equations, which names the columns.
         start: An old model to go on from, which names the columns.
-        model: The kind of network.
+        model: The kind of network, or a process model: gains, lags and dead times.
         states: The number of states, or of a CTRNN's neurons.
         hidden: Tanh units in the state equation. 0 gives a linear model.
         output_hidden: Tanh units in the output equation.
@@ -158,11 +158,15 @@ def _network(
 
     units = hidden is not None or output_hidden is not None
     if equations or updating:
-        if units or states is not None or kind == "ctrnn":
+        if units or states is not None or kind != "state-space":
             raise InputError("--equations and --from give the network, so it takes no kind or size")
         return equations and tautnet.Equations.read(equations)
     if kind == "state-space":
         return tautnet.StateSpace(states, hidden, output_hidden=output_hidden)
+    if kind == "process":
+        if units or states is not None:
+            raise InputError("a process model finds its own lags, so it takes no size")
+        return tautnet.Process()
     if units:
         raise InputError("a CTRNN has no hidden units: give its neurons with --states")
     return tautnet.CTRNN(states)

@@ -25,6 +25,8 @@ from tautnet.models.trained import TrainedNetwork
 from tautnet.optimize.status import Reason, Status, iteration_limit
 from tautnet.training.trainer import TOLERANCE
 
+_FAR_WORSE = 2.0  # times the training error of a candidate's best member
+
 
 class Entrant(NamedTuple):
     """A network that may join the model.
@@ -45,15 +47,16 @@ class Entrant(NamedTuple):
 def entrants(refit: Refit, one: Refitted, most: int) -> list[Entrant]:
     """A refitted candidate's best members. Of those that are not admissible, at most one."""
     final, found = one.final, list[Entrant]()
-    ranked = np.lexsort(([np.log(own.noise).sum() for own in final.members], ~final.admissible))
-    ranked = ranked[: max(final.admissible.sum(), 1)]
+    errors = np.array([np.log(own.noise).mean() for own in final.members])
+    ranked = np.lexsort((errors, ~final.admissible))[: max(final.admissible.sum(), 1)]
+    ranked = ranked[~(errors[ranked] > errors[ranked[0]] + np.log(_FAR_WORSE))]
     harmless = rms(one.validated.errors[FREE])
     fates = np.maximum(
         refit.held_inputs.fates(final.structure, final.members, harmless), final.fates
     )
     ranked = ranked[np.argsort(fates[ranked], kind="stable")][:most]
-    ranked = [k for k in ranked if np.isfinite(final.members[k].noise).all()]
-    for k, member in zip(ranked, finished(refit, one, ranked), strict=True):
+    chosen = [k for k in ranked if np.isfinite(final.members[k].noise).all()]
+    for k, member in zip(chosen, finished(refit, one, chosen), strict=True):
         admissible = bool(final.admissible[k] and fates[k] < Fate.RUNS_AWAY)
         found.append(
             Entrant(member, one, _free_run_errors(member, refit.data), admissible, fates[k])

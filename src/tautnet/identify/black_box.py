@@ -10,7 +10,7 @@ from tautnet.errors import InputError, TrainingError, warn
 from tautnet.identify import dataset
 from tautnet.identify.assembly import Entrant, assembled, entrants
 from tautnet.identify.dataset import Dataset
-from tautnet.identify.diagnosis import feedback, findings
+from tautnet.identify.diagnosis import findings
 from tautnet.identify.folds import Folds
 from tautnet.identify.knowledge import outcome
 from tautnet.identify.knowledge.statements import Knowledge
@@ -83,9 +83,6 @@ class BlackBoxJob:
         ]
         method = Method.of(options, policy, Constraints.of(knowledge, matched, signals))
         integrators = _integrators(knowledge, network, data.outputs)
-        controlled += tuple(
-            i for i, _ in feedback.loops(records[0].u[:20000], records[0].y[:20000], 0.3)
-        )  # TEMP
         space = Space.of(options, family, data, policy, knowledge, integrators, controlled)
         space = self._narrowed(space)
         forecasting = options.focus == "forecast"
@@ -213,7 +210,7 @@ class BlackBoxJob:
 
     def _warn_of_weaknesses(self, result: RecordFit, chosen: list[Entrant]) -> None:
         model, leader = result.model, chosen[0]
-        structures, mean = [one.source.final.structure for one in chosen], model._mean
+        structures = [one.source.final.structure for one in chosen]
         growth = np.inf if structures[0].unstable else 0.0
         if growth and leader.member.network.linear:
             growth = system_of(leader.member, model.step).growth(model.scheme == "euler")

@@ -40,7 +40,8 @@ def finished(refit: Refit, one: Refitted, chosen: Sequence[int]) -> list[Trained
     if searched.data.timing.step != data.timing.step:
         errors = final.errors[kind]
     members, found = _for_free_runs(refit, one), []
-    deviations = [] if structure.process else refit.trial(one, 0, final.members).deviations()
+    responds = not (structure.process or (structure.unstable and structure.lags))
+    deviations = refit.trial(one, 0, final.members).deviations() if responds else []
     for k in chosen:
         starts = first_states(folds, k, members[k])
         member = replace(
@@ -53,7 +54,7 @@ def finished(refit: Refit, one: Refitted, chosen: Sequence[int]) -> list[Trained
         )
         if structure.process:
             member = with_deviations(member, structure.process, data)
-        else:
+        if deviations:
             member = replace(member, deviations=deviations[k])
         if structure.sparsity.walks:
             member = _leaking(member, structure.sparsity.disturbances, data.timing.step)

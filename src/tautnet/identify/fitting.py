@@ -145,6 +145,8 @@ def fit_with(
         with connected(options.cluster) as workers.client:
             result = pipeline.run(job, budget)
     signals = result.model._signals.treated(done, given[0])
+    if not physical and (not start or signals.fastest is not None):
+        signals = signals.paced(given)
     return replace(result, model=replace(result.model, _signals=signals))
 
 

@@ -26,9 +26,11 @@ class Policy:
             explained by a state that the plant never visits.
         autocorrelation: The power of the errors' autocorrelation time by which priors grow.
         forecast_share: The forecasts' share of a score, beside the free run's.
+        free_share: The free run's share under feedback, beside the one-step error's.
+        loop_scale: The factor by which the prices then shrink.
         size_price: The price of e times the weights.
-        drift_price: The price of a model that integrates or is unstable.
-        runaway_price: The price of a network that runs away on new inputs.
+        drift_price: The price of a model that does not settle, or that is otherwise far-fetched.
+        runaway_price: The price of a model that runs away under held inputs.
         temperature: The gap in scores that makes a weight e times smaller, in units of their
             scatter between the held-out parts.
         trim: The least weight that an ensemble leaves out at each end of its sorted outputs.

@@ -138,7 +138,7 @@ class Search:
             ranked = self.ranking.best(self.found)
             leader = ranked[0]
             growing = next((one for one in ranked if one.structure.can_grow), leader)
-            predictor = next((one for one in ranked if one.structure.innovation), leader)
+            predictor = next((one for one in ranked if one.structure.may_be_unstable), leader)
             self._train(
                 self._untried(
                     Proposal(structure, None if structure.lags else one)

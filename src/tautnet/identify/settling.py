@@ -23,7 +23,7 @@ class Fate(IntEnum):
     SETTLES = 0
     SETTLES_FAR = 1  # from its record, as the linear model that it grew from does
     OSCILLATES = 2
-    INTEGRATES = 3  # or is unstable, as its structure says
+    INTEGRATES = 3  # or nearly, or is unstable by its structure
     RUNS_AWAY = 4
     CREEPS = 5  # on where the record shows no slow dynamics, so it has learnt a drift
 
@@ -31,6 +31,8 @@ class Fate(IntEnum):
 # In spreads of the output: too far from its mean, and too little to count as moving.
 _FAR, _STILL = 10.0, 0.02
 _ENDLESS = 1e8
+_LASTING = 0.95  # of its swing in one block, that a limit cycle keeps in the next
+_UNFINISHED = 1.3  # a far rest that is so much further than a run got is as good as none
 _BLOCKS = 4  # of a run, whose means show its slow course
 # A slow course is a creep if the inputs change it by less than this part.
 _STEERED = 1 / 3
@@ -50,7 +52,7 @@ class HeldInputs:
         ends = np.where(high, u.max(axis=0), u.min(axis=0))
         self._points = np.vstack([u.mean(axis=0), ends]) if data.inputs else ends
         length = min(records * max(*map(len, data.runs), 400), rows // len(self._points))
-        t = data.timing.step * np.arange(length)
+        t = data.timing.step * np.arange(length, dtype=np.float64)
         self._segments = [
             data.timing.segment(t, np.tile(point, (length, 1)), np.zeros((length, data.outputs)))[0]
             for point in self._points
@@ -71,8 +73,8 @@ class HeldInputs:
         starts = [Point(m.point.weights, m.starts[[0] * len(self._points)]) for m in members]
         return np.array(
             [
-                self._fate(structure, member, *run, errors)
-                for member, *run in zip(members, *batch.free_runs(starts), strict=True)
+                self._fate(structure, member, ends, y, errors)
+                for member, ends, y in zip(members, *batch.free_runs(starts), strict=True)
             ]
         )
 
@@ -89,8 +91,10 @@ class HeldInputs:
         slow = (
             np.abs(course).max(axis=0) if self._drifts else shared * (_STEERED * shared > steered)
         )
-        if len(y) > 1 and np.any(slow > errors + _STILL):
+        if member.network.inputs and np.any(slow > errors + _STILL):
             return Fate.CREEPS
+        if not member.network.inputs:  # its own record is such a run
+            return Fate.SETTLES if structure.settles else Fate.INTEGRATES
         if structure.sparsity.integrators:
             return Fate.INTEGRATES
         late, fate = y[:, -2 * block :], Fate.SETTLES
@@ -99,11 +103,16 @@ class HeldInputs:
             plant = Plant(member.network, member.weights, 0)
             rest, late = plant.steady(self._points[moving], ends[moving], False), late[moving]
             stable = self._stable(rest.poles().values.reshape(len(late), -1) / member.time_scale)
-            above = late[~stable] > late[~stable].mean(axis=1, keepdims=True)
-            if np.any(np.diff(above, axis=1).sum(axis=1).max(axis=1, initial=0) < _BLOCKS):
+            turns = np.diff(late > late.mean(axis=1, keepdims=True), axis=1).sum(axis=1).max(axis=1)
+            if np.any(~stable & (turns < 2)):
                 return Fate.RUNS_AWAY
-            reach = np.abs(rest.reading[stable]).max(initial=reach)
-            fate = Fate.SETTLES if stable.all() else Fate.OSCILLATES
+            before, after = (np.ptp(one, axis=1).max(axis=1) for one in np.split(late, 2, axis=1))
+            lasting = (turns >= 2) & (after > _LASTING * before) & (not member.network.linear)
+            fate = Fate.OSCILLATES if np.any(~stable | lasting) else Fate.SETTLES
+            final = np.abs(rest.reading[stable]).max(initial=reach)
+            if final > max(_FAR, _UNFINISHED * reach):
+                fate = Fate.INTEGRATES
+            reach = final
         if reach <= _FAR:
             return fate
         return max(fate, Fate.SETTLES_FAR) if structure.may_go_far else Fate.RUNS_AWAY

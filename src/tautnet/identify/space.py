@@ -154,7 +154,7 @@ class Space:
         if self.integrators is None and linear.settles:
             if linear.can_grow and not sparsity.modal and self.data.inputs:
                 yield replace(plain, sparsity=sparsity._replace(integrators=1))
-            if linear.innovation and not (sparsity.disturbances or linear.process):
+            if linear.may_be_unstable:
                 yield replace(linear, unstable=True)
         if not linear.process:
             yield from self._shifted(linear)

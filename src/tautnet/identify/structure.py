@@ -49,6 +49,11 @@ class Structure:
         return replace(self, lags=0, process=None)
 
     @property
+    def may_be_unstable(self) -> bool:
+        """Whether it could predict an unstable plant, which takes a gain on the plant's states."""
+        return self.innovation and not self.sparsity.disturbances
+
+    @property
     def may_go_far(self) -> bool:
         """Whether it may leave its record far behind. No record shows that of a tanh unit."""
         return self.network.linear or self.slow or not self.settles

@@ -172,8 +172,10 @@ def _fade(values: Array, counted: Array, memory: float, means: Array, first: int
 
 def _sorted(node: Node, values: Array, weights: Array) -> Array:
     """The trimmed mean by sorting, which is quicker than comparing every pair."""
-    both = (one.reshape(len(one), -1, node.size).swapaxes(0, 1) for one in (values, weights))
-    return sorted_mean(*both, trim=node.data)
+    shape = len(values), -1, node.size
+    return sorted_mean(
+        values.reshape(shape).swapaxes(0, 1), weights.reshape(shape).swapaxes(0, 1), node.data
+    )
 
 
 class Combiner:

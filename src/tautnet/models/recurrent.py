@@ -267,7 +267,7 @@ class RecurrentModel:
         weights and the interval follow the latest errors, and a single wild reading is left out.
         """
         own = self._record(record, None)
-        trust.warn_outside_range(self._signals.inputs, own.u, "input")
+        trust.warn_of_new_inputs(self._signals, own.t, own.u, self.step)
         return Forecast(*(frames.like(record, own, part) for part in self._forecast(own, horizon)))
 
     def responses(self) -> dict[str, dict[str, Response]]:
@@ -361,7 +361,7 @@ class RecurrentModel:
 
     def _run(self, record: Record, warmup: int) -> Simulation:
         given = self._timing, record, *self._warmup_signals(record, warmup), warmup
-        trust.warn_outside_range(self._signals.inputs, record.u, "input")
+        trust.warn_of_new_inputs(self._signals, record.t, record.u, self.step)
         runs = (stretches.free_run(member, *given) for member in self._members)
         states, scaled = zip(*runs, strict=True)
         with np.errstate(over="ignore", invalid="ignore"):

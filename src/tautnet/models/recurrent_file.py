@@ -47,6 +47,10 @@ def pack(
         arrays.update({f"{prefix}.{name}": getattr(one, name) for name in _MEMBER_ARRAYS})
         sizes = one.network.sizes
         entry = {"network": sizes, "time_scale": one.time_scale, "delays": one.delays.tolist()}
+        if len(one.deviations):
+            arrays[f"{prefix}.deviations"] = one.deviations
+        if one.dead_times is not None:
+            arrays[f"{prefix}.dead_times"] = one.dead_times
         if one.noise_model is None:
             return entry
         for name in _NOISE_ARRAYS:
@@ -75,6 +79,8 @@ def pack(
     newer: dict[str, Any] = {name: dict(value) for name, value in sections.items() if value}
     if (treatments := _signals.treatments) != ():
         newer["treatments"] = treatments and [asdict(one) for one in treatments]
+    if _signals.fastest is not None:
+        arrays["inputs.fastest"] = _signals.fastest
     if _weighted:
         arrays["ensemble.weights"] = _weighted.weights
         newer["ensemble"] = {"trim": _weighted.trim}
@@ -102,9 +108,9 @@ def unpack(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
     bounds = {name: _ends(*ends) for name, ends in _section(header, "bounds").items()}
     listed = header.get("treatments", [])
     treatments = None if listed is None else tuple(_treatment(**one) for one in listed)
-    signals = Signals(
-        inputs, outputs, units, *time, _section(header, "reading"), bounds, treatments
-    )
+    fastest = _optional(arrays, "inputs.fastest", len(inputs.names))
+    reading = _section(header, "reading")
+    signals = Signals(inputs, outputs, units, *time, reading, bounds, treatments, fastest)
     if not set(bounds) <= set(outputs.names):
         raise ValueError("it bounds an output that it does not have")
     timing = Timing(**header["timing"])
@@ -189,6 +195,10 @@ def _array(arrays: dict[str, Any], name: str, *shape: int | None) -> Array:
     return np.array(array, dtype=np.float64, order="C")
 
 
+def _optional(arrays: dict[str, Any], name: str, *shape: int | None) -> Array | None:
+    return _array(arrays, name, *shape) if name in arrays else None
+
+
 def _channels(header: dict[str, Any], arrays: dict[str, Any], role: str) -> Channels:
     names = tuple(map(_text, header[role]))
     channels = Channels(
@@ -206,6 +216,8 @@ def _member(
     for delay in entry["delays"]:
         require_count("a delay", delay, 0)
         limits.check(limits.SAMPLES, delay, "a delay")
+    deviations = _optional(arrays, f"{prefix}.deviations", None, network.size)
+    deviations = np.empty((0, 0)) if deviations is None else deviations
     return TrainedNetwork(
         network,
         _array(arrays, f"{prefix}.weights", network.size),
@@ -218,6 +230,8 @@ def _member(
         _noise_model(arrays, f"{prefix}.noise_model", entry["lags"], network.states, outputs)
         if "lags" in entry
         else None,
+        deviations=deviations,
+        dead_times=_optional(arrays, f"{prefix}.dead_times", 1 + len(deviations), outputs, inputs),
     )
 
 

@@ -187,9 +187,9 @@ def _figures(courses: Array, dead: Array | None) -> Array:
     begun, risen = beyond(_BEGUN), beyond(1 - np.exp(-1))
     if dead is None:
         dead = reaching(0.0, TIMES[begun], left[:, begun], beyond(_RISING, begun + 1))
-        earliest = TIMES[max(np.argmax(np.abs(left[0]) > 1e-9) - 1, 0)]
+        earliest = TIMES[max(int(np.argmax(np.abs(left[0]) > 1e-9)) - 1, 0)]
         dead = np.fmin(np.fmax(dead, earliest), TIMES[begun])
     if not risen:
         return np.column_stack([gains, 0 * gains, 0 * gains])
-    before = (dead, 0.0) if dead[0] > TIMES[risen - 1] else (TIMES[risen - 1], left[:, risen - 1])
-    return np.column_stack([gains, dead + 0 * gains, reaching(-1.0, *before, risen) - dead])
+    t0, at0 = (dead, 0.0) if dead[0] > TIMES[risen - 1] else (TIMES[risen - 1], left[:, risen - 1])
+    return np.column_stack([gains, dead + 0 * gains, reaching(-1.0, t0, at0, risen) - dead])

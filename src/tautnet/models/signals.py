@@ -62,6 +62,7 @@ class Signals:
         reading: The flags that read the record.
         bounds: For some outputs by name, the lowest and the highest value. None is an open end.
         treatments: What was done about the record's faults. None takes every record as logged.
+        fastest: (inputs,) the largest change of each from one training sample to the next.
     """
 
     inputs: Channels
@@ -72,6 +73,7 @@ class Signals:
     reading: Mapping[str, Any] = field(default_factory=dict)
     bounds: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
     treatments: tuple[Treatment, ...] | None = ()
+    fastest: Array | None = None
 
     @property
     def limits(self) -> tuple[Array, Array]:
@@ -83,6 +85,14 @@ class Signals:
     def spanning(self, u: Array, y: Array) -> "Signals":
         """With ranges that take in these inputs and outputs too."""
         return replace(self, inputs=self.inputs.spanning(u), outputs=self.outputs.spanning(y))
+
+    def paced(self, records: Sequence[Record]) -> "Signals":
+        """With the changes of these training records' inputs."""
+        names = self.inputs.names, self.outputs.names
+        inputs = (one._matched(*names, self.units).u for one in records)
+        each = [np.fmax.reduce(np.abs(np.diff(u, axis=0)), axis=0, initial=0.0) for u in inputs]
+        earlier = [] if self.fastest is None else [self.fastest]
+        return replace(self, fastest=np.max(each + earlier, axis=0))
 
     def treated(self, treatments: Sequence[Treatment] | None, record: Record) -> "Signals":
         """With the treatments that this training record had."""

@@ -375,7 +375,7 @@ class StateSpaceFamily(Family):
 def _places(parent: Network, child: Network, sparsity: Sparsity) -> Indices:
     """Those of the parent's states in the child. New ones come before the disturbances'."""
     last = sparsity.disturbances
-    return np.r_[: parent.states - last, child.states - last : child.states]
+    return np.delete(np.arange(child.states), slice(parent.states - last, child.states - last))
 
 
 def widened(

@@ -94,7 +94,7 @@ class Filters:
     @property
     def state(self) -> Array:
         """(members, N) z, once the latest sample has been measured."""
-        return self._beliefs[-1, 0].T[: self._members]
+        return np.asarray(self._beliefs[-1, 0].T[: self._members])
 
     def copy(self) -> "Filters":
         """Filters that go on from here without changing these."""

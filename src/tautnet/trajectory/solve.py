@@ -161,13 +161,15 @@ def _solution(
 
 
 def _with_zeros(loop: InteriorPoint, at: Primal, mu: float, replayed: float) -> tuple[Array, float]:
-    """x with the weights that the L1 penalty removed at zero, if it runs as well."""
+    """x with the weights that the L1 penalty removed at zero, as many as let it run as well."""
     form, stop_at = loop.form, loop.state.stop_at
-    if (removed := form.barrier.removed(at.x, mu)).any():
+    removed = form.barrier.removed(at.x, mu)
+    while removed.any():
         x = np.where(removed, 0.0, at.x)
         sparse = form.replayed(at._replace(x=x))
         if sparse <= (stop_at if replayed < stop_at else replayed * (1 + _TIE)):
             return x, sparse
+        removed &= np.abs(at.x) < np.abs(at.x[removed]).max() / 3
     return at.x, replayed
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from tautnet.data.names import for_shell, listed
 from tautnet.data.record import Record
 from tautnet.identify.diagnosis import excitation, feedback
+from tautnet.identify.regression import standardized
 from tautnet.logs import roles, sensors
 
 # The checks see about this many rows of a record, and this many records, which bounds their work.
@@ -144,8 +145,16 @@ def _middles(records: Sequence[Record]) -> list[Record]:
     return [record[max(len(record) - _ROWS, 0) // 2 :][:_ROWS] for record in records]
 
 
+def _liveliest(record: Record) -> Record:
+    """The rows about the inputs' sharpest moves. Only a move of the setpoint shows a controller."""
+    jumps = np.cumsum(np.sum(standardized(np.diff(record.u, axis=0)) ** 4, axis=1))
+    within = jumps[_ROWS - 1 :] - jumps[: 1 - _ROWS]
+    rows = np.flatnonzero(within >= 0.9 * within.max())
+    return record[rows[len(rows) // 2] :][:_ROWS]
+
+
 def _feedback(records: Sequence[Record]) -> Iterator[Finding]:
-    middles = _middles(records)
+    middles = [*_middles(records), *(_liveliest(one) for one in records if len(one) > _ROWS)]
     pairs = dict(pair for record in middles for pair in feedback.loops(record.u, record.y))
     if pairs:
         strong = (feedback.loops(record.u, record.y, _BIASING) for record in middles)
@@ -154,8 +163,8 @@ def _feedback(records: Sequence[Record]) -> Iterator[Finding]:
         yield Finding(
             "feedback",
             f"the record shows feedback: the input {_some(loops)}, as under a controller. Only "
-            "changes of the setpoint then show the plant itself, so check the static gains, and "
-            "record larger changes if they look wrong",
+            "changes of the setpoint then show the plant itself, so record larger ones if the "
+            "responses' intervals are wide",
             tuple(sorted({driven for own in strong for driven, _ in own})),
         )
 

@@ -31,7 +31,7 @@ _ALIKE = 0.95
 # An input is very smooth if its own past leaves this part of its spread, and follows a law if the
 # output leaves this part of that.
 _SMOOTH, _EXACT = 0.02, 0.2
-_REWEIGHTINGS, _ROUNDING = 8, 1e-6
+_REWEIGHTINGS, _ROUNDING = 12, 1e-6
 
 
 def loops(u: Array, y: Array, share: float = _SHARE) -> list[tuple[int, int]]:
@@ -85,7 +85,10 @@ def _follows_a_law(u: Array, y: Array, others: Array, missing: NDArray[np.bool_]
     # A law for the input's changes holds at every setpoint.
     changes = np.diff(lagged(u, 0, _LAGS, start)[usable], axis=1)
     law, jumps = np.c_[outputs, known[:, :-start], changes[:, 1:]], np.diff(changes)[:, 0]
-    breaks = -_robust(law, changes[:, 0], jumps)[0]
+    plain = changes[:, 0] - law @ least_squares(law, changes[:, 0])
+    breaks = -min(
+        (_robust(law, changes[:, 0], one)[0] for one in (jumps, plain)), key=robust_spread
+    )
     if robust_spread(breaks) > _EXACT * np.std(now - known @ least_squares(known, now)):
         return False
     usual = robust_spread(_robust(known, now, jumps)[0])

@@ -12,6 +12,8 @@ from tautnet.identify.process import form
 from tautnet.identify.process.form import FIRST_PATH, Paths
 from tautnet.training.objective import EXACT
 
+# In standard errors. With 0, the gain's 95% interval held the truth in 86% of simulated records.
+_CAUTION = 1.5
 _DIFFERENCE = 1e-6
 _ITERATIONS, _GAIN = 40, 0.02  # a fit ends once a step gains less than this in twice the likelihood
 # A lag starts within the inputs' reach. Otherwise its first state could pass a drift off as plant.
@@ -111,6 +113,28 @@ class Errors:
         vague = [1e3, 1, 1, 1, 1, 1, *[1e3, 3, 3, self.duration / 4] * inputs]
         return np.array(lower), np.array(upper), np.array(vague)
 
+    def cautious(self, best: Fitted) -> Fitted:
+        """With the covariance under a disturbance that is somewhat slower.
+
+        The paths take up part of a slow disturbance, so its fit errs on the fast side.
+        """
+        values, column = np.array(best.paths.values), best.covariance[form.D1]
+        noise = np.arange(form.D1, FIRST_PATH)
+        if column[form.D1] > 0:
+            values[noise] += _CAUTION * column[noise] / column[form.D1] ** 0.5
+        elif not best.paths.order:
+            pole = max(1 - 10 / self.duration, 0.5)
+            values[[form.D1, form.C1]] = (
+                pole,
+                pole - _CAUTION * np.sqrt(2 * (1 - pole) / self.count),
+            )
+        values[noise] = np.clip(values[noise], *(ends[noise] for ends in self._limits(0)[:2]))
+        slower = best.paths.changed({}, dict(zip(noise.tolist(), values[noise], strict=True)))
+        covariance = self.fitted(slower, best.paths.wholes).covariance
+        gains = slice(FIRST_PATH, None, form.EACH)
+        wider = covariance.diagonal()[gains].sum() > best.covariance.diagonal()[gains].sum()
+        return best._replace(covariance=covariance) if wider else best
+
     def fitted(self, paths: Paths, wholes: Indices | None = None) -> Fitted:
         """The nearest optimum. With ``wholes``, the dead times stay near so many samples."""
         m, free = len(paths.integrates), np.flatnonzero(paths.fitted)
@@ -118,8 +142,8 @@ class Errors:
         if wholes is not None:
             dead = free >= FIRST_PATH
             dead &= (free - FIRST_PATH) % form.EACH == form.DEAD
-            own = wholes[(free[dead] - FIRST_PATH) // form.EACH]
-            lower[dead], upper[dead] = np.maximum(own - 1, 0), own + 2
+            near = wholes[(free[dead] - FIRST_PATH) // form.EACH]
+            lower[dead], upper[dead] = np.maximum(near - 1, 0), near + 2
         lagging = np.where(paths.integrates, _VAGUE, _START_PRECISION)
         precision = np.r_[lagging, np.full(m, _START_PRECISION), _VAGUE, _VAGUE]
 

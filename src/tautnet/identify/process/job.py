@@ -13,7 +13,7 @@ from tautnet.identify.knowledge.statements import Knowledge
 from tautnet.identify.pipeline import Setting
 from tautnet.identify.process.errors import Fitted
 from tautnet.identify.process.form import DEAD, GAIN, LAG, SECOND, place
-from tautnet.identify.process.members import near
+from tautnet.identify.process.members import with_covariances
 from tautnet.identify.result import Estimate, RecordFit
 from tautnet.identify.space import Space
 from tautnet.models.signals import Signals
@@ -73,7 +73,7 @@ class ProcessJob(BlackBoxJob):
                 name: _estimates(one, i, j, signals, model.step)
                 for i, name in enumerate(signals.inputs.names)
             }
-            for j, one in enumerate(near(model, self._refit.data))
+            for j, one in enumerate(with_covariances(model, self._refit.data))
         }
         return ProcessFit(**vars(result), parameters=parameters)
 

@@ -39,13 +39,19 @@ def near(model: ProcessModel, data: Dataset) -> list[Fitted]:
     ]
 
 
+def with_covariances(model: ProcessModel, data: Dataset) -> list[Fitted]:
+    """The same, for error bars."""
+    found = enumerate(near(model, data))
+    return [errors_of(data, output, one.paths).cautious(one) for output, one in found]
+
+
 def system_on(model: ProcessModel, data: Dataset) -> LinearSystem:
     return model.system([np.array(one.paths.values) for one in near(model, data)])
 
 
 def with_deviations(member: TrainedNetwork, model: ProcessModel, data: Dataset) -> TrainedNetwork:
     """The member of a model of these data, with its dead times and how unsure they all are."""
-    found, pace = near(model, data), data.timing.step / member.time_scale
+    found, pace = with_covariances(model, data), data.timing.step / member.time_scale
     values = [np.array(one.paths.values) for one in found]
 
     def figures(values: list[Array]) -> Array:

@@ -116,11 +116,16 @@ def _chosen(errors: Errors, best: Fitted, may_integrate: bool) -> Paths:
     """Try each change of the form once, and keep it if the Bayesian information criterion falls."""
 
     def criterion(one: Fitted) -> float:
-        return one.cost + math.log(errors.count) * sum(one.paths.fitted)
+        """A disturbance that is missed makes the error bars too small, so its terms cost less."""
+        noise, paths = np.split(np.array(one.paths.fitted)[D1:], [form.FIRST_PATH - D1])
+        ramp = one.paths.fitted[form.RAMP]
+        return float(one.cost + 2 * noise.sum() + math.log(errors.count) * (paths.sum() + ramp))
 
     def better(changes: Sequence[Paths]) -> Fitted:
         return min([best, *map(errors.fitted, changes)], key=criterion)
 
+    # A faint slow disturbance under white noise is an optimum of its own.
+    best = better([best.paths.changed({D1: 0.99, C1: 0.95}, {})])
     for path in range(len(best.paths.integrates)):
         best = better([*_second_lags(best.paths, path)])
         lags = np.exp([best.paths.of(LAG)[path], best.paths.of(SECOND)[path]])
