@@ -38,6 +38,7 @@ from tautnet.identify.weighing import (
     weights_of,
 )
 from tautnet.models.ensemble import TrimmedMean
+from tautnet.models.scores import rms
 from tautnet.networks.catalog import family_of
 from tautnet.networks.ctrnn import CTRNN
 from tautnet.networks.state_space import StateSpace
@@ -163,6 +164,9 @@ class BlackBoxJob:
 
         A single member with either would pass it on to the model.
         """
+        if self._ranking.shares[FREE] > 0.5 and rms(ranked[0].errors[FREE]).min() > POOR:
+            # A free run that fails even on short parts shows no integrator.
+            ranked = [one for one in ranked if one.fates.max() < Fate.OSCILLATES] or ranked
         for level in (lambda one: one.fates.min(), lambda one: int(one.structure.doubted)):
             weights = weights_of([*map(self._ranking.score, ranked)], temperature)
             most = shown([*map(level, ranked)], weights)

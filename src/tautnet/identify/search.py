@@ -57,6 +57,7 @@ class Search:
             return
         self._linear_variations()
         self._allow_for_instability()
+        self._allow_for_integrator()
         self._allow_for_drift()
         course = [(self._budget.spent, self._best_score())]
         if self.space.family.allows_linear and (self._exact() or self._budget.stop()):
@@ -154,6 +155,26 @@ class Search:
             self.ranking = forecasts
         else:
             self.found = [one for one in self.found if not one.structure.unstable]
+
+    def _allow_for_integrator(self) -> None:
+        """If the best model all but integrates, an exact integrator stands for all such models.
+
+        Their slowest pole, and with it every long run, would otherwise depend on luck.
+        """
+        leader = self.ranking.best(self.found)[0]
+        free = (
+            self.space.integrators is None
+            and self.space.data.inputs
+            and not leader.structure.unstable
+        )
+        if free and np.median(leader.fates) == Fate.INTEGRATES and not self._budget.stop():
+            kept = [
+                one
+                for one in self.found
+                if one.structure.sparsity.integrators or np.median(one.fates) < Fate.INTEGRATES
+            ]
+            self.space, self.found = replace(self.space, integrators=1), kept
+            self._order_sweep()
 
     def _allow_for_drift(self) -> None:
         """If a random walk leads, the record drifts. Other models would take that for plant."""

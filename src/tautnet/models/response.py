@@ -148,7 +148,7 @@ class Responder:
         half, units = self._half(each, value), [self._ratios[j, i], self._step, self._step]
         low = np.maximum(value - half, [-np.inf, 0.0, 0.0])
         ends = (np.array([value, low, value + half]) * units).T.tolist()
-        remark = "undetermined: it may have no effect" if half[0] > abs(gain) else ""
+        remark = "undetermined" if half[0] > abs(gain) else ""
         return Response(Interval(*ends[0]), Interval(*ends[1]), Interval(*ends[2]), remark)
 
     def _half(self, each: list[Array], value: Array) -> Array:

@@ -68,7 +68,7 @@ def _robust(
     residual = first
     for _ in range(_REWEIGHTINGS):
         scale = max(robust_spread(residual), floor * residual.std(), 1e-9)
-        weights = 1 / (1 + (residual / (3 * scale)) ** 2)
+        weights = (1 + (residual / (4 * scale)) ** 2) ** -2
         residual = targets - regressors @ least_squares(regressors, targets, weights)
     return residual, weights
 
@@ -85,10 +85,7 @@ def _follows_a_law(u: Array, y: Array, others: Array, missing: NDArray[np.bool_]
     # A law for the input's changes holds at every setpoint.
     changes = np.diff(lagged(u, 0, _LAGS, start)[usable], axis=1)
     law, jumps = np.c_[outputs, known[:, :-start], changes[:, 1:]], np.diff(changes)[:, 0]
-    plain = changes[:, 0] - law @ least_squares(law, changes[:, 0])
-    breaks = -min(
-        (_robust(law, changes[:, 0], one)[0] for one in (jumps, plain)), key=robust_spread
-    )
+    breaks = -_robust(law, changes[:, 0], jumps)[0]
     if robust_spread(breaks) > _EXACT * np.std(now - known @ least_squares(known, now)):
         return False
     usual = robust_spread(_robust(known, now, jumps)[0])
