@@ -139,7 +139,7 @@ def test_a_read_only_install_with_no_home(tmp_path, out):
     environment = {"PYTHONPATH": str(package.parent), "HOME": str(out), "TMPDIR": str(tmp_path)}
     setup = f"import tautnet; assert tautnet.__file__.startswith({str(package)!r})"
     simulate = ("simulate", FIXTURES / "state_space.npz", RECORD, "-o", tmp_path / "y.csv")
-    assert finish(start(*simulate, setup=setup, env=environment))[0] == 0
+    assert finish(start(*simulate, "--warmup", 0, setup=setup, env=environment))[0] == 0
     found, expected = map(pd.read_csv, (tmp_path / "y.csv", FIXTURES / "state_space.csv"))
     pd.testing.assert_frame_equal(found, expected)
     assert set(package.rglob("*")) == before

@@ -18,11 +18,13 @@ from tautnet.readers.markers import warn_of_marker
 from tautnet.readers.options import ReadOptions
 from tautnet.readers.runs import chosen, find_runs
 from tautnet.readers.selection import Selection, filtered, select
+from tautnet.readers.sources import open_table
 from tautnet.readers.timing import even_time, find_time, stated_step
 
 
-def summarize(table: Table, options: ReadOptions) -> dict[str, Any]:
+def summarize(source: Any, options: ReadOptions) -> dict[str, Any]:
     """Describe a table. What is ambiguous is refused; other faults are only told of."""
+    table = source if isinstance(source, Table) else open_table(source, options)
     told = bool(options.time or options.time_unit or options.dt is not None)
     time = described = None
     if len(parts := parts_with(table, repeated_names(table)[:1])) > 1:
