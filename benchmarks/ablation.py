@@ -34,7 +34,6 @@ OTHERS = {
     "decay": 0.05,
     "decay_factor": 1.0,
     "start_precision": 0.003,
-    "autocorrelation": 0.0,
     "forecast_share": 0.0,
     "free_share": 0.7,
     "loop_scale": 1.0,

@@ -48,7 +48,7 @@ def aligned(*shape: int) -> Array:
     """Zeros of shape (*shape, LANES), on a vector's boundary in memory."""
     count = math.prod(shape) * LANES
     raw = np.zeros(count + LANES)
-    first = -(raw.ctypes.data // raw.itemsize) % LANES
+    first = -(raw.__array_interface__["data"][0] // raw.itemsize) % LANES
     return raw[first : first + count].reshape(*shape, LANES)
 
 
@@ -72,7 +72,8 @@ lower_cast(types.float64, Lanes)(lambda _c, builder, _from, _to, value: _broadca
 
 def _define(function: Callable[..., Any], instruction: str) -> None:
     def lower(_context: Any, builder: Any, _signature: Any, operands: Any) -> Any:
-        return getattr(builder, instruction)(*(_broadcast(builder, one) for one in operands))
+        both = (_broadcast(builder, one) for one in operands)
+        return getattr(builder, instruction)(*both, flags=["contract"])  # fused multiply-adds
 
     type_callable(function)(lambda _: lambda a, b: _LANES if _LANES in (a, b) else None)
     for pair in ((Lanes, Lanes), (Lanes, types.float64), (types.float64, Lanes)):

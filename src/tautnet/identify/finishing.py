@@ -10,12 +10,12 @@ from tautnet.identify.dataset import Run
 from tautnet.identify.noise import noise_model
 from tautnet.identify.process.members import with_deviations
 from tautnet.identify.refit import PLACING_ITERATIONS, Refit, Refitted, first_states
+from tautnet.identify.regression import least_squares
 from tautnet.identify.starts import Members
 from tautnet.identify.validation import FREE, NEXT
 from tautnet.identify.weighing import expected_error
 from tautnet.models.scores import rms
 from tautnet.models.trained import LEAST_NOISE, TrainedNetwork
-from tautnet.optimize.residuals import least_squares
 from tautnet.training.batch import Batch
 from tautnet.training.trainer import placed
 from tautnet.trajectory.grid import Timing
@@ -101,7 +101,12 @@ def _with_earlier_inputs(member: TrainedNetwork, timing: Timing, run: Run) -> Tr
         errors = member.free_run(timing, acting, one.initial_state)[1] - segment.targets
         return np.append(errors * segment.weighting / noise, change)
 
-    none = np.zeros(n + len(late))
-    if not np.isfinite(np.linalg.norm(residuals(none))):
-        return member
-    return moved(least_squares(residuals, none, max_iter=8, ftol=1e-3).x)
+    change, best = np.zeros(n + len(late)), residuals(np.zeros(n + len(late)))
+    for _ in range(1 if member.network.linear else 3):
+        slopes = [(residuals(change + one) - best) / 1e-6 for one in 1e-6 * np.eye(len(change))]
+        if not np.isfinite(np.linalg.norm(slopes)):
+            break
+        tried = change - least_squares(np.transpose(slopes), best)
+        if np.linalg.norm(found := residuals(tried)) < np.linalg.norm(best):
+            change, best = tried, found
+    return moved(change)

@@ -24,7 +24,6 @@ class Policy:
         decay_factor: The step from one weight decay to the next.
         start_precision: The prior on initial states, which keeps a few early samples from being
             explained by a state that the plant never visits.
-        autocorrelation: The power of the errors' autocorrelation time by which priors grow.
         forecast_share: The forecasts' share of a score, beside the free run's.
         free_share: The free run's share under feedback, beside the one-step error's.
         loop_scale: The factor by which the prices then shrink.
@@ -48,7 +47,6 @@ class Policy:
     decay: float = 1.0
     decay_factor: float = 8.0
     start_precision: float = 0.3
-    autocorrelation: float = 0.4
     forecast_share: float = 0.3
     free_share: float = 0.1
     loop_scale: float = 0.2

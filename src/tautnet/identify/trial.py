@@ -23,7 +23,6 @@ from tautnet.identify.validation import FREE, held_out_errors
 from tautnet.models.fit import Row
 from tautnet.models.scores import rms
 from tautnet.models.trained import visited_states
-from tautnet.training.batch import Batch
 from tautnet.training.objective import Prior
 from tautnet.training.trainer import deviations, train
 from tautnet.trajectory.problem import Point
@@ -171,7 +170,7 @@ class Trial:
             )
             return bool(budget.stop())
 
-        priors = self._priors(batch, points)
+        priors = [self._prior] * len(members)
         linear = structure.network.linear and method.solver == "simultaneous"
         reached = train(
             batch,
@@ -200,39 +199,30 @@ class Trial:
         )
         return members, all(one.settled for one in reached)
 
-    def _priors(self, batch: Batch, points: list[Point]) -> list[Prior]:
-        """Errors in a row that are alike say less than independent ones, so priors count more."""
-        policy, prior = self.method.policy, self.structure.prior
-        factors = self._autocorrelation_times(batch, points, 1) ** policy.autocorrelation
-        return [
-            replace(prior, decay=prior.decay * own, start_precision=policy.start_precision * own)
-            for own in factors
-        ]
-
-    @staticmethod
-    def _autocorrelation_times(batch: Batch, points: list[Point], lags: int) -> Array:
-        times = []
-        for errors, segments in zip(batch.errors(points), batch.data.members, strict=True):
-            errors = errors * np.vstack([segment.weighting for segment in segments])
-            each = [Autoregression.of(own, lags) for own in np.nan_to_num(errors).clip(-1e9, 1e9).T]
-            times.append(autocorrelation_time(each, len(errors)))
-        return np.array(times)
+    @property
+    def _prior(self) -> Prior:
+        return replace(self.structure.prior, start_precision=self.method.policy.start_precision)
 
     def deviations(self) -> list[Array]:
-        """Those of the weights of each member that it starts from."""
+        """Those of the weights of each member that it starts from.
+
+        Errors in a row that are alike say less than independent ones, which widens them.
+        """
         members, structure = self.members or (), self.structure
         batch, points = self.folds.batch(structure, members), [member.point for member in members]
-        found = deviations(batch, points, structure.trained, self._priors(batch, points))
-        times = self._autocorrelation_times(batch, points, _LAGS)
-        return [time**0.5 * own for time, own in zip(times, found, strict=True)]
+        found = deviations(batch, points, structure.trained, [self._prior] * len(members))
+        for own, errors, runs in zip(found, batch.errors(points), batch.data.members, strict=True):
+            errors = np.nan_to_num(errors * np.vstack([run.weighting for run in runs]))
+            each = [Autoregression.of(one, _LAGS) for one in errors.clip(-1e9, 1e9).T]
+            own *= autocorrelation_time(each, len(errors)) ** 0.5
+        return found
 
     def identity(self) -> list[object]:
         """What a checkpoint knows it by."""
         numbers = [(*vars(one.point).values(), np.array(one.damping)) for one in self.members or ()]
         given = [part.tobytes() for own in numbers for part in own]
-        method, policy = self.method, self.method.policy
-        priors = policy.start_precision, policy.autocorrelation
-        training = method.solver, method.l1, priors
+        method = self.method
+        training = method.solver, method.l1, method.policy.start_precision
         with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
             wanted = repr((self.structure, training, method.horizon, method.constraints))
         return [self.folds.digest, wanted, given, self.iterations]

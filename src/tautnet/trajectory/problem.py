@@ -62,7 +62,7 @@ class Segment:
         inputs, stages = self.inputs.copy(), self.stage_inputs.copy()
         for column, delay in enumerate(delays):
             for signal in (inputs[:, column], *stages[:, :, column]):
-                signal[:] = np.roll(signal, delay)
+                signal[delay:] = signal[: max(len(signal) - delay, 0)].copy()
                 signal[:delay] = earlier[column]
         return replace(self, inputs=inputs, stage_inputs=stages)
 
