@@ -32,7 +32,6 @@ OTHERS = {
     "outlook": 0.0,
     "variations": 2,
     "decay": 0.05,
-    "decay_factor": 1.0,
     "start_precision": 0.003,
     "forecast_share": 0.0,
     "free_share": 0.7,

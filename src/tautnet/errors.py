@@ -3,7 +3,9 @@
 import importlib
 import math
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral, Real
 from types import ModuleType
 
@@ -20,8 +22,23 @@ class TautnetWarning(UserWarning):
     """Something was done to the data, or a result deserves less trust than it seems to."""
 
 
+_NOTED: ContextVar[list[str] | None] = ContextVar("noted", default=None)
+
+
+@contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """Yield a list that collects the block's warnings, which are given all the same."""
+    token = _NOTED.set(noted := list[str]())
+    try:
+        yield noted
+    finally:
+        _NOTED.reset(token)
+
+
 def warn(message: str) -> None:
     """Tell the user something that does not stop the work."""
+    if (noted := _NOTED.get()) is not None:
+        noted.append(message)
     warnings.warn(message, TautnetWarning, stacklevel=3)
 
 

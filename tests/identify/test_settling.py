@@ -70,7 +70,7 @@ def test_a_drift_is_not_carried_on_into_the_next_record(drift):
     assert fit.model.score(Record(u=V, y=lag(V) + 0.7, dt=1)).rmse < 0.02
     assert fit.model.responses()["y"]["u"].gain.value == pytest.approx(1, abs=0.02)
     assert np.abs(tautnet.linearize(fit.model).poles).max() < 1
-    assert "drifts" in fit.verdict
+    assert "drifts" in fit.model.verdict
 
 
 @pytest.mark.parametrize(

@@ -51,3 +51,45 @@ def test_a_format_1_model_is_updated_from_the_command_line(run, tmp_path):
 def test_options_of_a_search_are_refused(old):
     with pytest.raises(InputError, match="decay cannot be given for an update"):
         tautnet.fit(plant(1, 150), start=old, decay=1.0)
+
+
+def test_a_narrow_record_leaves_the_rest_of_the_range_alone(old):
+    rng = np.random.default_rng(0)
+    u = 0.8 + rng.uniform(-0.1, 0.1, 40).repeat(10)
+    y = lfilter([0, 0.5 * (1 - np.exp(-0.2))], np.poly([np.exp(-0.2), 0.5]), np.tanh(1.5 * u))
+    narrow = Record(u=u, y=y + 0.1 + 0.02 * rng.normal(size=400), dt=1.0)[100:]
+    model = tautnet.fit(narrow, start=old).model
+    assert model.score(narrow).rmse < 0.5 * old.score(narrow).rmse
+    far = Record(u=np.full(100, -1.0), dt=1.0)
+    assert model.simulate(far)[-1] == pytest.approx(old.simulate(far)[-1], abs=0.02)
+
+
+def test_a_slow_load_at_one_operating_point_is_not_learnt(old):
+    rng = np.random.default_rng(1)
+    u = 0.8 + rng.uniform(-0.1, 0.1, 30).repeat(10)
+    y = old.simulate(Record(u=u, dt=1.0))[:, 0] + 0.02 * rng.normal(size=300)
+    y += 0.1 + lfilter([0.015], [1, -0.99], rng.normal(size=300))
+    with pytest.warns(tautnet.TautnetWarning, match="slow disturbance"):
+        assert tautnet.fit(Record(u=u, y=y, dt=1.0), start=old).model is old
+
+
+@pytest.mark.parametrize("first", [0, 200])
+def test_a_dead_or_stuck_sensor_is_refused(old, first):
+    record = plant(1, 300)
+    y = np.where(np.arange(300)[:, None] < first, record.y, 1e-3 * record.y[::-1])
+    with pytest.raises(InputError, match="'y' hardly moves in rows"):
+        tautnet.fit(Record(u=record.u, y=y, dt=1.0), start=old)
+
+
+def test_the_old_model_is_kept_if_it_does_better(old):
+    with pytest.warns(tautnet.TautnetWarning, match="so the old model is kept"):
+        fit = tautnet.fit(plant(1, 150, gain=1.3), start=old, validation=plant(2, 300))
+    assert fit.model is old
+    assert fit.held_out_rmse == fit.earlier_held_out_rmse
+
+
+def test_new_knowledge_adds_to_the_old():
+    stable, bounded = tautnet.Knowledge(stable=True), tautnet.Knowledge(bounds={"y": (-2, 2)})
+    old = tautnet.fit(plant(0, 200), StateSpace(1, 0), knowledge=stable, jobs=1).model
+    new = tautnet.fit(plant(1, 200), start=old, knowledge=bounded, jobs=1).model
+    assert (new.knowledge["stable"], new.knowledge["bounds"]) == (True, {"y": [-2, 2]})

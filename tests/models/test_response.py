@@ -76,3 +76,12 @@ def test_a_fitted_networks_intervals_match_its_scatter_under_coloured_noise():
 def test_a_bad_step_is_refused(name, duration, cause):
     with pytest.raises(InputError, match=cause):
         first_order(0.9, 0).step_response(name, duration)
+
+
+@pytest.mark.parametrize("kind", ["delayed", "ensemble"])
+def test_the_frequency_response_is_that_of_the_linearisation(kind):
+    model, frequencies = random_model(kind), np.array([0.01, 0.2]) / STEP
+    linear, found = tautnet.linearize(model), model._responder.frequency_response(frequencies)[0]
+    for k, z in enumerate(np.exp(2j * np.pi * frequencies * STEP)):
+        states = np.linalg.solve(z * np.eye(len(linear.A)) - linear.A, linear.B)
+        assert_allclose(found[..., k], linear.C @ states + linear.D, rtol=1e-6)

@@ -56,12 +56,26 @@ def test_a_long_record_with_awkward_names(report):
     assert f"{model.score(record).rmse[1]:.4g}" in page.text
     assert f"{model.baseline.score(record).rmse[1]:.4g}" in page.text
     assert {
+        "Inputs",
+        "Step responses",
         "Residuals",
         "Poles",
         "Static gains",
         "Frequency response: gain",
         "Training history",
     } < set(page.text)
+
+
+def test_the_page_opens_with_the_verdict_and_the_warnings_of_training(report, tmp_path):
+    u, name = np.sin(np.arange(300) / 5), "<b>valve</b>"
+    record = tautnet.Record(u=u, y=np.roll(u, 1) + 0.01 * np.cos(u * 99), dt=1, inputs=[name])
+    with pytest.warns(tautnet.TautnetWarning, match="one frequency"):
+        tautnet.fit(record, tautnet.StateSpace(1, 0), jobs=1).model.save(tmp_path / "model.npz")
+    model = tautnet.load(tmp_path / "model.npz")
+    text = [line for line in report(model, None).text if line.strip()]
+    first = text.index(model.verdict)
+    assert text[first - 1] == "Model report"
+    assert text[first + 1].startswith(f"In training: the input '{name}' is")
 
 
 def test_forecasts_are_scored_by_horizon_even_where_the_free_run_diverges(report):

@@ -109,7 +109,7 @@ def test_the_confusion_matrix_has_true_classes_in_rows():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"kind": "parity"}, "one of simulation, residuals"),
+        ({"kind": "parity"}, "one of simulation, inputs"),
         ({"axes": Figure().subplots()}, "2 axes"),
     ],
 )

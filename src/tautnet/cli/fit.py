@@ -137,8 +137,6 @@ def fit(
         )
     interrupted = result.status.reason == "interrupted"
     saved = save_model(result.model, out, interrupted)
-    for treatment in () if json else result.model._signals.treatments or ():
-        print(f"Treated: {treatment}.")
     summarize(result, saved, time.perf_counter() - began, json)
     if interrupted:
         raise KeyboardInterrupt

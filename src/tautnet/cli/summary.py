@@ -45,12 +45,14 @@ def summarize(result: "RecordFit", path: Path, seconds: float, as_json: bool = F
         | ({"paths": paths_json(process, name)} if process else {})
         for k, name in enumerate(model.outputs)
     ]
+    treatments = model._signals.treatments or ()
     if as_json:
         summary = {
             "model": str(path),
             "description": model.describe(),
             "outputs": outputs,
-            "verdict": result.verdict,
+            "verdict": model.verdict,
+            "treatments": [*map(str, treatments)],
             "status": result.status.reason,
             "message": result.status.message,
             "iterations": len(result.history),
@@ -59,6 +61,8 @@ def summarize(result: "RecordFit", path: Path, seconds: float, as_json: bool = F
         print_json(summary | (parameters_json(physical) if physical else {}))
         return
     shown = [key for key, column in errors.items() if not all(map(math.isnan, column))]
+    for treatment in treatments:
+        print(f"Treated: {treatment}.")
     print(f"Model: {model.describe()}\n\nFree-run RMS error:")
     rows = [[output[key] for key in ("name", "unit", *shown)] for output in outputs]
     print_table(["output", "unit", *(_ERRORS[key] for key in shown)], rows)
@@ -69,7 +73,7 @@ def summarize(result: "RecordFit", path: Path, seconds: float, as_json: bool = F
     if process:
         print_paths(process)
     print(f"\n{result.status}\nSaved {path} after {seconds:.1f} s.\n")
-    print(textwrap.fill(result.verdict, 100, break_on_hyphens=False))
+    print(textwrap.fill(model.verdict, 100, break_on_hyphens=False))
 
 
 def _print_responses(model: "RecurrentModel", responses: dict[str, dict[str, "Response"]]) -> None:

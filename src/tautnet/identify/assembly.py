@@ -9,7 +9,7 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.errors import TrainingError
 from tautnet.identify.dataset import Dataset
-from tautnet.identify.finishing import finished
+from tautnet.identify.finishing import finished, with_error_bars
 from tautnet.identify.refit import Refit, Refitted
 from tautnet.identify.result import RecordFit
 from tautnet.identify.settling import Fate
@@ -25,6 +25,7 @@ from tautnet.models.trained import TrainedNetwork
 from tautnet.optimize.status import Reason, Status, iteration_limit
 from tautnet.training.trainer import TOLERANCE
 
+_WITH_ERROR_BARS = 4  # candidates
 _FAR_WORSE = 2.0  # times the training error of a candidate's best member
 
 
@@ -42,6 +43,7 @@ class Entrant(NamedTuple):
     errors: Array
     admissible: bool
     fate: Fate
+    fold: int
 
 
 def entrants(refit: Refit, one: Refitted, most: int) -> list[Entrant]:
@@ -50,16 +52,16 @@ def entrants(refit: Refit, one: Refitted, most: int) -> list[Entrant]:
     errors = np.array([np.log(own.noise).mean() for own in final.members])
     ranked = np.lexsort((errors, ~final.admissible))[: max(final.admissible.sum(), 1)]
     ranked = ranked[~(errors[ranked] > errors[ranked[0]] + np.log(_FAR_WORSE))]
-    harmless = rms(one.validated.errors[FREE])
-    fates = np.maximum(
-        refit.held_inputs.fates(final.structure, final.members, harmless), final.fates
-    )
+    fates, network = final.fates, final.structure.network
+    if not (network.linear and one.folds.held_inputs.exhaustive):
+        harmless = rms(one.validated.errors[FREE])
+        fates = np.maximum(refit.held_inputs.fates(final.structure, final.members, harmless), fates)
     ranked = ranked[np.argsort(fates[ranked], kind="stable")][:most]
     chosen = [k for k in ranked if np.isfinite(final.members[k].noise).all()]
     for k, member in zip(chosen, finished(refit, one, chosen), strict=True):
         admissible = bool(final.admissible[k] and fates[k] < Fate.RUNS_AWAY)
         found.append(
-            Entrant(member, one, _free_run_errors(member, refit.data), admissible, fates[k])
+            Entrant(member, one, _free_run_errors(member, refit.data), admissible, fates[k], k)
         )
     return found
 
@@ -90,11 +92,12 @@ def assembled(
             "Try fewer units, more restarts or another seed"
         )
     leader, scale = chosen[0].source.final, signals.outputs.scale
+    *members, linear_member = _with_error_bars(refit, chosen, baseline)
     model = RecurrentModel(
-        tuple(one.member for one in chosen),
+        tuple(filter(None, members)),
         replace(refit.data.timing, continuous=continuous),
         signals,
-        baseline.member if baseline else None,
+        linear_member,
         history_columns(leader.history),
         _weighted=mean,
         _adaptation=Adaptation.of([*chosen[0].source.validated.errors[NEXT].T], forecasters),
@@ -118,6 +121,19 @@ def assembled(
         message = f"Finished after {len(leader.history)} iterations. A time limit allows more."
         status = Status(Reason.STOPPED, message)
     return RecordFit(model, status, leader.history, own, linear, expected, linear_expected)
+
+
+def _with_error_bars(
+    refit: Refit, chosen: Sequence[Entrant], baseline: Entrant | None
+) -> list[TrainedNetwork | None]:
+    """The members, and then the baseline. Those of the heaviest candidates speak for the others."""
+    every, found = [*chosen, *filter(None, [baseline])], dict[int, TrainedNetwork]()
+    sources = [*{id(one.source): one.source for one in chosen}.values()][:_WITH_ERROR_BARS]
+    for source in {id(one): one for one in [*sources, every[-1].source]}.values():
+        own = {one.fold: one for one in every if one.source is source}
+        members = with_error_bars(refit, source, {k: one.member for k, one in own.items()})
+        found |= {id(one.member): new for one, new in zip(own.values(), members, strict=True)}
+    return [one and found.get(id(one.member), one.member) for one in (*chosen, baseline)]
 
 
 def combined(mean: TrimmedMean, errors: Sequence[Array]) -> Array:

@@ -27,7 +27,6 @@ from tautnet.identify.space import Space
 from tautnet.identify.starts import system_of
 from tautnet.identify.trial import Candidate, Method
 from tautnet.identify.validation import FREE
-from tautnet.identify.verdict import POOR
 from tautnet.identify.weighing import (
     NEGLIGIBLE,
     Ranking,
@@ -39,6 +38,7 @@ from tautnet.identify.weighing import (
 )
 from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.scores import rms
+from tautnet.models.verdict import POOR, Training
 from tautnet.networks.catalog import family_of
 from tautnet.networks.ctrnn import CTRNN
 from tautnet.networks.state_space import StateSpace
@@ -145,7 +145,9 @@ class BlackBoxJob:
         further = refit.run(search.forecasters()) if plain_too else []
         forecasters = [new.member for one in further for new in entrants(refit, one, 1)]
         result = assembled(refit, chosen, mean, baseline, forecasters, self._signals, continuous)
-        result = replace(result, _findings=self._findings)
+        result = replace(
+            result, model=replace(result.model, _training=Training((), self._findings))
+        )
         if mean:
             single = expected_error(allowed[0].errors[FREE], ranking.parts)
             result = replace(result, single_held_out_rmse=single * self._signals.outputs.scale)

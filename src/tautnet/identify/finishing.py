@@ -40,8 +40,6 @@ def finished(refit: Refit, one: Refitted, chosen: Sequence[int]) -> list[Trained
     if searched.data.timing.step != data.timing.step:
         errors = final.errors[kind]
     members, found = _for_free_runs(refit, one), []
-    responds = not (structure.process or (structure.unstable and structure.lags))
-    deviations = refit.trial(one, 0, final.members).deviations() if responds else []
     for k in chosen:
         starts = first_states(folds, k, members[k])
         member = replace(
@@ -52,16 +50,20 @@ def finished(refit: Refit, one: Refitted, chosen: Sequence[int]) -> list[Trained
             earlier_input=data.runs[0].u[0].copy(),
             noise_model=noise_model(errors, members[k].gain, members[k].visited, widening),
         )
-        if structure.process:
-            member = with_deviations(member, structure.process, data)
-        if deviations:
-            member = replace(member, deviations=deviations[k])
         if structure.sparsity.walks:
             member = _leaking(member, structure.sparsity.disturbances, data.timing.step)
         if member.delays.any() and not structure.unstable:
             member = _with_earlier_inputs(member, data.timing, data.runs[0])
         found.append(member)
     return found
+
+
+def with_error_bars(refit: Refit, one: Refitted, members: dict[int, TrainedNetwork]) -> Members:
+    """Some of a candidate's finished members, by their folds, with their weights' deviations."""
+    if process := one.final.structure.process:
+        return tuple(with_deviations(own, process, refit.data) for own in members.values())
+    deviations = refit.trial(one, 0, one.final.members).deviations()
+    return tuple(replace(own, deviations=deviations[k]) for k, own in members.items())
 
 
 def _for_free_runs(refit: Refit, one: Refitted) -> Members:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tautnet.data.record import Record
 from tautnet.equations.specification import Equations
-from tautnet.errors import InputError
+from tautnet.errors import InputError, noting_warnings
 from tautnet.identify import dataset, pipeline
 from tautnet.identify.black_box import BlackBoxJob
 from tautnet.identify.budget import Budget
@@ -24,10 +24,12 @@ from tautnet.identify.process.form import Process
 from tautnet.identify.process.job import ProcessJob
 from tautnet.identify.result import RecordFit
 from tautnet.identify.update import UpdateJob
+from tautnet.identify.validation import HOPELESS
 from tautnet.identify.workers import Workers, connected
 from tautnet.logs import treatments
 from tautnet.models.frames import DataFrame, to_train_on
 from tautnet.models.recurrent import RecurrentModel
+from tautnet.models.verdict import Training
 from tautnet.networks.ctrnn import CTRNN
 from tautnet.networks.physical import EquationNetwork
 from tautnet.networks.state_space import StateSpace
@@ -81,7 +83,7 @@ def fit(
         outputs: Its columns to simulate. Equations and an old model name both themselves.
         as_logged: Do not treat the faults of logging, such as a frozen sensor or a wrapped angle.
         start: An old model to go on from. It stays near that where the records say little.
-        knowledge: What is known of the plant. An update keeps the old model's by default.
+        knowledge: What is known of the plant. In an update it adds to the old model's.
         validation: Records to choose by, in place of held-out parts of ``records``.
         checkpoint: A folder that keeps finished candidates, so that the same call resumes after a
             kill or Ctrl-C. They are deleted once it completes.
@@ -127,27 +129,38 @@ def fit_with(
     physical = isinstance(
         start._members[0].network if start else network, Equations | EquationNetwork
     )
-    given, done = treatments.for_training(dataset.listed(records), known, as_logged, physical)
-    apart = [] if validation is None else dataset.listed(validation)
-    apart = [part for one in apart for part in treatments.as_in_training(one, done)._parts()]
-    with budget.share(0.25):
-        given = without_spikes(given, deadline=budget.deadline)
-    apart = without_spikes(apart, "validation record") if apart else []
-    policy = policy or Policy()
-    if options.time_limit:
-        policy = policy.with_budget(options.time_limit * jobs)
-    else:
-        policy = policy.for_samples(sum(map(len, given)))
-    workers = Workers(budget, jobs, checkpoint)
-    setting = Setting(options, policy, workers, progress)
-    with np.errstate(all="ignore"):
-        job = _job(setting, given, apart, network, start, knowledge)
-        with connected(options.cluster) as workers.client:
-            result = pipeline.run(job, budget)
+    with noting_warnings() as said:
+        given, done = treatments.for_training(dataset.listed(records), known, as_logged, physical)
+        apart = [] if validation is None else dataset.listed(validation)
+        apart = [part for one in apart for part in treatments.as_in_training(one, done)._parts()]
+        with budget.share(0.25):
+            given = without_spikes(given, deadline=budget.deadline)
+        apart = without_spikes(apart, "validation record") if apart else []
+        policy = policy or Policy()
+        if options.time_limit:
+            policy = policy.with_budget(options.time_limit * jobs)
+        else:
+            policy = policy.for_samples(sum(map(len, given)))
+        workers = Workers(budget, jobs, checkpoint)
+        setting = Setting(options, policy, workers, progress)
+        with np.errstate(all="ignore"):
+            job = _job(setting, given, apart, network, start, knowledge)
+            with connected(options.cluster) as workers.client:
+                result = pipeline.run(job, budget)
+    if result.model is start:
+        return result
     signals = result.model._signals.treated(done, given[0])
     if not physical and (not start or signals.fastest is not None):
         signals = signals.paced(given)
-    return replace(result, model=replace(result.model, _signals=signals))
+    training = _training(result, said)
+    return replace(result, model=replace(result.model, _signals=signals, _training=training))
+
+
+def _training(result: RecordFit, warnings: list[str]) -> Training:
+    errors = np.where(np.isnan(result.held_out_rmse), result.rmse, result.held_out_rmse)
+    errors = np.fmin(errors / result.model._signals.outputs.scale, HOPELESS)
+    findings = (result.model._training or Training()).findings
+    return Training(tuple(errors.tolist()), findings, tuple(warnings))
 
 
 def _job(
@@ -169,7 +182,9 @@ def _job(
         )
     if start and options.interpolation == start._timing.interpolation:
         options = replace(options, interpolation=FitOptions.interpolation)  # it asks for no change
-    knowledge = knowledge or (Knowledge._of_json(start.knowledge)[0] if start else Knowledge())
+    knowledge = knowledge or Knowledge()
+    if start:
+        knowledge = knowledge._named(start._signals)._beside(Knowledge._of_json(start.knowledge)[0])
     if start and not isinstance(start._members[0].network, EquationNetwork):
         used = ["focus", "horizon", "formulation", "solver", "cluster"]
         options.refuse_others("an update", used, network=network)

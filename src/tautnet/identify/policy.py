@@ -20,8 +20,7 @@ class Policy:
         parents: The linear models that networks grow from, and the networks that are varied.
         outlook: The rounds of training whose cost counts against a large parent.
         variations: The variations of the best networks that compete at a time.
-        decay: The first weight decay.
-        decay_factor: The step from one weight decay to the next.
+        decay: The weight decay.
         start_precision: The prior on initial states, which keeps a few early samples from being
             explained by a state that the plant never visits.
         forecast_share: The forecasts' share of a score, beside the free run's.
@@ -45,7 +44,6 @@ class Policy:
     outlook: float = 32.0
     variations: int = 8
     decay: float = 1.0
-    decay_factor: float = 8.0
     start_precision: float = 0.3
     forecast_share: float = 0.3
     free_share: float = 0.1

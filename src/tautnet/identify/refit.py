@@ -159,7 +159,7 @@ class Refit:
     @cached_property
     def held_inputs(self) -> HeldInputs:
         """Enough to try the members of a model."""
-        return HeldInputs(self.data, corners=128, rows=60000, records=4)
+        return HeldInputs(self.data, corners=128, rows=30000, records=4)
 
     def _agrees(self, one: Refitted) -> bool:
         timing, member = self.data.timing, one.final.members[0]

@@ -2,10 +2,7 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from tautnet.arrays import Array
-from tautnet.identify.verdict import verdict
 from tautnet.models.fit import Fit
 
 
@@ -37,10 +34,3 @@ class RecordFit(Fit):
     linear_held_out_rmse: Array
     single_held_out_rmse: Array | None = field(default=None, kw_only=True)
     earlier_held_out_rmse: Array | None = field(default=None, kw_only=True)
-    _findings: tuple[str, ...] = field(default=(), kw_only=True, repr=False)
-
-    @property
-    def verdict(self) -> str:
-        """What the model is fit for, and what limits it, in a few sentences."""
-        errors = np.where(np.isnan(self.held_out_rmse), self.rmse, self.held_out_rmse)
-        return verdict(self.model, errors, self._findings)

@@ -218,10 +218,14 @@ class Search:
         return self._affordable(islice(turns, self._policy.variations))
 
     def _successive_halving(self, proposals: list[Proposal]) -> None:
-        """Train all a little, the better half as much again, and so on."""
+        """Train all a little, the better half as much again, and so on.
+
+        Of those that have not yet beaten their linear parent, only the best of all goes on.
+        """
         field, iterations = self._train(proposals), self._policy.iterations
         while len(field) > 1 and not self._budget.stop():
-            field = sorted(field, key=self.ranking.score)[: len(field) // 2]
+            best, *others = sorted(field, key=self.ranking.score)[: len(field) // 2]
+            field = [best, *filter(self.worthwhile, others)]
             going = [Proposal(one.structure, one) for one in field if not one.settled]
             field = [one for one in field if one.settled] + self._train(going, iterations)
             iterations *= 2

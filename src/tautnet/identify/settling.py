@@ -45,7 +45,8 @@ class HeldInputs:
         """Each is held for as long as so many ``records``, within so many ``rows`` in all."""
         u, self._timing = np.vstack([run.u for run in data.runs]), data.timing
         self._drifts = data.drifts
-        if 2**data.inputs <= corners:
+        self.exhaustive = 2**data.inputs <= corners
+        if self.exhaustive:
             high = np.arange(2**data.inputs)[:, None] >> np.arange(data.inputs) & 1
         else:  # every two inputs still meet in all four ways
             high = linalg.hadamard(corners)[:, 1 + np.arange(data.inputs) % (corners - 1)] > 0

@@ -183,17 +183,14 @@ class Space:
     def _moves(self, structure: Structure) -> Iterator[Structure]:
         shapes = self.family.neighbours(structure.network, structure.sparsity)
         sizes = [replace(structure, network=one, sparsity=own) for one, own in shapes]
-        factors = (self.policy.decay_factor, 1 / self.policy.decay_factor)
-        decays = [replace(structure, decay=structure.decay * factor) for factor in factors]
-        decays = decays if self.decay is None else []
         if self.doubted and not structure.doubted:
             late = tuple(sorted({*self.strictly_proper} - {*self.doubted}))
             direct = structure.sparsity._replace(strictly_proper=late)
             yield replace(structure, sparsity=direct, doubted=True)
-        yield from (*sizes[:1], *decays[:1], *sizes[1:2])
+        yield from sizes[:2]
         if self.innovation is None and not (structure.unstable or structure.sparsity.disturbances):
             yield replace(structure, innovation=not structure.innovation)
-        yield from (*sizes[2:], *decays[1:], *self._shifted(structure))
+        yield from (*sizes[2:], *self._shifted(structure))
 
     def _shifted(self, structure: Structure) -> Iterator[Structure]:
         """With one input's dead time a sample shorter or longer, if it has any."""

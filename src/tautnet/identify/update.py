@@ -1,5 +1,6 @@
 """``fit`` from an old model: its members go on training, under a prior about their old weights."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from tautnet.arrays import Array, Indices
 from tautnet.data.record import Record
-from tautnet.errors import InputError, TrainingError, warn
+from tautnet.errors import InputError, TrainingError, noting_warnings, warn
 from tautnet.identify import dataset
 from tautnet.identify.assembly import assembled, combined, entrants
 from tautnet.identify.dataset import Dataset
@@ -20,10 +21,12 @@ from tautnet.identify.refit import Refit
 from tautnet.identify.result import RecordFit
 from tautnet.identify.starts import with_starts
 from tautnet.identify.structure import Structure
+from tautnet.identify.tether import elsewhere, require_live_sensors, tether
 from tautnet.identify.trial import Candidate, Method, Trial
-from tautnet.identify.validation import FREE, held_out_errors
+from tautnet.identify.validation import FREE, NEXT, held_out_errors
 from tautnet.identify.weighing import Ranking, expected_error
 from tautnet.models.recurrent import RecurrentModel
+from tautnet.models.scores import rms
 from tautnet.models.trained import TrainedNetwork
 from tautnet.training.objective import Prior
 
@@ -31,6 +34,7 @@ from tautnet.training.objective import Prior
 # the affine terms are a hundredth of these. States are whitened and time is natural, so the last
 # lets a gain or a time constant move by some tenths.
 _PRECISIONS = (3e7, 1e6, 3e4, 1e3)
+_EVIDENCE = 10.0  # twice the gain in log-likelihood, which chance seldom gives
 
 
 @dataclass(frozen=True)
@@ -38,12 +42,19 @@ class _Anchored(Structure):
     """An old member's structure. Its ``decay`` is about the old weights, and zeros stay zero."""
 
     centre: Array = field(kw_only=True, compare=False)
+    tether: Array | None = field(kw_only=True, compare=False)
 
     @classmethod
-    def of(cls, member: TrainedNetwork, precision: float) -> "_Anchored":
+    def of(cls, member: TrainedNetwork, precision: float, tied: Array | None) -> "_Anchored":
         delays, centre = tuple(member.delays.tolist()), member.point.weights
         return cls(
-            member.network, delays, precision, bool(member.gain.any()), unstable=True, centre=centre
+            member.network,
+            delays,
+            precision,
+            bool(member.gain.any()),
+            unstable=True,
+            centre=centre,
+            tether=tied,
         )
 
     @cached_property
@@ -54,7 +65,7 @@ class _Anchored(Structure):
 
     @property
     def prior(self) -> Prior:
-        return replace(super().prior, centre=self.centre)
+        return replace(super().prior, centre=self.centre, tether=self.tether)
 
 
 class UpdateJob:
@@ -80,6 +91,10 @@ class UpdateJob:
             )
         given, validation = ([old._record(one, None) for one in own] for own in (given, validation))
         dataset.require_samples(given)
+        with warnings.catch_warnings(action="ignore"), noting_warnings():
+            self._before = [old.run(one) for one in given]
+        for run in self._before if old.inputs else ():
+            require_live_sensors(old, run.record, run.y)
         runs, apart = (
             dataset.scaled_runs([part for one in own for part in one._segments()], signals)
             for own in (given, validation)
@@ -97,6 +112,8 @@ class UpdateJob:
         )
         self._setting, self._old = setting, old
         self._members = [*old._members, *([old._baseline] if old._baseline else [])]
+        steps, self._same = elsewhere(old, given), self._knowledge == known
+        self._tethers = [steps and tether(one, old._timing, *steps) for one in self._members]
         self._precision, self._found = _PRECISIONS[0], dict[int, Candidate]()
 
     @property
@@ -117,7 +134,8 @@ class UpdateJob:
 
     def _trial(self, number: int, precision: float) -> Trial:
         member, policy = self._members[number], self._setting.policy
-        structure, iterations = _Anchored.of(member, precision), 4 * policy.iterations
+        structure = _Anchored.of(member, precision, self._tethers[number])
+        iterations = 4 * policy.iterations
         members = with_starts(
             self._folds, structure, (member,) * FOLDS, policy.start_precision, policy.iterations
         )
@@ -158,15 +176,13 @@ class UpdateJob:
             self._signals,
             old.continuous,
         )
-        before = [
-            held_out_errors(folds, one.structure, one.members or (), 1)[FREE]
-            for one in trials[:count]
-        ]
-        earlier = (
-            expected_error(combined(old._mean, before), folds.parts) * self._signals.outputs.scale
-        )
-        if np.log(result.held_out_rmse / earlier).mean() > 0.1:
-            warn("on the held-out parts of the record, the update did worse than the old model")
+        before = [held_out_errors(folds, t.structure, t.members or (), 1) for t in trials[:count]]
+        free = combined(old._mean, [errors[FREE] for errors in before])
+        earlier = expected_error(free, folds.parts) * self._signals.outputs.scale
+        if doubt := self._doubt(result.held_out_rmse / earlier, found[0].errors, before[0]):
+            warn(f"{doubt}, so the old model is kept" if self._same else doubt)
+            if self._same:
+                return self._unchanged(result, earlier)
         result, constraints = (
             replace(result, earlier_held_out_rmse=earlier),
             refit.method.constraints,
@@ -174,3 +190,25 @@ class UpdateJob:
         return outcome.stated(
             result, self._knowledge, constraints.requirements if constraints else None
         )
+
+    def _doubt(self, ratios: Array, after: Array, before: Array) -> str:
+        """Why the update is no gain, from the free runs' ratios and the leader's held-out errors.
+
+        At one operating point a passing load looks like a change, unless it shows one step ahead.
+        """
+        if np.log(ratios).mean() > 0:
+            return "on the held-out parts of the record, the update did worse than the old model"
+        counts = np.sum(~np.isnan(after[NEXT]), axis=0)
+        evidence = np.nansum(2 * counts * np.log(rms(before[NEXT]) / rms(after[NEXT])))
+        if self._tethers[0] is not None and evidence < _EVIDENCE:
+            return "the record is narrow, and a slow disturbance would explain what is new in it"
+        return ""
+
+    def _unchanged(self, updated: RecordFit, held_out: Array) -> RecordFit:
+        """The old model, with its own errors."""
+        errors = np.vstack([(run.y - run.record.y)[run.warmup :] for run in self._before])
+        none = np.full(len(held_out), np.nan)
+        return RecordFit(
+            self._old, updated.status, [], rms(errors), none, held_out, none,
+            earlier_held_out_rmse=held_out,
+        )  # fmt: skip

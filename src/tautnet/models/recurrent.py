@@ -24,6 +24,7 @@ from tautnet.models.scores import Score, score_outputs, with_forecast
 from tautnet.models.signals import Signals
 from tautnet.models.step import Step, model_step
 from tautnet.models.trained import TrainedNetwork
+from tautnet.models.verdict import Training, verdict
 from tautnet.models.warmup import warmed_up
 from tautnet.trajectory.grid import Timing
 
@@ -76,6 +77,7 @@ class RecurrentModel:
     _knowledge: Mapping[str, Any] = field(default_factory=dict)  # the user's statements, as JSON
     _weighted: TrimmedMean | None = None  # how the members are combined, unless they count alike
     _adaptation: Adaptation | None = None
+    _training: Training | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -139,7 +141,9 @@ class RecurrentModel:
 
     def _alone(self, member: TrainedNetwork) -> "RecurrentModel":
         adaptation = self._adaptation and replace(self._adaptation, forecasters=())
-        return replace(self, _members=(member,), _weighted=None, _adaptation=adaptation)
+        return replace(
+            self, _members=(member,), _weighted=None, _adaptation=adaptation, _training=None
+        )
 
     @property
     def member_weights(self) -> Array:
@@ -159,6 +163,16 @@ class RecurrentModel:
     def knowledge(self) -> dict[str, Any]:
         """What the user stated of the plant, as the model file holds it."""
         return dict(self._knowledge)
+
+    @property
+    def verdict(self) -> str:
+        """What it is fit for, and what limits it. Only a model from ``fit`` has one."""
+        return verdict(self._training, self._responder, self._signals) if self._training else ""
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Those that ``fit`` gave for it."""
+        return self._training.warnings if self._training else ()
 
     def describe(self) -> str:
         """The networks and their scheme, in one line."""

@@ -16,6 +16,7 @@ from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.noise import NoiseModel
 from tautnet.models.signals import Channels, Signals
 from tautnet.models.trained import TrainedNetwork
+from tautnet.models.verdict import Training
 from tautnet.networks.catalog import build_network
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.schemes import SCHEMES
@@ -39,6 +40,7 @@ def pack(
     _knowledge: Mapping[str, Any],
     _weighted: TrimmedMean | None,
     _adaptation: Adaptation | None,
+    _training: Training | None,
 ) -> tuple[dict[str, Any], dict[str, Any], int]:
     """The header, the arrays and the oldest format that hold a ``RecurrentModel``'s fields."""
     arrays: dict[str, Any] = {f"history.{name}": column for name, column in _history.items()}
@@ -81,6 +83,8 @@ def pack(
         newer["treatments"] = treatments and [asdict(one) for one in treatments]
     if _signals.fastest is not None:
         arrays["inputs.fastest"] = _signals.fastest
+    if _training:
+        newer["training"] = asdict(_training)
     if _weighted:
         arrays["ensemble.weights"] = _weighted.weights
         newer["ensemble"] = {"trim": _weighted.trim}
@@ -91,7 +95,7 @@ def pack(
             "sharpness": _adaptation.sharpness,
             "forecasters": [member(f"forecaster{k}", one) for k, one in further],
         }
-    if _weighted or _adaptation or "treatments" in newer:
+    if _weighted or _adaptation or _training or "treatments" in newer:
         return header | newer, arrays, 3
     plain = all(
         one.noise_model is None and one.network.kind in _FORMAT_1_KINDS
@@ -132,7 +136,14 @@ def unpack(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
         "_knowledge": _section(header, "knowledge"),
         "_weighted": _trimmed_mean(header, arrays) if "ensemble" in header else None,
         "_adaptation": _adaptation(header, arrays, signals) if "adaptation" in header else None,
+        "_training": _training(signals, **header["training"]) if "training" in header else None,
     }
+
+
+def _training(signals: Signals, errors: Any, findings: Any, warnings: Any) -> Training:
+    if len(errors) != len(signals.outputs.names):
+        raise ValueError("its training needs an error for each output")
+    return Training((*map(float, errors),), (*map(_text, findings),), (*map(_text, warnings),))
 
 
 def _adaptation(header: dict[str, Any], arrays: dict[str, Any], signals: Signals) -> Adaptation:

@@ -6,8 +6,10 @@ lie from it.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tautnet.arrays import Array
 from tautnet.data import limits
@@ -111,7 +113,31 @@ class Responder:
         t = self._step * np.arange(y.shape[1])
         return StepResponse(t, *((ratios * one).T for one in (y, y - half, y + half)))
 
+    def direct(self) -> list[str]:
+        """The inputs that have feedthrough."""
+        names = self._signals.inputs.names
+        return [name for name in names if self.step_response(name, self._step).y[0].any()]
+
+    def frequency_response(self, frequencies: Array) -> tuple[NDArray[np.complex128], Array]:
+        """(outputs, inputs, frequencies), and half of an interval (2, ...) for its logarithm.
+
+        That has the gain's part and the phase's. Frequencies are in cycles per unit of time.
+        """
+        with np.errstate(all="ignore"):
+            each = [
+                one.transfer(np.exp(2j * np.pi * frequencies * self._step)) for one in self._each
+            ]
+            shares = self._shares[..., None, None]
+            value = np.where(shares, shares * [own[0] for own in each], 0.0).sum(axis=0)
+            logs = [np.log(own / value) for own in each]
+            parts = [np.stack([own.real, own.imag], axis=1) for own in logs]
+            return value * self._ratios[..., None], self._half(parts, np.zeros((2, *value.shape)))
+
     def responses(self) -> dict[str, dict[str, Response]]:
+        return {output: dict(own) for output, own in self._responses.items()}
+
+    @cached_property
+    def _responses(self) -> dict[str, dict[str, Response]]:
         with np.errstate(all="ignore"):
             courses = [one.course() for one in self._each]
             return {

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tautnet.arrays import Array
 from tautnet.errors import TrainingError
@@ -68,6 +69,15 @@ class SmallSignal:
         states = _stepped(self.moves[..., :n], self.moves[..., [n + source]], count - late)[0]
         y = self.reads[..., :n] @ states[..., 0].swapaxes(1, 2) + self.reads[..., [n + source]]
         return np.pad(y, [(0, 0), (0, 0), (late, 0)])[..., :count]
+
+    def transfer(self, points: NDArray[np.complex128]) -> NDArray[np.complex128]:
+        """(models, outputs, inputs, points) ``C (zI - A)^-1 B + D``, with the dead times."""
+        n = self.moves.shape[1]
+        (a, b), (c, d) = (np.split(one, [n], axis=2) for one in (self.moves, self.reads))
+        each = [
+            (c @ np.linalg.solve(z * np.eye(n) - a, b) + d) / z**self.member.delays for z in points
+        ]
+        return np.stack(each, axis=-1)
 
     def course(self) -> Array:
         """(models, outputs, inputs, times) at ``TIMES``, which count from the member's delays."""

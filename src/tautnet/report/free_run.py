@@ -20,7 +20,7 @@ from tautnet.report.study import Chart, Figures, labelled
 
 # A record longer than this no longer shows single samples, and gets a close-up of this many.
 _LONG, _DETAIL = 900, 300
-_LAGS = 50
+_LAGS, _MOST_INPUTS = 50, 24
 # White noise stays within this many standard errors 99 times in 100.
 _LIMIT = 2.576
 # A plot's range leaves out what lies further than this many training ranges from the data.
@@ -88,6 +88,7 @@ class FreeRun:
 
     def charts(self) -> dict[str, Callable[[], Chart]]:
         charts = {"simulation": self._simulation}
+        charts |= {"inputs": self._inputs} if self.model.inputs else {}
         if self.measured and not self._diverged:
             charts |= {"detail": self._detail} if len(self.record) > _LONG else {}
             charts |= {"residuals": self._residuals, "autocorrelation": self._autocorrelation}
@@ -115,6 +116,20 @@ class FreeRun:
             caption += " The band spans the ensemble's members; it is no confidence interval."
         title = "Measured against simulated" if self.measured else "Simulation"
         return Chart(title, caption, self.each_output(self._draw_run), wide=True)
+
+    def _inputs(self) -> Chart:
+        channels = self.model._signals.inputs
+
+        def draw(axes: Axes, k: int) -> None:
+            name, trained = channels.names[k], (channels.low[k], channels.high[k])
+            axes.axhspan(
+                *trained, color=GUIDE, alpha=0.08, lw=0, label="" if k else "trained range"
+            )
+            drawing.line(axes, self.times, self.record.u[:, k], color=GUIDE, lw=1.0)
+            self.finish(axes, labelled(name, self.model.units.get(name, "")))
+
+        panels = [partial(draw, k=k) for k in range(len(channels.names))[:_MOST_INPUTS]]
+        return Chart("Inputs", "What drove that run.", panels, wide=True)
 
     def _detail(self) -> Chart:
         def draw(axes: Axes, output: int) -> None:

@@ -1,16 +1,15 @@
-"""A recurrent model near an operating point: poles and frequency response."""
+"""A recurrent model near an operating point: its step and frequency responses, and its poles."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
-from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from tautnet.arrays import Array
 from tautnet.errors import TrainingError
@@ -21,20 +20,12 @@ from tautnet.report import drawing
 from tautnet.report.drawing import BASELINE, MODEL, SERIES
 from tautnet.report.study import Chart, Figures, labelled
 
-_FREQUENCIES = 300
+_FREQUENCIES = 200
+_MOST_STEPS, _LONGEST_STEP = 24, 20000  # panels, and samples
 # The response starts at one cycle in this many samples, or lower if a pole is slower.
 _SLOWEST, _SLOWEST_AT_MOST = 1e3, 1e6
 # A pole this near the origin only delays: its frequency and damping mean nothing.
 _DELAY = 1e-3
-
-
-def _response(linear: Linearization, frequencies: Array) -> NDArray[np.complex128]:
-    """``C (zI - A)^-1 B + D`` on the unit circle: (frequencies, outputs, inputs)."""
-    # Members and delays make A large, but leave it nearly empty.
-    a, identity = sparse.csc_array(linear.A), sparse.eye_array(len(linear.A), format="csc")
-    points = np.exp(2j * np.pi * frequencies * linear.step)
-    states = [splu(z * identity - a).solve(linear.B + 0j) for z in points]
-    return np.asarray(linear.C @ states + linear.D, dtype=np.complex128)
 
 
 def _continuous_poles(linear: Linearization) -> NDArray[np.complex128]:
@@ -70,12 +61,15 @@ class OperatingPoint:
         baseline = self.model.baseline
         return None if baseline is None else OperatingPoint(baseline, self.u).linear
 
+    @cached_property
+    def _responder(self) -> Responder:
+        model = self.model
+        return Responder(model._members, model._mean, model._timing, model._signals, self.u)
+
     def figures(self) -> list[Figures]:
         return [self._gains(), self._modes()] if self.model.inputs else [self._modes()]
 
     def _gains(self) -> Figures:
-        model = self.model
-        responder = Responder(model._members, model._mean, model._timing, model._signals, self.u)
         rows: list[list[str | float]] = [
             [
                 f"{source} to {output}",
@@ -84,10 +78,10 @@ class OperatingPoint:
                 *(str(own or "-") for own in (one.dead_time, one.lag)),
                 one.remark,
             ]
-            for output, each in responder.responses().items()
+            for output, each in self._responder.responses().items()
             for source, one in each.items()
         ]
-        times = (labelled(name, model._signals.time_unit) for name in ("Dead time", "Lag"))
+        times = (labelled(name, self.model._signals.time_unit) for name in ("Dead time", "Lag"))
         caption = (
             f"What a small step in one input does, {self._where()}, with 95% intervals. The lag "
             "is the time to 63% of the final change, less the dead time."
@@ -113,8 +107,8 @@ class OperatingPoint:
         return Figures("Modes", f"{whose} {self._where()}.", header, rows)
 
     def charts(self) -> dict[str, Callable[[], Chart]]:
-        charts = {"poles": self._poles}
-        return charts | {"gain": self._gain, "phase": self._phase} if self.model.inputs else charts
+        responses = {"step": self._step, "gain": self._gain, "phase": self._phase}
+        return {"poles": self._poles} | (responses if self.model.inputs else {})
 
     def _where(self) -> str:
         units = self.model.units
@@ -145,28 +139,57 @@ class OperatingPoint:
         )
         return Chart("Poles", caption, [partial(drawing.unit_circle, groups=groups)])
 
+    def _step(self) -> Chart:
+        model, responses = self.model, self._responder.responses()
+
+        def draw(axes: Axes, output: str, source: str) -> None:
+            own, j = responses[output][source], model.outputs.index(output)
+            needed = (
+                1.2 * own.dead_time.value + 5 * own.lag.value if own.lag and own.dead_time else 0
+            )
+            samples = np.clip(needed / model.step, 20 if needed else 100, _LONGEST_STEP)
+            step = self._responder.step_response(source, float(samples) * model.step)
+            drawing.line(axes, step.t, step.y[:, j], color=MODEL)
+            if np.isfinite(step.high[:, j]).all():
+                drawing.band(axes, step.t, step.low[:, j], step.high[:, j], "")
+            time = labelled(f"time after a step in {source}", model._signals.time_unit)
+            drawing.finish(axes, time, labelled(output, self._ratio(output, source)))
+
+        pairs = islice(product(model.outputs, model.inputs), _MOST_STEPS)
+        caption = f"The change for each unit of a small step, {self._where()}. Bands hold 95%."
+        return Chart(
+            "Step responses", caption, [partial(draw, output=j, source=i) for j, i in pairs]
+        )
+
     @cached_property
-    def _responses(self) -> tuple[Array, list[NDArray[np.complex128]]]:
-        """Frequencies, and the response of the model and then of any baseline."""
-        step = self.model.step
-        slowest = np.abs(_continuous_poles(self.linear)).min(initial=np.inf) / (2 * np.pi)
-        lowest = np.clip(slowest * step / 10, 1 / _SLOWEST_AT_MOST, 1 / _SLOWEST)
+    def _responses(self) -> tuple[Array, NDArray[np.complex128], Array]:
+        """Frequencies, and what ``Responder.frequency_response`` gives there."""
+        step, each = self.model.step, self._responder.responses().values()
+        slowest = max((one.lag.value for own in each for one in own.values() if one.lag), default=0)
+        lowest = 1 / np.clip(60 * slowest / step, _SLOWEST, _SLOWEST_AT_MOST)
         frequencies = np.geomspace(lowest, 0.499, _FREQUENCIES) / step
-        systems = filter(None, [self.linear, self._baseline])
-        return frequencies, [_response(linear, frequencies) for linear in systems]
+        return frequencies, *self._responder.frequency_response(frequencies)
 
     def _gain(self) -> Chart:
+        _, response, (half, _) = self._responses
         caption = f"Output amplitude over input amplitude, for small signals {self._where()}."
-        return self._response_chart("gain", caption, np.abs)
+        ends = np.abs(response) * np.exp(np.multiply.outer([-1, 1], np.minimum(half, 3)))
+        return self._response_chart("gain", caption, np.abs, ends)
 
     def _phase(self) -> Chart:
         def degrees(response: NDArray[np.complex128]) -> Array:
             return np.asarray(np.degrees(np.unwrap(np.angle(response))))
 
-        return self._response_chart("phase", "At the same operating point.", degrees)
+        _, response, (_, half) = self._responses
+        ends = degrees(response) + np.multiply.outer([-1, 1], np.degrees(np.minimum(half, np.pi)))
+        return self._response_chart("phase", "At the same operating point.", degrees, ends)
 
-    def _response_chart(self, part: str, caption: str, measure: Callable[[Any], Array]) -> Chart:
-        frequencies, (own, *baselines) = self._responses
+    def _response_chart(
+        self, part: str, caption: str, measure: Callable[[Any], Array], ends: Array
+    ) -> Chart:
+        (frequencies, own, _), baseline = self._responses, self.model.baseline
+        linear = baseline and OperatingPoint(baseline, self.u)._responder
+        dotted = [linear.frequency_response(frequencies)[0]] if linear else []
 
         def draw(axes: Axes, output: int) -> None:
             name = self.model.outputs[output]
@@ -174,16 +197,17 @@ class OperatingPoint:
                 color, label = SERIES[k % len(SERIES)], f"from {source}"
                 if part == "gain":
                     label = labelled(label, self._ratio(name, source))
-                axes.plot(frequencies, measure(own[:, output, k]), color=color, label=label)
-                for baseline in baselines:
-                    axes.plot(frequencies, measure(baseline[:, output, k]), ":", color=color)
+                axes.plot(frequencies, measure(own[output, k]), color=color, label=label)
+                axes.fill_between(frequencies, *ends[:, output, k], color=color, alpha=0.2, lw=0)
+                for other in dotted:
+                    axes.plot(frequencies, measure(other[output, k]), ":", color=color)
             axes.set_xscale("log")
-            if part == "gain" and own[:, output].any():
+            if part == "gain" and own[output].any():
                 axes.set_yscale("log")
             label = labelled(f"{part} of {name}", "degrees" if part == "phase" else "")
             drawing.finish(axes, self._frequency_label(), label)
 
-        caption += " The linear model is dotted." if baselines else ""
+        caption += " Bands hold 95%." + " The linear model is dotted." * bool(dotted)
         panels = [partial(draw, output=output) for output in range(len(self.model.outputs))]
         return Chart(f"Frequency response: {part}", caption, panels)
 

@@ -16,6 +16,7 @@ from tautnet.data.writing import FilePath, atomic_output, check_output
 from tautnet.errors import TautnetWarning
 from tautnet.report.drawing import lay_out
 from tautnet.report.plots import study_of
+from tautnet.report.recurrent import RecurrentStudy
 from tautnet.report.study import Chart, Figures, printable
 
 _PAGE = """\
@@ -45,14 +46,16 @@ th, td {{ padding: 0.25rem 0 0.25rem 1.5rem; text-align: right; border-bottom: 1
 th:first-child, td:first-child {{ padding-left: 0; text-align: left; }}
 svg {{ width: 100%; height: auto; margin-top: auto; }}
 .warning {{ background: #fff4dc; border-left: 4px solid #e69f00; padding: 0.4rem 0.8rem; }}
+.verdict {{ font-size: 1.05rem; border-left: 4px solid #0072b2; padding: 0.4rem 0.8rem; }}
 footer {{ margin-top: 2rem; font-size: 0.85rem; }}
 @media (max-width: 44rem) {{ main {{ display: block; }} section {{ overflow-x: auto; }} }}
 </style>
 </head>
 <body>
 <h1>{title}</h1>
-<dl>{facts}</dl>
+{verdict}
 {warnings}
+<dl>{facts}</dl>
 <main>
 {sections}
 </main>
@@ -89,14 +92,14 @@ def write_report(
     once = {str(warning.message): warning.category for warning in caught}
     for message, category in once.items():
         warnings.warn(message, category, stacklevel=2)
+    own = study.model if isinstance(study, RecurrentStudy) else None
+    verdict, told = (own.verdict, [f"In training: {m}" for m in own.warnings]) if own else ("", [])
+    told += [f"Warning: {message}" for message, kind in once.items() if kind is TautnetWarning]
     page = _PAGE.format(
         title=_text(title),
         facts="".join(f"<dt>{name}</dt><dd>{_text(fact)}</dd>" for name, fact in facts.items()),
-        warnings="\n".join(
-            f'<p class="warning">Warning: {_text(message)}.</p>'
-            for message, category in once.items()
-            if category is TautnetWarning
-        ),
+        verdict=f'<p class="verdict">{_text(verdict)}</p>' if verdict else "",
+        warnings="\n".join(f'<p class="warning">{_text(message)}.</p>' for message in told),
         sections="\n".join([*tables, *charts]),
         version=__version__,
     )

@@ -39,11 +39,11 @@ def plot(
         model: Any model, a ``Fit`` or a fitted estimator.
         data: A ``Record`` or a data frame for a recurrent model. For a table model, a file or
             data frame that holds the target too, or a pair ``(X, y)``. Some kinds need none.
-        kind: For recurrent models ``simulation``, ``detail``, ``residuals``, ``autocorrelation``,
-            ``cross-correlation``, ``poles``, ``gain``, ``phase``, ``orbit`` or ``floquet``; for
-            tables ``parity``, ``residuals`` or ``confusion``; for both ``history``. A model with a
-            noise model has ``forecast`` and ``horizon``, and one from equations ``networks``. By
-            default the first that applies.
+        kind: For recurrent models ``simulation``, ``inputs``, ``detail``, ``residuals``,
+            ``autocorrelation``, ``cross-correlation``, ``step``, ``gain``, ``phase``, ``poles``,
+            ``orbit`` or ``floquet``; for tables ``parity``, ``residuals`` or ``confusion``; for
+            both ``history``. A model with a noise model has ``forecast`` and ``horizon``, and one
+            from equations ``networks``. By default the first that applies.
         warmup: As in ``RecurrentModel.score``, but 0 by default for an oscillator.
         axes: Where to draw: one for each panel, which for most kinds is one for each output. By
             default a new pyplot figure.

@@ -68,7 +68,12 @@ class RecurrentStudy:
             facts["Period"] = f"{model.period:.6g} {model._signals.time_unit}"
         if self.run:
             t, unit = self.run.record.t, self.run.record.time_unit
-            facts["Record"] = f"{len(t):,} samples, from {t[0]:.6g} to {t[-1]:.6g} {unit}"
+            span = f"{t[0]:.6g} to {t[-1]:.6g} {unit}"
+            if (dates := self.run.record._dates) is not None:
+                span = " to ".join(np.datetime_as_string(dates[[0, -1]], "s")).replace("T", " ")
+            facts["Record"] = f"{len(t):,} samples, from {span}"
+        if treatments := model._signals.treatments:
+            facts["Treated"] = "; ".join(map(str, treatments))
         return facts
 
     def figures(self) -> list[Figures]:

@@ -50,6 +50,7 @@ class Prior:
         start_precision: (segments, states) likewise, about ``start_centre``.
         lower: With ``upper``, the weights' bounds.
         deviations: (outputs,), if they are known.
+        tether: (count, weights) rows whose products with ``weights - centre`` are residuals too.
     """
 
     decay: Array | float = 0.0
@@ -60,6 +61,16 @@ class Prior:
     upper: Array | float = np.inf
     deviations: Array | None = None
     penalty: Penalty | None = None
+    tether: Array | None = None
+
+    def residuals(self, weights: Array) -> Array:
+        """Those of the penalty and of the tether."""
+        tied = [] if self.tether is None else [self.tether @ (weights - self.centre)]
+        return np.concatenate(tied + ([self.penalty.residuals(weights)] if self.penalty else []))
+
+    def jacobian(self, weights: Array) -> Array:
+        tied = [] if self.tether is None else [self.tether]
+        return np.vstack(tied + ([self.penalty.jacobian(weights)] if self.penalty else []))
 
 
 class Reached(NamedTuple):
@@ -117,7 +128,7 @@ class Objective:
         # Shared lanes each count their part of what concerns the weights alone.
         self.parts = np.ones(self.x0.shape)
         self.parts[: len(trained)] /= LANES if self.data.shared else 1
-        self._penalties = [one.penalty for one in priors if one.penalty]
+        self._penalties = [one for one in priors if one.penalty or one.tether is not None]
         self._squared_weighting = self.data.weighting**2
         self._nudged = batch.room() if self.corrected else None
 

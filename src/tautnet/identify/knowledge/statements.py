@@ -75,6 +75,15 @@ class Knowledge:
             raise InputError("a gain or a range is given twice, under two spellings of a name")
         return replace(self, gains=gains, bounds=bounds)
 
+    def _beside(self, old: "Knowledge") -> "Knowledge":
+        """With the old statements too. Of two on the same columns, the new one holds."""
+        return Knowledge(
+            **{name: getattr(self, name) or getattr(old, name) for name in _SWITCHES},
+            feedthrough=old.feedthrough if self.feedthrough is None else self.feedthrough,
+            gains={**old.gains, **self.gains},
+            bounds={**old.bounds, **self.bounds},
+        )
+
     def _json(self, duration: float) -> dict[str, Any]:
         every = {name: bool(getattr(self, name)) for name in _SWITCHES} | {
             "gains": [[*pair, sign] for pair, sign in self.gains.items()],

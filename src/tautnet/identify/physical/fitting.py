@@ -23,11 +23,11 @@ from tautnet.identify.physical.result import EquationFit, estimates, trained_net
 from tautnet.identify.physical.search import Multistart
 from tautnet.identify.physical.uncertainty import covariance
 from tautnet.identify.pipeline import Setting
-from tautnet.identify.verdict import POOR
 from tautnet.models.combination import Adaptation
 from tautnet.models.fit import history_columns
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.signals import Channels, Signals
+from tautnet.models.verdict import POOR
 from tautnet.networks.physical import EquationNetwork, correlations
 from tautnet.trajectory.grid import Timing
 

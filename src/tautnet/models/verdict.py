@@ -1,13 +1,14 @@
 """What a fitted model is fit for, and what limits it, in plain words."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.data.names import listed
-from tautnet.models.recurrent import RecurrentModel
-from tautnet.models.response import UNSETTLED, Response
+from tautnet.models.response import UNSETTLED, Responder, Response
+from tautnet.models.signals import Signals
 
 # Parts of an output's spread that a free run may leave unexplained: a good one, and a rough one.
 _GOOD, POOR = 0.3, 0.7
@@ -22,12 +23,27 @@ _FINDINGS = {
 }
 
 
-def verdict(model: RecurrentModel, errors: Array, findings: Collection[str]) -> str:
-    """From the free run's expected errors, and the kinds of finding in the training records."""
-    left = errors / model._signals.outputs.scale
+@dataclass(frozen=True)
+class Training:
+    """What a model keeps of its fit.
+
+    Attributes:
+        errors: For each output, the free run's expected error as a part of its spread.
+        findings: The kinds of fault that the training records showed.
+        warnings: Those that the fit gave.
+    """
+
+    errors: tuple[float, ...] = ()
+    findings: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def verdict(training: Training, responder: Responder, signals: Signals) -> str:
+    """A few sentences, of which the first names the uses."""
+    left, findings = np.array(training.errors), training.findings
     paths = {
         f"{name!r} to {output!r}": response
-        for output, own in model.responses().items()
+        for output, own in responder.responses().items()
         for name, response in own.items()
     }
     uses = ["forecasts"]
@@ -38,8 +54,8 @@ def verdict(model: RecurrentModel, errors: Array, findings: Collection[str]) -> 
     ):
         uses.append("tuning a controller" + f" for {_some(known)}" * (len(known) < len(paths)))
     limits = [
-        *_errors(model, left),
-        *_responses(model, paths),
+        *_errors(signals, left),
+        *_responses(responder, paths),
         *(text for kind, text in _FINDINGS.items() if kind in findings),
         "It holds within the ranges and speeds of its training record.",
     ]
@@ -52,20 +68,18 @@ def _known(response: Response) -> bool:
     return bool(gain and gain.high - gain.value < _TUNABLE * abs(gain.value))
 
 
-def _errors(model: RecurrentModel, left: Array) -> Iterator[str]:
-    if not (worst := left[j := int(np.nan_to_num(left, nan=np.inf).argmax())]) < _GOOD:
+def _errors(signals: Signals, left: Array) -> Iterator[str]:
+    if not (worst := left[j := int(left.argmax())]) < _GOOD:
         missed = f"by {worst:.0%} of its spread" if worst < 1 else "by more than its spread"
-        yield f"A free run misses {model.outputs[j]!r} {missed}."
+        yield f"A free run misses {signals.outputs.names[j]!r} {missed}."
 
 
-def _responses(model: RecurrentModel, paths: dict[str, Response]) -> Iterator[str]:
+def _responses(responder: Responder, paths: dict[str, Response]) -> Iterator[str]:
     if restless := [name for name, one in paths.items() if one.remark == UNSETTLED]:
         yield f"The response of {_some(restless)} does not settle, so small errors add up."
     if vague := [name for name, one in paths.items() if one.lag and not _known(one)]:
         yield f"The record leaves the gain of {_some(vague)} unsure: hold larger steps for longer."
-    if direct := [
-        name for name in model.inputs if model.step_response(name, model.step).y[0].any()
-    ]:
+    if direct := responder.direct():
         yield f"It has feedthrough from {listed(direct)}, which makes a P or PI loop algebraic."
 
 
