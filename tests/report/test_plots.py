@@ -117,3 +117,10 @@ def test_a_chart_that_cannot_be_drawn_says_why(options, cause):
     model = random_model("euler")
     with pytest.raises(tautnet.InputError, match=cause):
         tautnet.plot(model, measured(model), **options)
+
+
+def test_no_line_crosses_a_pause():
+    t = np.r_[np.arange(3000), 9000 + np.arange(3000)] * STEP
+    record = tautnet.Record(t=t, u=np.sin(np.c_[t, 2 * t]))
+    (line,) = tautnet.plot(random_model("euler"), record, "inputs")[0].lines
+    assert np.nanmax(np.diff(line.get_xdata())) < 20 * STEP

@@ -18,6 +18,7 @@ SERIES = (MODEL, "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#000000")
 
 # About a wide panel's width in pixels, so that more would not show.
 _STRETCHES = 800
+_PAUSE = 50  # usual intervals, across which no line is drawn
 _LONGEST_LABEL = 48
 _LABEL_LINE = 32  # characters that fit beside the lowest panel
 # Inches.
@@ -89,13 +90,23 @@ def line(axes: Axes, t: Array, values: Array, **style: Any) -> None:
     shown = extremes(values)
     if np.isnan(values[shown]).mean() > 0.2 or len(values) == 1:
         style |= {"marker": ".", "markersize": 4}
-    axes.plot(t[shown], values[shown], **style)
+    axes.plot(*_broken(t, shown, t[shown], values[shown]), **style)
+
+
+def _broken(t: Array, rows: Indices, *signals: Array) -> list[Array]:
+    """Signals at some rows, with NaN between two that a pause of the record lies between."""
+    intervals = np.diff(t)
+    pauses = np.flatnonzero(intervals > _PAUSE * np.median(intervals)) if len(t) > 1 else rows[:0]
+    places = np.unique(np.searchsorted(rows, pauses, "right"))
+    return [np.insert(signal, places, np.nan) for signal in signals]
 
 
 def band(axes: Axes, t: Array, low: Array, high: Array, label: str) -> None:
     """The area between two signals of any length."""
     lowest, highest = np.fmin.reduce(_stretches(low), 1), np.fmax.reduce(_stretches(high), 1)
-    times = np.nanmean(_stretches(t), axis=1)
+    rows = _stretches(np.arange(len(t), dtype=np.float64))
+    middles = np.nanmedian(rows, axis=1).astype(np.int64)
+    times, lowest, highest = _broken(t, middles, t[middles], lowest, highest)
     axes.fill_between(times, lowest, highest, color=MODEL, alpha=0.2, linewidth=0, label=label)
 
 
