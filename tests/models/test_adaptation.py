@@ -47,7 +47,9 @@ def test_the_weights_and_the_interval_follow_the_formulas(horizon, monkeypatch):
         return rows.ewm(alpha=1 - memory, adjust=False).mean().shift(horizon - 1, fill_value=1)[:-1]
 
     expected = variances * [lately(own) for own in (record.y - means) ** 2 / variances]
-    weights = expected**-3 / np.sum(expected**-3, axis=0)
+    astray = (means - np.median(means, axis=0)) ** 2 - 9 * np.median(expected, axis=0)
+    weights = (expected + np.maximum(astray, 0) * (horizon > 1)) ** -3
+    weights /= weights.sum(axis=0)
     order = np.argsort(means, axis=0)
     ranked, above = np.take_along_axis(means, order, 0), np.take_along_axis(weights, order, 0)
     middle = 2 * np.sum(np.diff(above.cumsum(0).clip(0.25, 0.75), axis=0, prepend=0.25) * ranked, 0)

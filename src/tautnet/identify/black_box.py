@@ -168,7 +168,7 @@ class BlackBoxJob:
         """
         if self._ranking.shares[FREE] > 0.5 and rms(ranked[0].errors[FREE]).min() > POOR:
             # A free run that fails even on short parts shows no integrator.
-            ranked = [one for one in ranked if one.fates.max() < Fate.OSCILLATES] or ranked
+            ranked = [one for one in ranked if Fate.INTEGRATES not in one.fates] or ranked
         for level in (lambda one: one.fates.min(), lambda one: int(one.structure.doubted)):
             weights = weights_of([*map(self._ranking.score, ranked)], temperature)
             most = shown([*map(level, ranked)], weights)

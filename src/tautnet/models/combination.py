@@ -29,6 +29,9 @@ _LEAST_VARIANCE = 1e-16
 # The errors' quickly fading mean is an offset once it is this many of its own deviations from zero.
 _OFFSET_MEMORY, _OFFSET_EVIDENCE = 0.7, 5.0
 _LEAST_GATE = 6.0  # in standard deviations
+# A member that strays shows it in its errors only a horizon later. Until then it is doubted for
+# lying over so many of the members' usual errors from their median.
+_ASTRAY, _MEDIAN = 3.0, 0.45
 _ABSURD = 10.0  # times the size of the readings, or of those in training
 # Members share a training record, so their spread understates their error. With 1 here, the
 # intervals of a plant with 120 training samples held 79%.
@@ -104,6 +107,11 @@ def combined(
         lately = fading(ratios, for_each(counted, count), adaptation.memory, 1.0, "members' errors")
         expected = variances * lately + _LEAST_VARIANCE
         doubted = expected + _absurdity(means, y, counted, fading, adaptation.memory)
+        if horizon > 1 and count > 2:
+            even = _shares(sound, count)
+            middle, usual = (trimmed(own, even, count, _MEDIAN) for own in (means, expected))
+            gaps = means - for_each(middle, count)
+            doubted += _beyond(gaps * gaps, _ASTRAY**2 * usual)
         precisions = where(sound, constant("", 1.0) / doubted, 0.0)
         weights = graph.entrywise("power", _shares(precisions, count), adaptation.sharpness)
     else:
@@ -137,12 +145,14 @@ def combined(
 
 
 def _absurdity(means: Node, y: Node, counted: Node, fading: Fading, memory: float) -> Node:
-    """How far each squared forecast is beyond anything like the latest readings.
-
-    A member that begins to run away may be the heaviest, and its errors show only a horizon later.
-    """
+    """How far each squared forecast is beyond anything like the latest readings."""
     level = fading(y * y, counted * less(y * y, np.inf), memory, 1.0, "readings' size")
-    excess = means * means - for_each(_ABSURD**2 * (level + 1.0), means.size // y.size)
+    return _beyond(means * means, _ABSURD**2 * (level + 1.0))
+
+
+def _beyond(values: Node, limit: Node) -> Node:
+    """By how much each member's values exceed a limit that all share, or 0."""
+    excess = values - for_each(limit, values.size // limit.size)
     return where(less(0.0, excess), excess, 0.0)
 
 
