@@ -83,7 +83,8 @@ def fit(
         outputs: Its columns to simulate. Equations and an old model name both themselves.
         as_logged: Do not treat the faults of logging, such as a frozen sensor or a wrapped angle.
         start: An old model to go on from. It stays near that where the records say little.
-        knowledge: What is known of the plant. In an update it adds to the old model's.
+        knowledge: What is known of the plant. In an update it adds to the old model's, unless it
+            is an empty ``Knowledge()``, which clears that.
         validation: Records to choose by, in place of held-out parts of ``records``.
         checkpoint: A folder that keeps finished candidates, so that the same call resumes after a
             kill or Ctrl-C. They are deleted once it completes.
@@ -182,8 +183,8 @@ def _job(
         )
     if start and options.interpolation == start._timing.interpolation:
         options = replace(options, interpolation=FitOptions.interpolation)  # it asks for no change
-    knowledge = knowledge or Knowledge()
-    if start:
+    cleared, knowledge = knowledge == Knowledge(), knowledge or Knowledge()
+    if start and not cleared:
         knowledge = knowledge._named(start._signals)._beside(Knowledge._of_json(start.knowledge)[0])
     if start and not isinstance(start._members[0].network, EquationNetwork):
         used = ["focus", "horizon", "formulation", "solver", "cluster"]
