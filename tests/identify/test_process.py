@@ -69,10 +69,11 @@ def test_the_optimum_and_its_covariance_are_those_of_scipy():
     peer = optimize.least_squares(errors, [0.8, 0.3, 1.8, 2, 3.2])
     spread = np.sqrt(np.diag(linalg.inv(peer.jac.T @ peer.jac)) * 2 * peer.cost / len(y))
     guess = paths((1.5, 5, 0, 2.5), noise=(0.8, 0, 0.3, 0)).changed({}, {8: form.NO_LAG})
-    found = Errors([(u[:, None], y)], 0).fitted(guess)
+    found = Errors([(u[:, None], y)], 0, False).fitted(guess)
     free = np.array(guess.fitted)
     assert np.all(np.abs(np.array(found.paths.values)[free] - peer.x) < 0.3 * spread)
-    assert_allclose(np.sqrt(found.covariance.diagonal()[free]), spread, rtol=0.05)
+    # The paths' parameters. The disturbance's first state, which SciPy knows, is fitted too.
+    assert_allclose(np.sqrt(found.covariance.diagonal()[free])[2:], spread[2:], rtol=0.02)
 
 
 def test_the_intervals_hold_the_truth_in_open_and_closed_loop():
@@ -115,8 +116,25 @@ def test_each_pair_gets_its_own_form_in_the_users_units(tmp_path):
     fit.model.save(tmp_path / "model.npz")
     responses = tautnet.load(tmp_path / "model.npz").responses()
     assert responses == fit.model.responses()
-    assert responses["heat"]["a"].dead_time.value == fit.parameters["heat"]["a"]["dead_time"].value
+    dead = fit.parameters["heat"]["a"]["dead_time"].value
+    assert responses["heat"]["a"].dead_time.value == pytest.approx(dead, rel=1e-9)
     assert responses["level"]["a"].gain is None
+
+
+def test_many_short_runs_share_one_offset():
+    rng = np.random.default_rng(0)
+    each = rng.uniform(-1, 1, (30, 3)).repeat(2, axis=1)
+    y = signal.lfilter(*process_path(1, 4, 0), each) + 0.01 * rng.normal(size=each.shape)
+    records = [Record(u=u, y=own, dt=1) for u, own in zip(each, y, strict=True)]
+    assert tautnet.fit(records, Process(), jobs=1).rmse < 0.02
+
+
+def test_an_input_that_never_moved_has_no_response():
+    record, _ = process_record(0, controlled=False)
+    both = Record(u=np.c_[record.u, np.ones(len(record))], y=record.y, dt=1)
+    found = tautnet.fit(both, Process(), jobs=1).model.responses()["y"]
+    assert found["u1"].gain
+    assert found["u2"] == tautnet.Response(None, None, None, "undetermined: the input never moved")
 
 
 def test_a_drift_is_no_lag_and_no_integrator():

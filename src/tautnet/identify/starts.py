@@ -99,7 +99,9 @@ def linear_start(folds: Folds, structure: Structure, precision: float) -> Member
         return whitened(folds, structure, members)
 
     if structure.process:
-        return started([system_on(structure.process, Dataset(runs, timing)) for runs in folds.runs])
+        return started(
+            [system_on(structure.process, replace(folds.data, runs=runs)) for runs in folds.runs]
+        )
     if structure.lags:
         each = (Dataset(runs, timing).sampled(structure.delays) for runs in folds.runs)
         return started([arx(runs, structure.lags, late, structure.decay) for runs in each])

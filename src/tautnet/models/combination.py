@@ -51,6 +51,8 @@ class Adaptation:
     Attributes:
         gate: (outputs,) a single reading that is more deviations off than this is left out.
         forecasters: Further members, which have no say in the free run.
+        leaders: So many first members of the model forecast too. All twelve would take twice
+            as long, for an error that is 1% smaller.
         memory: What each measurement leaves of a fading mean.
         sharpness: The power by which a smaller error earns a larger weight.
     """
@@ -59,6 +61,7 @@ class Adaptation:
     forecasters: tuple[TrainedNetwork, ...] = ()
     memory: float = 0.97
     sharpness: float = 3.0
+    leaders: int = 6
 
     @classmethod
     def of(cls, errors: Sequence[Array], forecasters: Sequence[TrainedNetwork]) -> "Adaptation":

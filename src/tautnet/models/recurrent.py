@@ -361,7 +361,8 @@ class RecurrentModel:
 
     @cached_property
     def _forecaster(self) -> Forecaster:
-        members = self._members + (self._adaptation.forecasters if self._adaptation else ())
+        how = self._adaptation
+        members = self._members[: how.leaders] + how.forecasters if how else self._members
         return Forecaster(members, self._mean, self._adaptation, self._timing, self._signals)
 
     def _warmup_signals(self, record: Record, warmup: int) -> tuple[Array, Array]:

@@ -93,6 +93,7 @@ def pack(
         newer["adaptation"] = {
             "memory": _adaptation.memory,
             "sharpness": _adaptation.sharpness,
+            "leaders": _adaptation.leaders,
             "forecasters": [member(f"forecaster{k}", one) for k, one in further],
         }
     if _weighted or _adaptation or _training or "treatments" in newer:
@@ -152,7 +153,9 @@ def _adaptation(header: dict[str, Any], arrays: dict[str, Any], signals: Signals
     forecasters = tuple(_member(one, arrays, f"forecaster{k}", signals) for k, one in further)
     if not (0 < given["memory"] <= 1 and gate.min() > 0):
         raise ValueError("its forecasts need a positive gate, and a memory between 0 and 1")
-    return Adaptation(gate, forecasters, float(given["memory"]), _positive(given["sharpness"]))
+    require_count("leaders", given["leaders"], 1)
+    memory, sharpness = float(given["memory"]), _positive(given["sharpness"])
+    return Adaptation(gate, forecasters, memory, sharpness, given["leaders"])
 
 
 def _trimmed_mean(header: dict[str, Any], arrays: dict[str, Any]) -> TrimmedMean:

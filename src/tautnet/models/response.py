@@ -45,7 +45,8 @@ class Interval:
 class Response:
     """What a small step in one input, from the mean inputs, does to one output.
 
-    All three are None if the output does not settle, and the times if the input has no effect.
+    All three are None if the output does not settle or the input never moved. The times are
+    None if the input has no effect.
 
     Attributes:
         gain: The final change, for each unit of the step.
@@ -150,6 +151,8 @@ class Responder:
 
     def _response(self, courses: list[Array], j: int, i: int) -> Response:
         """From each member's courses (models, times) of output j after a step in input i."""
+        if self._signals.inputs.low[i] == self._signals.inputs.high[i]:
+            return Response(None, None, None, "undetermined: the input never moved")
         shares, each, whole = self._shares[:, j], [], np.zeros((1, len(TIMES)))
         delays = np.array([one.member.delays[i] for one in self._each])
         first = delays[shares > 0].min()
@@ -170,8 +173,11 @@ class Responder:
         )
         dead = np.average(np.nan_to_num([own[0, 1] for own in each]), weights=heavy)
         risen = each[shares.argmax()][0, 1:].sum() if shares.max() == 1 else value[1] + lag
-        value = np.array([gain, min(dead, risen), max(risen - dead, 0.0)])
+        value = np.array([gain, round(min(dead, risen), 12), max(risen - dead, 0.0)])
         half, units = self._half(each, value), [self._ratios[j, i], self._step, self._step]
+        # A black box delays its inputs by whole samples.
+        exact = [one.member.dead_times is not None for one in self._each]
+        half[1] = np.hypot(half[1], 0.5 * shares[np.logical_not(exact)].sum())
         low = np.maximum(value - half, [-np.inf, 0.0, 0.0])
         ends = (np.array([value, low, value + half]) * units).T.tolist()
         remark = "undetermined" if half[0] > abs(gain) else ""

@@ -80,8 +80,12 @@ class Errors:
         duration: The rows of the longest run.
     """
 
-    def __init__(self, runs: Sequence[tuple[Array, Array]], skipped: int) -> None:
-        """The ``skipped`` first rows of a run have causes that were not logged."""
+    def __init__(self, runs: Sequence[tuple[Array, Array]], skipped: int, drifts: bool) -> None:
+        """The ``skipped`` first rows of a run have causes that were not logged.
+
+        Where the record ``drifts``, nothing but a random walk may be slow.
+        """
+        self._drifts = drifts
         self._edges = np.cumsum([0, *(len(y) for _, y in runs)])
         self._u = np.ascontiguousarray(np.vstack([u for u, _ in runs]))
         self._y = np.concatenate([y for _, y in runs])
@@ -106,7 +110,8 @@ class Errors:
 
     def _limits(self, inputs: int) -> tuple[Array, Array, Array]:
         """The parameters' bounds, and how far each may be off if the record says nothing of it."""
-        slow, longest = max(1 - 20 / self.duration, 0.5), math.log(10 * self.duration)
+        lag, decays = (1 / 16, 100) if self._drifts else (10, 20)
+        slow, longest = max(1 - decays / self.duration, 0.5), math.log(lag * self.duration)
         lower = [-np.inf, -np.inf, -0.999, -slow, -0.999, -0.999, *[-np.inf, -3, -3, 0] * inputs]
         upper = [np.inf, np.inf, 1, slow, 0.999, 0.999]
         upper += [np.inf, longest, longest, self.duration / 2] * inputs
@@ -145,7 +150,7 @@ class Errors:
             near = wholes[(free[dead] - FIRST_PATH) // form.EACH]
             lower[dead], upper[dead] = np.maximum(near - 1, 0), near + 2
         lagging = np.where(paths.integrates, _VAGUE, _START_PRECISION)
-        precision = np.r_[lagging, np.full(m, _START_PRECISION), _VAGUE, _VAGUE]
+        precision = np.r_[lagging, np.full(m + 2, _START_PRECISION)]
 
         def judged(paths: Paths, starts: Array) -> tuple[float, Array, float]:
             products = self._products(paths, starts, paths.wholes if wholes is None else wholes)

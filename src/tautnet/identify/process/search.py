@@ -29,7 +29,7 @@ def errors_of(data: Dataset, output: int, paths: Paths) -> Errors:
         y = np.where(run.parts == KEPT, run.y[:, output], np.nan)
         segment, _ = data.timing.segment(run.t, run.u, y[:, None])
         runs.append((segment.inputs, np.where(segment.weighting, segment.targets, np.nan)[:, 0]))
-    return Errors(runs, int(paths.wholes.max()) + 2)
+    return Errors(runs, int(paths.wholes.max()) + 2, data.drifts)
 
 
 def process_model(data: Dataset, integrates: bool | None) -> form.ProcessModel:
@@ -40,7 +40,7 @@ def process_model(data: Dataset, integrates: bool | None) -> form.ProcessModel:
         errors = errors_of(data, output, guess)
         for path in range(data.inputs if integrates else 0):
             guess = _integrating(guess, path)
-        found.append(_chosen(errors, errors.fitted(guess), integrates is None))
+        found.append(_chosen(errors, errors.fitted(guess), integrates is None and not data.drifts))
     return form.ProcessModel(tuple(found), data.timing.step)
 
 
@@ -127,13 +127,24 @@ def _chosen(errors: Errors, best: Fitted, may_integrate: bool) -> Paths:
     # A faint slow disturbance under white noise is an optimum of its own.
     best = better([best.paths.changed({D1: 0.99, C1: 0.95}, {})])
     for path in range(len(best.paths.integrates)):
+        k = place(path, GAIN)
+        if best.paths.values[k] ** 2 < _EVIDENCE * best.covariance[k, k] and _shown(
+            best.paths, path
+        ):
+            # A dead time that chance gave would only cost states, and rows of every warm-up.
+            tried = errors.fitted(
+                best.paths.changed({k: 0, place(path, LAG): 1}, {place(path, DEAD): 0})
+            )
+            best = tried if tried.cost < best.cost + _EVIDENCE else best
         best = better([*_second_lags(best.paths, path)])
         lags = np.exp([best.paths.of(LAG)[path], best.paths.of(SECOND)[path]])
         if may_integrate and lags.max() > _SLOW**2 * errors.duration and _shown(best.paths, path):
             ordered = {place(path, LAG): math.log(lags.max())}
             if best.paths.second[path]:
                 ordered[place(path, SECOND)] = math.log(lags.min())
-            best = better([_integrating(best.paths.changed(ordered, {}), path)])
+            tried = errors.fitted(_integrating(best.paths.changed(ordered, {}), path))
+            if tried.paths.values[k] ** 2 > _EVIDENCE * tried.covariance[k, k]:
+                best = min(best, tried, key=criterion)
     white = best.paths.changed({}, {D1: 0.0, C1: 0.0})
     best = better([white, best.paths.changed({D2: -0.3, C2: 0.0}, {})])
     roots = np.roots([1.0, *form.polynomials(np.array(best.paths.values))[:2]])
