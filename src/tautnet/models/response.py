@@ -91,8 +91,9 @@ class Responder:
     ) -> None:
         inputs = signals.inputs
         scaled = inputs.to_network(inputs.offset if u is None else u)
+        widths = np.where(inputs.high > inputs.low, (inputs.high - inputs.low) / inputs.scale, 1.0)
         with np.errstate(all="ignore"):
-            self._each = [SmallSignal.of(member, timing, scaled) for member in members]
+            self._each = [SmallSignal.of(member, timing, scaled, widths) for member in members]
         self._shares = mean.shares(np.array([one.level for one in self._each]))
         self._mean, self._step, self._signals = mean, timing.step, signals
         self._ratios = signals.outputs.scale[:, None] / inputs.scale

@@ -14,7 +14,7 @@ from tautnet.models.trained import TrainedNetwork
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.schemes import SCHEMES
 
-_NUDGE = 1e-5  # of an input, and the most that a deviation moves a weight
+_NUDGE = 1e-5  # of an input's range, and of a weight's size
 # A course has so many samples at each of several strides, each this many times the last.
 _COUNT, _COARSER, _STRIDES = 512, 16, 6
 
@@ -39,22 +39,25 @@ class SmallSignal:
     rests: bool
 
     @classmethod
-    def of(cls, member: TrainedNetwork, timing: Timing, u: Array) -> "SmallSignal":
-        """At the scaled inputs u."""
+    def of(cls, member: TrainedNetwork, timing: Timing, u: Array, widths: Array) -> "SmallSignal":
+        """At the scaled inputs u, whose ranges have these ``widths``."""
         network, x, rests = member.network, member.visited.mean(axis=0), True
         try:
             x = rest_of(member, u, x[None])
         except TrainingError:
             rests = False
         deviations = member.deviations if len(member.deviations) else network.deviations
-        parts = _NUDGE / np.maximum(np.abs(deviations).max(axis=1), _NUDGE)
-        nudges = _NUDGE * np.vstack([0 * u, np.eye(len(u)), -np.eye(len(u))])
+        # The weights of a user's equations may be of any size.
+        sizes = np.abs(member.weights) + np.fmin(np.linalg.norm(deviations, axis=0), 1.0) + 1e-300
+        parts = _NUDGE / np.maximum(np.abs(deviations / sizes).max(axis=1), _NUDGE)
+        steps = _NUDGE * widths
+        nudges = np.vstack([0 * u, np.diag(steps), -np.diag(steps)])
         rates, reads = [], []
         for weights in [member.weights, *(member.weights + parts[:, None] * deviations)]:
             plant = Plant(network, weights, 0)
             own = plant.steady(u[None], x, False).x if rests and not network.linear else x[None]
             rate, output = (
-                np.c_[one.by_state[0], np.subtract(*np.split(one.value[1:], 2)).T / (2 * _NUDGE)]
+                np.c_[one.by_state[0], np.subtract(*np.split(one.value[1:], 2)).T / (2 * steps)]
                 for one in plant.at(own.repeat(len(nudges), 0), u + nudges)
             )
             rates.append(rate)

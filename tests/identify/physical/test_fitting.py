@@ -60,6 +60,11 @@ def test_armadillo_has_its_published_answer(data):
     assert values(result) == pytest.approx(expected, rel=0.01)
     expected = [0.00093, 0.000075, 6.6e5, 6.7e4, 1.6e-4, 0.0023, 0.13]
     assert errors(result) == pytest.approx(expected, rel=0.2)
+    # The gains are 1 by the structure, and the sum of the two resistances.
+    outside, heating = (one.gain for one in result.model.responses()["T_int"].values())
+    assert (outside.low, outside.high) == pytest.approx((1, 1), abs=1e-5)
+    covariance = result.correlations[:2, :2] * np.outer(errors(result)[:2], errors(result)[:2])
+    assert heating.high - heating.value == pytest.approx(1.96 * covariance.sum() ** 0.5, rel=1e-3)
 
 
 @pytest.mark.parametrize("formulation", ["auto", "simultaneous"])
