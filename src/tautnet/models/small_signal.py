@@ -14,7 +14,7 @@ from tautnet.models.trained import TrainedNetwork
 from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.schemes import SCHEMES
 
-_NUDGE = 1e-5  # of an input's range, and of a weight's size
+_NUDGE = 1e-5  # of a weight's size, and of a quarter of an input's range
 # A course has so many samples at each of several strides, each this many times the last.
 _COUNT, _COARSER, _STRIDES = 512, 16, 6
 
@@ -50,7 +50,7 @@ class SmallSignal:
         # The weights of a user's equations may be of any size.
         sizes = np.abs(member.weights) + np.fmin(np.linalg.norm(deviations, axis=0), 1.0) + 1e-300
         parts = _NUDGE / np.maximum(np.abs(deviations / sizes).max(axis=1), _NUDGE)
-        steps = _NUDGE * widths
+        steps = _NUDGE * widths / 4
         nudges = np.vstack([0 * u, np.diag(steps), -np.diag(steps)])
         rates, reads = [], []
         for weights in [member.weights, *(member.weights + parts[:, None] * deviations)]:
