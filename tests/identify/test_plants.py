@@ -1,6 +1,7 @@
 """Logs of plants: disturbed, delayed, unstable, or taken with the controller on."""
 
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from tautnet import Record, StateSpace, TautnetWarning
 from tautnet.identify.linear.arx import arx
 from tautnet.identify.linear.system import LinearSystem
 from tautnet.identify.noise import noise_model
+from tautnet.identify.refit import Refit
+from tautnet.identify.settling import Fate
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside the training range")
 
@@ -45,6 +48,19 @@ def test_an_unstable_plant_gets_a_model_that_forecasts_as_the_true_one():
     assert any("unstable plant" in str(warning.message) for warning in caught)
     true = 0.02 * np.linalg.norm(1.05 ** np.arange(5))
     assert model.score(closed_loop(1, 1.05, 2.0, 0.0), horizon=5).k_step_rmse < 1.2 * true
+
+
+@pytest.mark.parametrize(("noise", "kept"), [(1e-4, True), (0.1, False)])
+def test_a_network_that_fails_its_last_held_inputs_stays_if_far_better(monkeypatch, noise, kept):
+    failing = SimpleNamespace(fates=lambda _, members, __: np.full(len(members), Fate.RUNS_AWAY))
+    monkeypatch.setattr(Refit, "held_inputs", failing)
+    rng = np.random.default_rng(0)
+    u = rng.uniform(-3, 3, 400)
+    y = np.tanh(lfilter([0, 0.8], [1, -0.5], u)) + noise * rng.normal(size=400)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fit = tautnet.fit(Record(u=u, y=y, dt=1.0), jobs=1)
+    assert any("held inputs" in str(warning.message) for warning in caught) == kept
+    assert fit.rmse < 0.01 if kept else fit.rmse > 0.2
 
 
 def test_a_lag_with_a_smooth_input_is_not_called_unstable():

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -189,10 +190,18 @@ class BlackBoxJob:
         return dict([*chosen.items()][: max(int(np.sum(work < refit.work)), 1)])
 
     def _admissible(self, pool: list[Entrant], baseline: Entrant | None) -> list[Entrant]:
-        """Those that stay bounded, if any does. The user's statements allow no exception."""
+        """Those that stay bounded, unless others are better by more than a runaway's price.
+
+        The user's statements allow no exception.
+        """
         kept = [one for one in pool if one.admissible]
-        if kept or not self._knowledge._dynamic:
-            return kept or pool
+        if not self._knowledge._dynamic:
+            scores = [self._ranking.after_refit(one.source.validated, one.errors) for one in pool]
+            best = min(compress(scores, (one.admissible for one in pool)), default=np.inf)
+            worth = np.less(scores, best - self._setting.policy.runaway_price)
+            return [*compress(pool, worth)] or kept or pool
+        if kept:
+            return kept
         if not (baseline and baseline.admissible):
             raise TrainingError("no usable model keeps to what you stated. Try fewer statements")
         warn("no network kept to what you stated, so the linear model is returned")
@@ -230,7 +239,7 @@ class BlackBoxJob:
                 "(horizon)"
             )
         elif not leader.admissible:
-            warn("the model is unstable: it runs away under some held inputs")
+            warn("the model is unstable under some held inputs, or goes far beyond its record")
         else:
             for name, left in zip(
                 model.outputs, result.rmse / self._signals.outputs.scale, strict=True

@@ -51,7 +51,7 @@ class Policy:
     size_price: float = 0.02
     drift_price: float = 0.1
     runaway_price: float = 3.0
-    temperature: float = 1.3
+    temperature: float = 0.8
     trim: float = 0.25
     members: int = 12
 
