@@ -40,6 +40,7 @@ OTHERS = {
     "drift_price": 0.0,
     "runaway_price": 0.0,
     "temperature": 0.0,
+    "underfit": np.inf,
     "trim": 0.0,
     "members": 1,
 }

@@ -12,7 +12,7 @@ from tautnet.identify.dataset import Dataset
 from tautnet.identify.finishing import finished, with_error_bars
 from tautnet.identify.refit import Refit, Refitted
 from tautnet.identify.result import RecordFit
-from tautnet.identify.settling import Fate
+from tautnet.identify.settling import Fate, settles_late
 from tautnet.identify.validation import FREE, NEXT
 from tautnet.identify.weighing import expected_error
 from tautnet.models.combination import Adaptation
@@ -59,10 +59,10 @@ def entrants(refit: Refit, one: Refitted, most: int) -> list[Entrant]:
     ranked = ranked[np.argsort(fates[ranked], kind="stable")][:most]
     chosen = [k for k in ranked if np.isfinite(final.members[k].noise).all()]
     for k, member in zip(chosen, finished(refit, one, chosen), strict=True):
-        admissible = bool(final.admissible[k] and fates[k] < Fate.RUNS_AWAY)
-        found.append(
-            Entrant(member, one, _free_run_errors(member, refit.data), admissible, fates[k], k)
-        )
+        fate = Fate(fates[k] or settles_late(member, refit.data))
+        admissible = bool(final.admissible[k] and fate < Fate.RUNS_AWAY)
+        errors = _free_run_errors(member, refit.data)
+        found.append(Entrant(member, one, errors, admissible, fate, k))
     return found
 
 

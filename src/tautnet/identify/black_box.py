@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 
@@ -23,22 +22,16 @@ from tautnet.identify.policy import SEARCH_SHARE
 from tautnet.identify.refit import Refit
 from tautnet.identify.result import RecordFit
 from tautnet.identify.search import Search
+from tautnet.identify.selection import Selection
 from tautnet.identify.settling import Fate
 from tautnet.identify.space import Space
 from tautnet.identify.starts import system_of
-from tautnet.identify.trial import Candidate, Method
+from tautnet.identify.trial import Method
 from tautnet.identify.validation import FREE
 from tautnet.identify.weighing import (
-    NEGLIGIBLE,
     Ranking,
-    apportioned,
     expected_error,
-    mean_of,
-    shown,
-    weights_of,
 )
-from tautnet.models.ensemble import TrimmedMean
-from tautnet.models.scores import rms
 from tautnet.models.verdict import POOR, Training
 from tautnet.networks.catalog import family_of
 from tautnet.networks.ctrnn import CTRNN
@@ -128,9 +121,9 @@ class BlackBoxJob:
         allowed = [*filter(search.worthwhile, ranked)] if family.allows_linear else networks
         allowed, most = allowed or [linear], self._setting.options.ensemble
         most = most or (1 if family.sized else policy.members)
-        temperature = ranking.temperature(allowed)
-        allowed = self._tamest(allowed, temperature)
-        counts = self._apportioned(allowed, temperature, most)
+        selection = Selection(ranking, ranking.temperature(allowed), most)
+        counts = selection.shortlist(allowed, refit)
+        best = next(iter(counts))
         done, continuous = refit.made_continuous(refit.run(list(counts)))
         pool = [new for one in done for new in entrants(refit, one, counts[one.validated])]
         baseline = next((one for one in pool if one.source.validated is linear), None)
@@ -139,7 +132,7 @@ class BlackBoxJob:
             baseline = next(iter(entrants(plain, plain.run([linear])[0], 1)), None)
             # It stands in, should training on all the data have gone wrong for the others.
             pool += [baseline] if baseline and family.allows_linear and not refit.method.l1 else []
-        chosen, mean = self._weighed(self._admissible(pool, baseline), temperature, most)
+        chosen, mean = selection.ensemble(self._keeping_to_knowledge(pool, baseline))
         self._chosen = chosen
         # A plain forecaster would not keep to the user's statements, nor to a kind of network.
         plain_too = most > 1 and family.allows_linear and not self._knowledge._dynamic
@@ -150,83 +143,32 @@ class BlackBoxJob:
             result, model=replace(result.model, _training=Training((), self._findings))
         )
         if mean:
-            single = expected_error(allowed[0].errors[FREE], ranking.parts)
+            single = expected_error(best.errors[FREE], ranking.parts)
             result = replace(result, single_held_out_rmse=single * self._signals.outputs.scale)
         self._warn_of_weaknesses(result, chosen)
         constraints = refit.method.constraints
         if constraints and self._knowledge._dynamic and not self._setting.budget.stop():
-            free = search.without_knowledge(allowed[0])
+            free = search.without_knowledge(best)
             requirements = constraints.lenient.requirements
-            outcome.warn_of_cost(allowed[0], free, result.model, self._knowledge, requirements)
+            outcome.warn_of_cost(best, free, result.model, self._knowledge, requirements)
         return outcome.stated(
             result, self._knowledge, constraints.requirements if constraints else None
         )
 
-    def _tamest(self, ranked: list[Candidate], temperature: float) -> list[Candidate]:
-        """Those that settle, and have no doubted feedthrough, unless most of the weight differs.
-
-        A single member with either would pass it on to the model.
-        """
-        if self._ranking.shares[FREE] > 0.5 and rms(ranked[0].errors[FREE]).min() > POOR:
-            # A free run that fails even on short parts shows no integrator.
-            ranked = [one for one in ranked if Fate.INTEGRATES not in one.fates] or ranked
-        for level in (lambda one: one.fates.min(), lambda one: int(one.structure.doubted)):
-            weights = weights_of([*map(self._ranking.score, ranked)], temperature)
-            most = shown([*map(level, ranked)], weights)
-            ranked = [one for one in ranked if level(one) <= most]
-        return ranked
-
-    def _apportioned(
-        self, ranked: list[Candidate], temperature: float, most: int
-    ) -> dict[Candidate, int]:
-        """The candidates that the refit can afford, with the members that each is to give."""
-        refit, weights = (
-            self._refit,
-            weights_of([*map(self._ranking.score, ranked)], temperature),
-        )
-        counts = apportioned(weights, [refit.available(one) for one in ranked], most)
-        chosen = {one: int(count) for one, count in zip(ranked, counts, strict=True) if count}
-        work = np.cumsum([refit.cost(one) for one in chosen]) * refit.least_iterations
-        return dict([*chosen.items()][: max(int(np.sum(work < refit.work)), 1)])
-
-    def _admissible(self, pool: list[Entrant], baseline: Entrant | None) -> list[Entrant]:
-        """Those that stay bounded, unless others are better by more than a runaway's price.
-
-        The user's statements allow no exception.
-        """
-        kept = [one for one in pool if one.admissible]
+    def _keeping_to_knowledge(self, pool: list[Entrant], baseline: Entrant | None) -> list[Entrant]:
+        """No gain in score excuses a member from the user's statements."""
         if not self._knowledge._dynamic:
-            scores = [self._ranking.after_refit(one.source.validated, one.errors) for one in pool]
-            best = min(compress(scores, (one.admissible for one in pool)), default=np.inf)
-            worth = np.less(scores, best - self._setting.policy.runaway_price)
-            return [*compress(pool, worth)] or kept or pool
-        if kept:
+            return pool
+        if kept := [one for one in pool if one.admissible]:
             return kept
         if not (baseline and baseline.admissible):
             raise TrainingError("no usable model keeps to what you stated. Try fewer statements")
         warn("no network kept to what you stated, so the linear model is returned")
         return [baseline]
 
-    def _weighed(
-        self, pool: list[Entrant], temperature: float, most: int
-    ) -> tuple[list[Entrant], TrimmedMean | None]:
-        """The heaviest, and their mean. The members of one candidate share its weight."""
-        if not pool:
-            return [], None
-        sources = [one.source.validated for one in pool]
-        scores = [self._ranking.after_refit(one.source.validated, one.errors) for one in pool]
-        weights = weights_of(scores, temperature) / [sources.count(source) for source in sources]
-        kept = np.argsort(-weights, kind="stable")
-        tamest = [min(other.fate for other in pool if other.source is one.source) for one in pool]
-        kept = kept[[pool[k].fate <= shown(tamest, weights) for k in kept]][:most]
-        kept = kept[weights[kept] > NEGLIGIBLE * weights.max()]
-        mean = mean_of(weights[kept], self._setting.policy.trim) if kept[1:].size else None
-        return [pool[k] for k in kept], mean
-
     def _warn_of_weaknesses(self, result: RecordFit, chosen: list[Entrant]) -> None:
         model, leader = result.model, chosen[0]
-        structures = [one.source.final.structure for one in chosen]
-        growth = np.inf if structures[0].unstable else 0.0
+        growth = np.inf if leader.source.final.structure.unstable else 0.0
         if growth and leader.member.network.linear:
             growth = system_of(leader.member, model.step).growth(model.scheme == "euler")
         # A mode that hardly grows over the whole record is an integrator.
@@ -249,11 +191,9 @@ class BlackBoxJob:
                         f"the model explains little of {name!r}: "
                         f"its error is {left:.0%} of the spread"
                     )
-        fates = np.array([one.fate for one in chosen])
-        if unstable or self._knowledge.integrates:
-            pass
-        elif fates.max() in _RESTLESS:
-            warn(_RESTLESS[fates.max()])
+        worst = max(one.fate for one in chosen)
+        if worst in _RESTLESS and not (unstable or self._knowledge.integrates):
+            warn(_RESTLESS[worst])
         if model.scheme != "euler" and not model.continuous:
             warn(f"the model holds only near its training step of {model.step:.6g}")
 

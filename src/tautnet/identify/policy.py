@@ -31,6 +31,7 @@ class Policy:
         runaway_price: The price of a model that runs away under held inputs.
         temperature: The gap in scores that makes a weight e times smaller, in units of their
             scatter between the held-out parts.
+        underfit: The factor by which a member's training error may exceed the better members'.
         trim: The least weight that an ensemble leaves out at each end of its sorted outputs.
         members: The most members of an ensemble.
     """
@@ -51,7 +52,8 @@ class Policy:
     size_price: float = 0.02
     drift_price: float = 0.1
     runaway_price: float = 3.0
-    temperature: float = 0.8
+    temperature: float = 1.3
+    underfit: float = 4.0
     trim: float = 0.25
     members: int = 12
 

@@ -10,6 +10,7 @@ from scipy import linalg
 from tautnet.arrays import Array, Indices
 from tautnet.identify.dataset import Dataset
 from tautnet.identify.structure import Structure
+from tautnet.models.small_signal import TIMES, SmallSignal
 from tautnet.models.steady import Plant
 from tautnet.models.trained import TrainedNetwork
 from tautnet.training.batch import Batch, BatchedData
@@ -21,11 +22,12 @@ class Fate(IntEnum):
     """The worst that a held input does to a member."""
 
     SETTLES = 0
-    SETTLES_FAR = 1  # from its record, as the linear model that it grew from does
-    OSCILLATES = 2
-    INTEGRATES = 3  # or nearly, or is unstable by its structure
-    RUNS_AWAY = 4
-    CREEPS = 5  # on where the record shows no slow dynamics, so it has learnt a drift
+    SETTLES_LATE = 1  # so slowly that it may have taken a wandering disturbance for the plant
+    SETTLES_FAR = 2  # from its record, as the linear model that it grew from does
+    OSCILLATES = 3
+    INTEGRATES = 4  # or nearly, or is unstable by its structure
+    RUNS_AWAY = 5
+    CREEPS = 6  # on where the record shows no slow dynamics, so it has learnt a drift
 
 
 # In spreads of the output: too far from its mean, and too little to count as moving.
@@ -36,6 +38,17 @@ _UNFINISHED = 1.3  # a far rest that is so much further than a run got is as goo
 _BLOCKS = 4  # of a run, whose means show its slow course
 # A slow course is a creep if the inputs change it by less than this part.
 _STEERED = 1 / 3
+# A response is late if this part of it is still to come after this part of the longest run.
+_TO_COME, _LATE = 1 / 3, 1 / 8
+
+
+def settles_late(member: TrainedNetwork, data: Dataset) -> bool:
+    """Whether some output's response to small steps from the mean inputs is late."""
+    level, then = np.zeros(data.inputs), np.searchsorted(TIMES, _LATE * max(map(len, data.runs)))
+    with np.errstate(all="ignore"):
+        course = SmallSignal.of(member, data.timing, level, level + 1).course()[0]
+        to_come, whole = np.abs(course[..., -1] - course[..., then]), np.abs(course).max(axis=-1)
+        return not np.all(to_come.sum(axis=1) <= _TO_COME * whole.sum(axis=1))
 
 
 class HeldInputs:

@@ -68,6 +68,11 @@ class Ranking:
         """
         return replace(self, ceiling=0.0)
 
+    @property
+    def by_free_run(self) -> bool:
+        """Whether free runs make up most of a score."""
+        return bool(self.shares[FREE] > 0.5)
+
     def _logs(self, errors: Array, runaway: float = 0.0) -> Array:
         """The logarithm of the error in each part that has any, with all outputs counted alike."""
         logs = np.log(np.maximum(rms_by_part(errors, self.parts), EXACT))
@@ -109,7 +114,7 @@ class Ranking:
         typical = np.log(np.maximum(rms_by_part(candidate.errors[FREE], self.parts), EXACT))
         promised = np.ma.masked_invalid(typical).mean(axis=0).filled(np.inf)
         broken = np.fmax(np.log(np.minimum(rms(errors), HOPELESS) + EXACT) - promised, 0.0).mean()
-        heeded = self.shares[FREE] > 0.5 and not candidate.structure.sparsity.walks
+        heeded = self.by_free_run and not candidate.structure.sparsity.walks
         return self.score(candidate) + float(broken if heeded else 0.0)
 
     def temperature(self, ranked: Sequence[Candidate]) -> float:
@@ -129,9 +134,10 @@ def weights_of(scores: Sequence[float] | Array, temperature: float) -> Array:
     return np.asarray(weights / weights.sum())
 
 
-def shown(levels: Sequence[int], weights: Array) -> int:
-    """The lowest level, such as a fate, that candidates with most of the weight do not exceed."""
-    return int(np.argmax(np.cumsum(np.bincount(levels, weights)) >= weights.sum() / 2))
+def quantile(values: Sequence[float] | Array, weights: Array, part: float) -> float:
+    """The lowest of the values that this part of the weight does not exceed."""
+    order = np.argsort(values, kind="stable")
+    return float(values[order[np.argmax(np.cumsum(weights[order]) >= part * weights.sum())]])
 
 
 def mean_of(weights: Array, trim: float) -> TrimmedMean:
