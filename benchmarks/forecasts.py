@@ -27,16 +27,16 @@ def timed(given):
             began = time.process_time()
             model.forecast(test, 10)
             times.append(time.process_time() - began)
-        print(len(test) / min(times), len(model.members))
+        print(len(test) / min(times))
 
 
 def speed(given):
     then, now = (
-        np.array(python(source, "benchmarks.forecasts", "timed").split(), float).reshape(-1, 2)
+        np.array(python(source, "benchmarks.forecasts", "timed").split(), float)
         for source in (checkout(given.against), ROOT / "src")
     )
-    rows = [[name, *a, *b, b[0] / a[0]] for name, a, b in zip(TIMED, then, now, strict=True)]
-    print_table(["Plant", "Rows a second, then", "Members", "Now", "Members", "Ratio"], rows)
+    rows = [[name, a, b, b / a] for name, a, b in zip(TIMED, then, now, strict=True)]
+    print_table(["Plant", "Rows a second, then", "Now", "Ratio"], rows)
     print(f"\nGeometric mean of the ratios: {geometric_mean([row[-1] for row in rows]):.2f}")
 
 

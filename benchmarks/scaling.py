@@ -18,7 +18,8 @@ from scipy.signal import lfilter
 
 import tautnet
 from benchmarks.common import print_table
-from tautnet.networks.state_space import Layer, StateSpaceNetwork, layer_weights
+from tautnet.networks.layers import Layer, layer_weights
+from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.trajectory.grid import sampled_segment
 from tautnet.trajectory.problem import Problem, free_run
 from tautnet.trajectory.schemes import EULER

@@ -10,7 +10,8 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 
 from benchmarks.common import data_folder, print_table
-from tautnet.networks.state_space import Layer, StateSpaceNetwork, layer_weights
+from tautnet.networks.layers import Layer, layer_weights
+from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.trajectory.grid import sampled_segment
 from tautnet.trajectory.ipopt.solver import Ipopt
 from tautnet.trajectory.problem import Problem, free_run

@@ -6,7 +6,8 @@ from scipy.io import loadmat
 
 import tautnet
 from tautnet.models.trained import TrainedNetwork
-from tautnet.networks.state_space import Layer, StateSpaceNetwork, layer_weights
+from tautnet.networks.layers import Layer, layer_weights
+from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.trajectory.grid import Timing
 from tests.exported import pulses, random_table_model
 from tests.random_models import STEP, model_of, random_model, with_noise

@@ -58,6 +58,20 @@ def test_held_inputs_show_a_members_fate(rate, tanh, start, slow, fate):
     assert held.fates(structure, [member], np.full(1, 0.05)) == [fate]
 
 
+def test_a_wandering_disturbance_is_not_taken_for_a_slow_part_of_the_plant():
+    record, (gain, lag, _) = plants.process_record(26, controlled=False)
+    response = tautnet.fit(record, jobs=1).model.responses()["y"]["u"]
+    assert response.gain.value == pytest.approx(gain, rel=0.1)
+    assert response.lag.value == pytest.approx(lag, rel=0.2)
+
+
+def test_a_predictor_that_trains_no_weights_still_gets_its_start():
+    record, _ = plants.process_record(74, controlled=False)
+    model = tautnet.fit(record, tautnet.Process(), jobs=1).model
+    ahead = model.score(record, horizon=1).k_step_rmse / record.y.std()
+    assert model._members[0].noise == pytest.approx(ahead, rel=0.02)
+
+
 def test_a_trend_is_a_drift_unless_a_slow_lag_explains_it():
     assert drifts(sampled(U, lag(U) + NOISE + np.linspace(0, 0.5, 800)))
     assert not drifts(sampled(U, lag(U) + NOISE))

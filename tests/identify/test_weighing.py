@@ -6,8 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from tautnet.identify.assembly import Entrant
 from tautnet.identify.folds import PARTS
 from tautnet.identify.policy import Policy
+from tautnet.identify.refit import Refitted
+from tautnet.identify.selection import Selection
+from tautnet.identify.settling import Fate
 from tautnet.identify.structure import Structure
 from tautnet.identify.trial import Candidate
 from tautnet.identify.weighing import Ranking, apportioned, expected_error, mean_of, weights_of
@@ -30,6 +34,23 @@ def test_the_smaller_of_two_equal_candidates_wins_and_one_that_runs_away_loses()
     small, large = candidate(0.1), candidate(0.1, restart=1, hidden=9)
     wild = candidate(0.05, admissible=False, restart=2)
     assert RANKING.best([wild, large, small]) == [small, large, wild]
+
+
+@pytest.mark.parametrize(
+    ("errors", "fates", "kept"),
+    [
+        ((0.03, 0.04, 0.25), (0, 0, 0), [0, 1]),
+        ((0.03, 0.25, 0.25), (Fate.SETTLES_LATE, 0, 0), [1, 2]),
+        ((0.03, 0.25, 0.25), (Fate.SETTLES_LATE, Fate.SETTLES_LATE, 0), [0, 1, 2]),
+        ((0.03, 0.25, 0.25), (Fate.OSCILLATES, 0, 0), [0]),
+    ],
+)
+def test_members_that_underfit_or_are_stranger_than_most_are_left_out(errors, fates, kept):
+    pool = [
+        Entrant(None, Refitted(candidate(0.3), None, None), np.full((9, 1), error), True, fate, k)
+        for k, (error, fate) in enumerate(zip(errors, fates, strict=True))
+    ]
+    assert [one.fold for one in Selection(RANKING, 0.1, 12).ensemble(pool)[0]] == kept
 
 
 def test_a_restart_gives_only_its_best():

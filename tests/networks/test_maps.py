@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tautnet import InputError
 from tautnet.networks.ctrnn import CTRNN, AdditiveMap, additive_weights
+from tautnet.networks.layers import LayerMap, layer_weights
 from tautnet.networks.maps import differentiate, evaluate
-from tautnet.networks.state_space import LayerMap, StateSpace, layer_weights
+from tautnet.networks.state_space import StateSpace
 from tests.numerics import central_differences, dense_map
 
 small = st.integers(1, 4)

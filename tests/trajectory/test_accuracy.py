@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.signal import lsim
 
-from tautnet.networks.state_space import Layer, StateSpaceNetwork, layer_weights
+from tautnet.networks.layers import Layer, layer_weights
+from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.trajectory.accuracy import departure, reference_run
 from tautnet.trajectory.grid import sampled_segment
 from tautnet.trajectory.schemes import EULER, RK4

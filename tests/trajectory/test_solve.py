@@ -7,7 +7,8 @@ from scipy.optimize import minimize
 
 from benchmarks.circle import GOOD, L1, Circle
 from tautnet import InputError
-from tautnet.networks.state_space import Layer, StateSpaceNetwork, layer_weights
+from tautnet.networks.layers import Layer, layer_weights
+from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.optimize.status import Reason, Status
 from tautnet.trajectory import solve as solver
 from tautnet.trajectory.grid import sampled_segment

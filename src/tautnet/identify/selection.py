@@ -47,9 +47,8 @@ class Selection:
         if self.ranking.by_free_run and rms(ranked[0].errors[FREE]).min() > POOR:
             # A free run that fails even on short parts shows no integrator.
             ranked = [one for one in ranked if Fate.INTEGRATES not in one.fates] or ranked
-        for level in (lambda one: one.fates.min(), lambda one: one.structure.doubted):
-            usual = quantile([*map(level, ranked)], self._weights(ranked), 0.5)
-            ranked = [one for one in ranked if level(one) <= usual]
+        ranked = self._usual(ranked, [one.fates.min() for one in ranked])
+        ranked = self._usual(ranked, [one.structure.doubted for one in ranked])
         counts = apportioned(self._weights(ranked), [*map(refit.available, ranked)], self.most)
         chosen = {one: int(count) for one, count in zip(ranked, counts, strict=True) if count}
         work = np.cumsum([*map(refit.cost, chosen)]) * refit.least_iterations
@@ -75,6 +74,10 @@ class Selection:
     def _weights(self, candidates: list[Candidate]) -> Array:
         return weights_of([*map(self.ranking.score, candidates)], self.temperature)
 
+    def _usual(self, ranked: list[Candidate], levels: list[float]) -> list[Candidate]:
+        usual = quantile(levels, self._weights(ranked), 0.5)
+        return [*compress(ranked, np.less_equal(levels, usual))]
+
     def _bounded(self, pool: list[Entrant]) -> tuple[list[Entrant], Array]:
         """The admissible ones with their scores, unless others gain more than a runaway's price."""
         scores = np.array([self.ranking.after_refit(m.source.validated, m.errors) for m in pool])
@@ -93,4 +96,5 @@ class Selection:
         brisk = [one.fate in (Fate.SETTLES, Fate.OSCILLATES) for one in pool]
         standard = quantile(np.where(brisk, errors, np.inf), votes, _STANDARD)
         far_worse = errors > standard + np.log(self.ranking.policy.underfit)
-        return ~(far_worse & self.ranking.by_free_run)
+        judged = [self.ranking.heeds_whole_runs(one.source.validated) for one in pool]
+        return np.asarray(~(far_worse & judged))

@@ -109,13 +109,16 @@ class Ranking:
         """The score of one of its members, given that member's errors over the whole record.
 
         Held-out parts are short, and hide a drift. So a run that is worse than a typical part
-        promised raises the score by as much, unless the model itself says that the record drifts.
+        promised raises the score by as much.
         """
         typical = np.log(np.maximum(rms_by_part(candidate.errors[FREE], self.parts), EXACT))
         promised = np.ma.masked_invalid(typical).mean(axis=0).filled(np.inf)
         broken = np.fmax(np.log(np.minimum(rms(errors), HOPELESS) + EXACT) - promised, 0.0).mean()
-        heeded = self.by_free_run and not candidate.structure.sparsity.walks
-        return self.score(candidate) + float(broken if heeded else 0.0)
+        return self.score(candidate) + float(broken if self.heeds_whole_runs(candidate) else 0.0)
+
+    def heeds_whole_runs(self, candidate: Candidate) -> bool:
+        """Not where forecasts decide, nor for a model that itself says that the record drifts."""
+        return self.by_free_run and not candidate.structure.sparsity.walks
 
     def temperature(self, ranked: Sequence[Candidate]) -> float:
         """The gap in scores that makes a weight e times smaller.

@@ -22,9 +22,10 @@ from tautnet.equations import graph
 from tautnet.equations.graph import Node, dense, entrywise, join
 from tautnet.errors import InputError, require_count
 from tautnet.networks.family import Family
+from tautnet.networks.layers import LayerMap
 from tautnet.networks.maps import INPUTS, SIZE, STATES, map_descriptor
 from tautnet.networks.network import Network, Sparsity
-from tautnet.networks.state_space import AFFINE_DECAY, LayerMap, StateSpaceNetwork, widened
+from tautnet.networks.state_space import AFFINE_DECAY, StateSpaceNetwork, widened
 
 _NEURONS = (3, 5, 8, 12)
 # A CTRNN starts with its linear model in neurons this small, where tanh is nearly straight.

@@ -130,7 +130,7 @@ class Objective:
         self.parts[: len(trained)] /= LANES if self.data.shared else 1
         self._penalties = [one for one in priors if one.penalty or one.tether is not None]
         self._squared_weighting = self.data.weighting**2
-        self._nudged = batch.room() if self.corrected else None
+        self._nudged = batch.room() if self.corrected and len(trained) else None
 
     def _stacked(self, pairs: Sequence[tuple[Array | float, Array | float]]) -> Array:
         """A value for each entry of x, from each member's for its weights and initial states."""
