@@ -12,7 +12,7 @@ from tautnet.errors import InputError, TautnetWarning, TrainingError
 if TYPE_CHECKING:
     from tautnet import optimize
     from tautnet.data.record import Record
-    from tautnet.equations.specification import Equations
+    from tautnet.equations.file import Equations
     from tautnet.estimators.mlp import MLPClassifier, MLPRegressor
     from tautnet.export.c_files import to_c
     from tautnet.export.casadi_function import to_casadi
@@ -57,7 +57,7 @@ _HOMES = {
     "to_mat": "export.mat_file",
     "to_fmu": "export.fmu",
     "EquationFit": "identify.physical.result",
-    "Equations": "equations.specification",
+    "Equations": "equations.file",
     "Simulation": "models.recurrent",
     "Observer": "models.observer",
     "Forecast": "models.observer",

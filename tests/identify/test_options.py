@@ -25,6 +25,7 @@ OTHER = {
     "restarts": 7,
     "ensemble": 3,
     "max_iter": 1,
+    "profile": True,
     "time_limit": 1e-9,
     "cluster": "not an address://",
 }

@@ -88,6 +88,7 @@ def fit(
     from tautnet.data.writing import check_output, is_stream
     from tautnet.identify.checkpoint import Checkpoint
     from tautnet.identify.fitting import fit_with
+    from tautnet.models.frames import experiments_of
     from tautnet.readers.reading import read_records
     from tautnet.readers.remembered import read_as_trained
 
@@ -114,7 +115,9 @@ def fit(
     def read(path: Path) -> list["Record"]:
         remembered = old._signals.reading if old else {}
         return read_as_trained(
-            lambda flags: read_records(path, causes, effects, flags, not as_logged),
+            lambda flags: read_records(
+                path, causes, effects, flags, not as_logged, experiments_of(named)
+            ),
             reading,
             remembered,
         )

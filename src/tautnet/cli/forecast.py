@@ -30,9 +30,9 @@ def forecast(
         horizon: Each row uses the outputs up to this many rows before it, and nothing later.
     """
     import tautnet
-    from tautnet.cli.running import read_for
     from tautnet.data.outputs import results
     from tautnet.data.writing import check_output, write_csv
+    from tautnet.models.frames import read_for
 
     require_count("--horizon", horizon, 1)
     loaded = tautnet.load(model)

@@ -1,6 +1,6 @@
 """What ``tautnet fit`` prints of the parameters of equations, and of a process model."""
 
-from dataclasses import asdict, astuple
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from tautnet.cli.console import print_table
@@ -14,7 +14,10 @@ def parameters_json(fit: "EquationFit") -> dict[str, Any]:
     """The fields that ``--json`` adds."""
     rows = zip(fit.parameters, fit.correlations.tolist(), strict=True)
     return {
-        "parameters": {name: asdict(estimate) for name, estimate in fit.parameters.items()},
+        "parameters": {name: asdict(one) for name, one in {**fit.parameters, **fit.noises}.items()},
+        "alternatives": fit.alternatives,
+        "time_unit": fit.model._signals.time_unit,
+        "interpolation": fit.model._timing.interpolation,
         "undetermined": fit.undetermined,
         "correlations": {name: dict(zip(fit.parameters, row, strict=True)) for name, row in rows},
         "negative_log_likelihood": fit.negative_log_likelihood,
@@ -23,13 +26,34 @@ def parameters_json(fit: "EquationFit") -> dict[str, Any]:
 
 def print_parameters(fit: "EquationFit") -> None:
     """Print the parameters, their strong correlations and the likelihood."""
-    from tautnet.networks.physical import parameter_tables
+    from tautnet.networks.physical import standard_error, strong_correlations
 
-    names, estimates = list(fit.parameters), list(map(astuple, fit.parameters.values()))
-    for header, rows in parameter_tables(names, estimates, fit.correlations):
-        if rows:
+    header = ["parameter", "value", "standard error", "95% interval", "unit"]
+    rows = [
+        [
+            name,
+            f"{one.value:.6g}",
+            standard_error(one.standard_error),
+            f"{one.low:.4g} to {one.high:.4g}",
+            one.unit,
+        ]
+        + [f"{other[name]:.6g}" if name in other else "" for other in fit.alternatives]
+        for name, one in {**fit.parameters, **fit.noises}.items()
+    ]
+    physical = fit.model._physical
+    assert physical
+    equations = physical.equations
+    fitted = sum(name.partition("[")[0] in equations.parameters for name in fit.parameters)
+    pairs = strong_correlations([*fit.parameters], fit.correlations[:fitted, :fitted])
+    for table in ((header + ["or, as well"] * len(fit.alternatives), rows), pairs):
+        if table[1]:
             print()
-            print_table(header, rows)
+            print_table(*table)
+    unit = fit.model._signals.time_unit or "unit of the record's time"
+    held = "held" if fit.model._timing.interpolation == "hold" else "linear"
+    if not equations.discrete:
+        between = f" Inputs are {held} between their samples." * bool(equations.driving)
+        print(f"\nRates are per {unit}.{between}", end="")
     print(f"\nNegative log-likelihood: {fit.negative_log_likelihood:.3f}")
 
 

@@ -30,9 +30,9 @@ def report(
             0 for an oscillator.
     """
     import tautnet
-    from tautnet.cli.running import read_for
     from tautnet.data.outputs import REPORT
     from tautnet.data.writing import check_output
+    from tautnet.models.frames import read_for
     from tautnet.readers.reading import read_table_for
 
     check_output(out, [model, file], REPORT, force)

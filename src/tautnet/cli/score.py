@@ -31,7 +31,7 @@ def score(
         json: Print the scores as JSON.
     """
     import tautnet
-    from tautnet.cli.running import read_for
+    from tautnet.models.frames import read_for
 
     *paths, file = files
     if not paths:

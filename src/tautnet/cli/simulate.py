@@ -38,9 +38,9 @@ def simulate(
             name is called NAME_state.
     """
     import tautnet
-    from tautnet.cli.running import read_for
     from tautnet.data.outputs import results
     from tautnet.data.writing import check_output, write_csv
+    from tautnet.models.frames import read_for
     from tautnet.models.scores import default_warmup
 
     if (file is None) == (duration is None):

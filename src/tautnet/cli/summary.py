@@ -31,6 +31,7 @@ _FIGURES: dict[str, Callable[["Response"], Any]] = {
 def summarize(result: "RecordFit", path: Path, seconds: float, as_json: bool = False) -> None:
     """Print what was trained, its free-run errors beside a linear model's, and why it stopped."""
     from tautnet import EquationFit, ProcessFit
+    from tautnet.models.verdict import WRONG_EQUATIONS
 
     model, physical = result.model, result if isinstance(result, EquationFit) else None
     errors = {key: getattr(result, key) for key in _ERRORS if getattr(result, key) is not None}
@@ -61,27 +62,36 @@ def summarize(result: "RecordFit", path: Path, seconds: float, as_json: bool = F
         print_json(summary | (parameters_json(physical) if physical else {}))
         return
     shown = [key for key, column in errors.items() if not all(map(math.isnan, column))]
+    wrong = model._training and WRONG_EQUATIONS in model._training.findings
+    verdict = textwrap.fill(model.verdict, 100, break_on_hyphens=False)
+    if wrong:
+        print(f"{verdict}\n")
     for treatment in treatments:
         print(f"Treated: {treatment}.")
     print(f"Model: {model.describe()}\n\nFree-run RMS error:")
     rows = [[output[key] for key in ("name", "unit", *shown)] for output in outputs]
     print_table(["output", "unit", *(_ERRORS[key] for key in shown)], rows)
-    if model.inputs:
+    if not model._unstepped:
         _print_responses(model, responses)
     if physical:
         print_parameters(physical)
     if process:
         print_paths(process)
-    print(f"\n{result.status}\nSaved {path} after {seconds:.1f} s.\n")
-    print(textwrap.fill(model.verdict, 100, break_on_hyphens=False))
+    print(f"\n{result.status}\nSaved {path} after {seconds:.1f} s.")
+    if not wrong:
+        print(f"\n{verdict}")
 
 
 def _print_responses(model: "RecurrentModel", responses: dict[str, dict[str, "Response"]]) -> None:
-    unit = model._signals.time_unit
+    unit, physical = model._signals.time_unit, model._physical
+    acting = [model.inputs[k] for k in physical.equations.driving] if physical else model.inputs
+    if not acting:
+        return
     rows = [
         [name, output, *(str(own or "-") for own in (one.gain, one.dead_time, one.lag)), one.remark]
         for output, each in responses.items()
         for name, one in each.items()
+        if name in acting
     ]
     times = (name + f" [{unit}]" * bool(unit) for name in ("dead time", "lag"))
     print("\nA small step from the mean inputs, with 95% intervals:")

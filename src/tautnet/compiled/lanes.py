@@ -187,6 +187,16 @@ entries_of = intrinsic(lambda _, array: _data(array, array.dtype))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def numbers_of(_typing: Any, lanes: Any) -> Any:
+    """A pointer to lanes as one to their numbers."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, operands: Any) -> Any:
+        return builder.bitcast(operands[0], ir.DoubleType().as_pointer())
+
+    return types.CPointer(types.float64)(lanes), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def at(_typing: Any, pointer: Any, offset: Any) -> Any:
     """The pointer moved on by so many entries."""
     return pointer(pointer, types.intp), lambda _c, builder, _s, both: builder.gep(

@@ -90,6 +90,8 @@ def as_times(t: Any, dt: float | None, unit: str, samples: int) -> tuple[Array, 
 
 def as_dates(t: Any) -> Any:
     """The wall clock's readings, if the times are timestamps."""
+    if isinstance(t, list | tuple) and t and isinstance(t[0], datetime):
+        return np.array([moment.replace(tzinfo=None) for moment in t], dtype="M8[us]")
     if _kind(t) != "M":
         return None
     stamps = getattr(t, "dt", t)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -29,7 +29,15 @@ PAUSE_STEPS = 20
 
 Mask = NDArray[np.bool_]
 # What a record may know of each sample, beside its signals.
-_OF_EACH_SAMPLE = ("_dates", "_rows", "_stretch")
+_OF_EACH_SAMPLE = ("_dates", "_rows", "_stretch", "_empty", "_number")
+
+
+class Repeats(NamedTuple):
+    """The rows that a later one at the same time has replaced. Only equations use them."""
+
+    number: Indices
+    u: Array
+    y: Array
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -70,6 +78,11 @@ class Record:
     _dates: NDArray[np.datetime64] | None  # by the wall clock
     _rows: Indices | None  # in its file, from 0
     _stretch: Indices | None  # it changes where a query has left out rows
+    _empty: Mask | None  # (samples, inputs) the cells that were, if any
+    _repeats: Repeats | None
+    _number: Indices | None  # by which those know a sample
+    _logged_unit: str  # of the time, before it was converted to seconds
+    _label: str  # the value of the column that told it from other records
 
     def __init__(
         self,
@@ -83,20 +96,26 @@ class Record:
         units: Mapping[str, str] | None = None,
         time_name: str = "t",
         time_unit: str = "",
+        _sparse: Sequence[int] | None = None,  # for equations, the inputs that may be empty
     ) -> None:
         if t is None and dt is None:
             t = time_index(u, y)
         arrays = {k: as_numbers(v, k) for k, v in (("u", u), ("y", y)) if v is not None}
-        times, time_unit = as_times(t, dt, time_unit, max(map(len, arrays.values()), default=0))
+        times, unit = as_times(t, dt, time_unit, max(map(len, arrays.values()), default=0))
         u_values, y_values = (as_signals(arrays.get(k), len(times), k) for k in "uy")
         u_names, named_inputs = signal_names(inputs, u, u_values.shape[1], "u")
         y_names, named_outputs = signal_names(outputs, y, y_values.shape[1], "y")
         units = dict(units or {})
         check_signals((*u_names, *y_names), (*u_values.T, *y_values.T), units)
-        kept = _last_at_each_time(times)
+        kept, repeats = _last_at_each_time(times, tell=_sparse is None), None
+        if not isinstance(kept, slice):
+            repeats = Repeats(
+                np.cumsum(kept, dtype=np.int64)[~kept], u_values[~kept], y_values[~kept]
+            )
         times, u_values, y_values = times[kept], u_values[kept], y_values[kept]
-        tell_of_gaps(u_values, u_names)
-        lost = hold_inputs(u_values)
+        empty = np.isnan(u_values)
+        tell_of_gaps(u_values, u_names, sparse=_sparse or ())
+        lost = hold_inputs(u_values, _sparse or ())
         self.__setstate__(
             {
                 "t": times,
@@ -105,18 +124,28 @@ class Record:
                 "inputs": u_names,
                 "outputs": y_names,
                 "time_name": time_name,
-                "time_unit": time_unit,
+                "time_unit": unit,
                 "_units": {name: str(unit) for name, unit in units.items() if unit},
                 "_named_inputs": named_inputs,
                 "_named_outputs": named_outputs,
                 "_timed": t is not None or dt is not None,
                 "_lost": lost,
                 "_dates": None if (dates := as_dates(t)) is None else dates[kept],
+                "_empty": empty if empty.any() else None,
+                "_repeats": repeats,
+                "_number": repeats and np.arange(len(times)),
+                "_logged_unit": time_unit,
             }
         )
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        for name, value in {"_reading": {}, **dict.fromkeys(_OF_EACH_SAMPLE), **state}.items():
+        unknown: dict[str, Any] = {
+            "_reading": {},
+            "_repeats": None,
+            "_logged_unit": "",
+            "_label": "",
+        }
+        for name, value in {**unknown, **dict.fromkeys(_OF_EACH_SAMPLE), **state}.items():
             if isinstance(value, np.ndarray):
                 value = np.ascontiguousarray(value)
                 value.flags.writeable = False
@@ -141,8 +170,25 @@ class Record:
             raise TypeError("a record takes a slice of samples, as in record[100:200]")
         if (rows.step or 1) < 0 or not len(self.t[rows]):
             raise InputError(f"that slice of {len(self)} samples is empty or runs backwards")
+        return self._taken(rows)
+
+    def _taken(self, rows: slice | Indices) -> "Record":
         each = {name: getattr(self, name) for name in ("t", "u", "y", "_lost", *_OF_EACH_SAMPLE)}
         return self._with(**{name: own[rows] for name, own in each.items() if own is not None})
+
+    def _with_repeats(self) -> "Record":
+        """Every row as it was given: times may repeat, and an input's empty cell is NaN."""
+        u = self.u if self._empty is None else np.where(self._empty, np.nan, self.u)
+        if self._repeats is None or self._number is None:
+            return self._with(u=u, _empty=None)
+        number, more_u, more_y = self._repeats
+        mine = np.isin(number, self._number)
+        samples = np.append(np.searchsorted(self._number, number[mine]), np.arange(len(self)))
+        order = np.argsort(samples, kind="stable")
+        u, y = (
+            np.vstack([more[mine], own])[order] for more, own in ((more_u, u), (more_y, self.y))
+        )
+        return self._taken(samples[order])._with(u=u, y=y, _empty=None, _repeats=None)
 
     def __repr__(self) -> str:
         return f"Record({len(self)} samples, inputs={self.inputs}, outputs={self.outputs})"
@@ -175,11 +221,11 @@ class Record:
             raise InputError("--where keeps no two rows in a row that have their inputs")
         return parts
 
-    def _segments(self) -> list["Record"]:
-        """The stretches to train on: cut at long pauses, and without long gaps in an input."""
+    def _segments(self, pauses: bool = True) -> list["Record"]:
+        """The stretches to train on: without long gaps in an input, and cut at long ``pauses``."""
         steps = np.diff(self.t)
         cuts = self._lost[1:] != self._lost[:-1]
-        if len(steps) > 1:
+        if pauses and len(steps) > 1:
             # Judging by the neighbours too spares a record whose sampling slows down for good.
             around = np.pad(steps, 1, mode="reflect")
             usual = np.maximum(np.median(steps), np.minimum(around[:-2], around[2:]))
@@ -195,8 +241,8 @@ class Record:
         when = f"{self.t[last]:g}" if self._dates is None else self._dates[last].astype("M8[s]")
         remedy = ". For an input that is logged only when it changes, give --hold-inputs NAME"
         warn(
-            f"the record has pauses or input gaps of over {PAUSE_STEPS} steps, the first after "
-            f"{self.time_name} = {when}. It is used as {len(parts)} segment(s), "
+            f"the record has {'pauses or ' * pauses}input gaps of over {PAUSE_STEPS} steps, the "
+            f"first after {self.time_name} = {when}. It is used as {len(parts)} segment(s), "
             "each with its own initial state"
             + (f", less {left_out} row(s)" if left_out else "")
             + (remedy if self._lost.any() else "")
@@ -207,22 +253,33 @@ class Record:
         self, inputs: Sequence[str], outputs: Sequence[str], units: Mapping[str, str]
     ) -> "Record":
         """This record with a model's signals, in its order. No outputs become missing ones."""
-        u = self._pick(self.u, self.inputs, self._named_inputs, inputs, units, "inputs")
-        y = np.full((len(self), len(outputs)), np.nan)
-        if self.outputs:
-            y = self._pick(self.y, self.outputs, self._named_outputs, outputs, units, "outputs")
-        names = {"inputs": tuple(inputs), "outputs": tuple(outputs)}
-        return self._with(u=u, y=y, _units=dict(units), **names)
+        causes = self._order(self.inputs, self._named_inputs, inputs, units, "inputs")
 
-    def _pick(
+        def picked(u: Array, y: Array) -> tuple[Array, Array]:
+            if not self.outputs:
+                return u[:, causes], np.full((len(y), len(outputs)), np.nan)
+            effects = self._order(self.outputs, self._named_outputs, outputs, units, "outputs")
+            return u[:, causes], y[:, effects]
+
+        (u, y), repeats = picked(self.u, self.y), self._repeats
+        return self._with(
+            u=u,
+            y=y,
+            inputs=tuple(inputs),
+            outputs=tuple(outputs),
+            _units=dict(units),
+            _empty=None if self._empty is None else self._empty[:, causes],
+            _repeats=repeats and Repeats(repeats.number, *picked(repeats.u, repeats.y)),
+        )
+
+    def _order(
         self,
-        values: Array,
         names: Sequence[str],
         named: bool,
         wanted: Sequence[str],
         units: Mapping[str, str],
         role: str,
-    ) -> Array:
+    ) -> list[int] | slice:
         own = [self._units.get(name, "") for name in names]
         # A model trained on unnamed signals has no names to look for.
         nameless = tuple(wanted) == default_names(role, len(wanted)) and set(wanted) - set(names)
@@ -234,26 +291,30 @@ class Record:
             raise InputError(f"the record has {len(names)} {role}; the model has {len(wanted)}")
         for name, k in zip(wanted, order, strict=True):
             check_unit(name, own[k] or split_unit(names[k])[1], units.get(name, ""))
-        return values if order == list(range(len(names))) else values[:, order]
+        return slice(None) if order == list(range(len(names))) else order
 
 
-def _last_at_each_time(times: Array) -> Mask | slice:
+def _last_at_each_time(times: Array, tell: bool) -> Mask | slice:
     last = np.append(times[1:] > times[:-1], True)
     if last.all():
         return slice(None)
-    warn(
-        f"{np.sum(~last)} row(s) have the same time as the next, first row {last.argmin() + 1}; "
-        "the last row at each time is kept. If the clock is coarser than the sampling, give --dt"
-    )
+    if tell:
+        warn(
+            f"{np.sum(~last)} row(s) have the same time as the next, first row "
+            f"{last.argmin() + 1}; the last row at each time is kept, though a fit of equations "
+            "uses them all. If the clock is coarser than the sampling, give --dt"
+        )
     return last
 
 
-def hold_inputs(u: Array) -> Mask:
-    """Fill gaps in place with the last value, and return the rows inside long gaps."""
+def hold_inputs(u: Array, sparse: Sequence[int] = ()) -> Mask:
+    """Fill gaps in place with the last value. Return the rows in long ones, but of ``sparse``."""
     lost = np.zeros(len(u), dtype=bool)
-    for column in u.T:
+    for k, column in enumerate(u.T):
         gaps = np.isnan(column)
-        if not gaps.any():
+        if gaps.all():
+            column[:] = 0.0
+        if gaps.all() or not gaps.any():
             continue
         known = np.flatnonzero(~gaps)
         before = np.cumsum(~gaps)
@@ -261,13 +322,17 @@ def hold_inputs(u: Array) -> Mask:
         # An input logged at a slower rate than the rest is judged by its own usual step.
         usual = np.median(np.diff(known)) if len(known) > 1 else len(u)
         lengths = np.diff(known, prepend=-1, append=len(u)) - 1
-        lost |= gaps & (lengths[before] > PAUSE_STEPS * usual)
+        lost |= gaps & (lengths[before] > PAUSE_STEPS * usual) & (k not in sparse)
     return lost
 
 
-def tell_of_gaps(u: Array, names: Sequence[str], rows: Indices | None = None) -> None:
+def tell_of_gaps(
+    u: Array, names: Sequence[str], rows: Indices | None = None, sparse: Sequence[int] = ()
+) -> None:
     """Refuse an input without values, and warn of one with gaps. ``rows`` are those in a file."""
-    for name, gaps in zip(names, np.isnan(u).T, strict=True):
+    for k, (name, gaps) in enumerate(zip(names, np.isnan(u).T, strict=True)):
+        if k in sparse:
+            continue
         if gaps.all():
             raise InputError(f"the input {name!r} has no values")
         if gaps.any():

@@ -5,6 +5,7 @@ Nothing is compiled or evaluated, so an expression cannot run code.
 """
 
 import ast
+import math
 import operator
 import sys
 import warnings
@@ -20,7 +21,8 @@ MOST_CHARACTERS = 4000
 # Walks over the graph recurse, a few levels for each level of the tree.
 MOST_DEPTH = 100
 _MOST_ARGUMENTS = 8
-NUMBER, NAME, NETWORK, _COMPARISON = "number", "name", "network", "comparison"
+NUMBER, NAME, NETWORK, COMPARISON = "number", "name", "network", "comparison"
+DELAY = "delay"
 
 
 class Expression(NamedTuple):
@@ -62,6 +64,16 @@ def _power(base: Node, exponent: Node) -> Node:
     return entrywise("power", base, exponent)
 
 
+def _atan(a: Node) -> Node:
+    """Three halvings of the angle bring it within reach of a short series."""
+    for _ in range(3):
+        a = a / (entrywise("sqrt", a * a + 1.0) + 1.0)
+    square, total = a * a, constant("", 0.0)
+    for k in range(21, 0, -2):
+        total = 8 / k - square * total
+    return a * total
+
+
 _OPERATORS: dict[type[ast.AST], Callable[..., Node]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -88,6 +100,13 @@ FUNCTIONS: dict[str, tuple[int | None, Callable[..., Node]]] = {
     "max": (None, partial(_tournament, larger)),
     "where": (3, _where),
 }
+# Functions whose names a file may also use for its own things. Only an integrator that knows the
+# record can apply a delay, so here it stands for the input itself.
+LIBRARY: dict[str, tuple[int, Callable[..., Node]]] = {
+    "log10": (1, lambda a: entrywise("log", a) / math.log(10)),
+    "atan": (1, _atan),
+    DELAY: (2, lambda signal, _: signal),
+}
 _RULES = {kind.__name__: rule for kind, rule in _OPERATORS.items()}
 _RULES |= {name: rule for name, (_, rule) in FUNCTIONS.items()}
 
@@ -98,6 +117,7 @@ def parse(text: str) -> Expression:
         raise InputError(f"it is longer than {MOST_CHARACTERS} characters. Name parts in [define]")
     if "#" in text:
         raise InputError("a comment belongs outside the quotes")
+    text = text.replace("\N{MINUS SIGN}", "-")
     if "^" in text:
         raise InputError("write a power as **, not ^")
     try:
@@ -135,12 +155,13 @@ def _convert(node: ast.expr, depth: int) -> Expression:
         case ast.Compare(left=left, ops=signs, comparators=others) if len(signs) <= 2:
             if all(type(sign) in _OPERATORS for sign in signs):
                 names = " ".join(type(sign).__name__ for sign in signs)
-                return Expression(_COMPARISON, of(left, *others), names)
+                return Expression(COMPARISON, of(left, *others), names)
         case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
             return _call(name, of(*arguments))
     raise InputError(
         f"a part of it is not allowed ({type(getattr(node, 'op', node)).__name__}). Expressions "
-        f"have numbers, names, + - * / **, comparisons and the functions {' '.join(FUNCTIONS)}"
+        "have numbers, names, + - * / **, comparisons and the functions "
+        + " ".join(FUNCTIONS | LIBRARY)
     )
 
 
@@ -171,7 +192,12 @@ class Lowering:
         networks: Mapping[str, Callable[..., Node]],
     ) -> None:
         self._built = {Expression(NAME, value=name): node for name, node in names.items()}
-        self._definitions, self._networks = definitions, networks
+        self._definitions = definitions
+        self._networks = {name: rule for name, (_, rule) in LIBRARY.items()} | dict(networks)
+
+    def substitute(self, nodes: Mapping[Expression, Node]) -> None:
+        """Let these nodes stand for their expressions."""
+        self._built |= nodes
 
     def __call__(self, expression: Expression) -> Node:
         if expression not in self._built:
@@ -183,7 +209,7 @@ class Lowering:
             return constant("", value)
         if operation == NAME:
             return self(self._definitions[str(value)])
-        if operation == _COMPARISON:
+        if operation == COMPARISON:
             pairs = zip(str(value).split(), pairwise(map(self, operands)), strict=True)
             return reduce(operator.mul, (_RULES[sign](*pair) for sign, pair in pairs))
         rule = self._networks[str(value)] if operation == NETWORK else _RULES[operation]

@@ -129,7 +129,8 @@ def constant(name: str, values: ArrayLike) -> Node:
 
 def entrywise(operation: str, *operands: Node | float) -> Node:
     nodes = tuple(one if isinstance(one, Node) else constant("", one) for one in operands)
-    return Node(operation, np.broadcast_shapes(*((node.size,) for node in nodes))[0], nodes)
+    [size] = {node.size for node in nodes} - {1} or {1}
+    return Node(operation, size, nodes)
 
 
 def affine(name: str, matrix: Array, vector: Node, bias: Array | None = None) -> Node:

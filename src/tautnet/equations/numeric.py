@@ -60,6 +60,15 @@ def evaluate(
         return interpret(function, [np.asarray(one, dtype) for one in arguments], rules)
 
 
+def side_by_side(function: Function, *arguments: Array) -> Array:
+    """(..., results) of a function whose results are one number each."""
+    leading = np.broadcast_shapes(*(one.shape[:-1] for one in arguments))
+    values = np.empty((*leading, len(function.results)))
+    for k, column in enumerate(evaluate(function, *arguments)):
+        values[..., k : k + 1] = column
+    return values
+
+
 def jacobians(function: Function, *arguments: Array) -> list[list[Array]]:
     """The derivative of each result by each argument, (..., result's size, argument's size)."""
     sizes = [one.shape[-1] for one in arguments]

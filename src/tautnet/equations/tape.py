@@ -69,6 +69,8 @@ class _Recorder:
 
     def _each(self, operation: int, *operands: Indices) -> Indices:
         """One instruction if every operand has an even stride, or else one for each entry."""
+        if all(len(places) == 1 for places in operands):  # as nearly all in a user's equations
+            return self._emit(operation, 1, *(n for places in operands for n in (places.item(), 0)))
         operands = tuple(np.broadcast_arrays(*operands))
         if any(np.diff(places, 2).any() for places in operands):
             entries = zip(*(places[:, None] for places in operands), strict=True)

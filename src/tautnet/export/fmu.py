@@ -13,12 +13,14 @@ import numpy as np
 
 from tautnet import __version__
 from tautnet.data.names import for_shell
+from tautnet.data.units import seconds_in
 from tautnet.data.writing import FilePath, atomic_output, check_output
 from tautnet.errors import InputError, require_choice, warn
 from tautnet.export.binaries import TARGETS, compiled
 from tautnet.export.c_files import c_texts, identifier
 from tautnet.export.description import Description, codes, describe, distinct
 from tautnet.export.feedthrough import feedthrough
+from tautnet.models.step import Step
 
 _WRAPPER = """\
 #include "{name}.h"
@@ -67,7 +69,7 @@ def to_fmu(model: Any, path: FilePath, *, platform: str | Sequence[str] = ()) ->
         NAME=name.upper(),
         guid=guid,
         starts=", ".join(map(repr, starts or [0.0])),
-        step=step.interval if step else 0.0,
+        step=_seconds(step) if step else 0.0,
     )
     wrapper += files(__package__).joinpath("fmu.c").read_text(encoding="utf-8")
     texts = {f"{name}.h": header, f"{name}.c": code, f"{name}_fmu.c": wrapper}
@@ -129,7 +131,7 @@ def _model_description(
         SubElement(root, "UnitDefinitions").extend([Element("Unit", name=unit) for unit in units])
     SubElement(SubElement(root, "LogCategories"), "Category", name="logStatusError")
     if description.step:
-        SubElement(root, "DefaultExperiment", stepSize=repr(description.step.interval))
+        SubElement(root, "DefaultExperiment", stepSize=repr(_seconds(description.step)))
     listed, labels = SubElement(root, "ModelVariables"), distinct(_text(v.name) for v in variables)
     for k, (label, variable) in enumerate(zip(labels, variables, strict=True)):
         causality = "input" if k < len(starts) else "output"
@@ -150,3 +152,8 @@ def _model_description(
         )
     indent(root)
     return bytes(tostring(root, encoding="UTF-8", xml_declaration=True))
+
+
+def _seconds(step: Step) -> float:
+    """An importer's time is in seconds, whatever the unit of a user's equations."""
+    return step.interval * (seconds_in(step.signals.time_unit) or 1)

@@ -65,7 +65,7 @@ class BlackBoxJob:
         for finding in (found := findings(records)):
             warn(finding.message)
             controlled += finding.controlled
-        timing = dataset.timing_of(records, options.scheme, options.interpolation)
+        timing = dataset.timing_of(records, options.scheme, options.interpolation or "hold")
         data, knowledge = (
             Dataset(dataset.scaled_runs(records, signals), timing),
             knowledge._named(signals),

@@ -9,7 +9,8 @@ from typing import Literal
 import numpy as np
 
 from tautnet.data.record import Record
-from tautnet.equations.specification import Equations
+from tautnet.equations.file import Equations
+from tautnet.equations.specification import Specification
 from tautnet.errors import InputError, noting_warnings
 from tautnet.identify import dataset, pipeline
 from tautnet.identify.black_box import BlackBoxJob
@@ -31,7 +32,6 @@ from tautnet.models.frames import DataFrame, to_train_on
 from tautnet.models.recurrent import RecurrentModel
 from tautnet.models.verdict import Training
 from tautnet.networks.ctrnn import CTRNN
-from tautnet.networks.physical import EquationNetwork
 from tautnet.networks.state_space import StateSpace
 from tautnet.threads import count_jobs, serial_blas
 
@@ -54,13 +54,14 @@ def fit(
     formulation: Literal["auto", "simultaneous", "nested"] = "auto",
     solver: str = "auto",
     scheme: Literal["euler", "rk4"] | None = None,
-    interpolation: Literal["hold", "linear"] = "hold",
+    interpolation: Literal["hold", "linear"] | None = None,
     delays: Sequence[int] | None = None,
     decay: float | None = None,
     l1: float = 0.0,
     restarts: int | None = None,
     ensemble: int | None = None,
     max_iter: int | None = None,
+    profile: bool = False,
     time_limit: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -127,15 +128,22 @@ def fit_with(
     if knowledge is not None and not isinstance(knowledge, Knowledge):
         raise InputError(f"knowledge must be a tautnet.Knowledge, not {type(knowledge).__name__}")
     known = start._signals.treatments if start else ()
-    physical = isinstance(
-        start._members[0].network if start else network, Equations | EquationNetwork
-    )
+    physical, given = _equations(network, start), dataset.listed(records)
     with noting_warnings() as said:
-        given, done = treatments.for_training(dataset.listed(records), known, as_logged, physical)
+        kinds, smooth = {*treatments.KINDS}, True
+        if physical:
+            from tautnet.identify.physical.records import with_columns
+
+            given = with_columns(given, physical, start)
+            # Doses, counts and replicates would look like a logger's faults.
+            smooth = physical.plain and all(np.diff(one.t).all() for one in given)
+            # A user's equations state their rates in real time.
+            kinds = kinds - {"standstill"} if smooth else {"marker"}
+        given, done = treatments.for_training(given, known, () if as_logged else kinds)
         apart = [] if validation is None else dataset.listed(validation)
         apart = [part for one in apart for part in treatments.as_in_training(one, done)._parts()]
         with budget.share(0.25):
-            given = without_spikes(given, deadline=budget.deadline)
+            given = without_spikes(given, deadline=budget.deadline) if smooth else given
         apart = without_spikes(apart, "validation record") if apart else []
         policy = policy or Policy()
         if options.time_limit:
@@ -157,6 +165,16 @@ def fit_with(
     return replace(result, model=replace(result.model, _signals=signals, _training=training))
 
 
+def _equations(network: Request | None, start: RecurrentModel | None) -> Specification | None:
+    """Those to fit, if any."""
+    given = network._parts if isinstance(network, Equations) else None
+    if not (start and start._physical):
+        return None if start else given
+    if given and given != start._physical.equations:
+        raise InputError("a model goes on with its own equations. Give either, and not both")
+    return start._physical.equations
+
+
 def _training(result: RecordFit, warnings: list[str]) -> Training:
     errors = np.where(np.isnan(result.held_out_rmse), result.rmse, result.held_out_rmse)
     errors = np.fmin(errors / result.model._signals.outputs.scale, HOPELESS)
@@ -175,9 +193,12 @@ def _job(
     """The job that the arguments ask for, unless it cannot use one of them."""
     options = setting.options
     if isinstance(network, Process) and not start:
-        options.refuse_others("a process model", ["focus", "horizon"])
+        held = ["interpolation"] * (options.interpolation == "hold")
+        options.refuse_others("a process model", ["focus", "horizon", *held])
         return ProcessJob(setting, records, validation, knowledge or Knowledge())
     if not (start or isinstance(network, Equations | Process)):
+        if options.profile:
+            raise InputError("profile is for the parameters of equations")
         return BlackBoxJob(
             setting, records, validation, network or StateSpace(), knowledge or Knowledge()
         )
@@ -186,16 +207,16 @@ def _job(
     cleared, knowledge = knowledge == Knowledge(), knowledge or Knowledge()
     if start and not cleared:
         knowledge = knowledge._named(start._signals)._beside(Knowledge._of_json(start.knowledge)[0])
-    if start and not isinstance(start._members[0].network, EquationNetwork):
+    if start and not start._physical:
         used = ["focus", "horizon", "formulation", "solver", "cluster"]
         options.refuse_others("an update", used, network=network)
         return UpdateJob(setting, records, validation, start, knowledge)
     from tautnet.identify.physical.fitting import EquationsJob
 
-    used = ["interpolation"] if start else ["interpolation", "formulation", "restarts"]
+    used = ["interpolation", "profile", *(() if start else ("formulation", "restarts"))]
     other = None if isinstance(network, Equations) else network
     job = "an update of equations" if start else "equations"
     options.refuse_others(job, used, validation=validation or None, network=other)
-    return EquationsJob(
-        setting, records, network if isinstance(network, Equations) else None, start, knowledge
-    )
+    equations = _equations(network, start)
+    assert equations
+    return EquationsJob(setting, records, equations, start, knowledge)

@@ -21,7 +21,8 @@ class FitOptions:
             diagonal. By default the cheaper.
         scheme: euler for a discrete-time model, rk4 for a continuous one. By default euler if the
             samples are even and the inputs held.
-        interpolation: Whether inputs hold between samples, or are linear.
+        interpolation: Whether inputs hold between samples, or are linear. By default they hold,
+            but for equations the likelihood chooses.
         delays: Each input's dead time in samples.
         decay: The weight decay, in units of the error's variance; 1 is typical.
         l1: Adds this times the sum of the weights' magnitudes to the mean squared error of the
@@ -30,6 +31,8 @@ class FitOptions:
         ensemble: The most members of the model. 1 asks for the best single network, which is the
             default when the size is given.
         max_iter: The most iterations in each round of a network's training.
+        profile: For equations, take the intervals from the profile likelihood. It is slower, and
+            truer where a parameter is poorly known.
         time_limit: Seconds after which the best model so far is returned. A long one allows a
             longer search.
         seed: Without a time limit, one seed gives one model on any number of cores, given the same
@@ -44,13 +47,14 @@ class FitOptions:
     formulation: Literal["auto", "simultaneous", "nested"] = "auto"
     solver: str = "auto"
     scheme: Literal["euler", "rk4"] | None = None
-    interpolation: Literal["hold", "linear"] = "hold"
+    interpolation: Literal["hold", "linear"] | None = None
     delays: Sequence[int] | None = None
     decay: float | None = None
     l1: float = 0.0
     restarts: int | None = None
     ensemble: int | None = None
     max_iter: int | None = None
+    profile: bool = False
     time_limit: float | None = None
     seed: int = 0
     jobs: int | None = None
@@ -64,7 +68,7 @@ class FitOptions:
         require_choice("focus", self.focus, ("simulation", "forecast"))
         require_choice("formulation", self.formulation, ("auto", "simultaneous", "nested"))
         require_choice("solver", self.solver, ("auto", "lm", *RULES))
-        require_choice("interpolation", self.interpolation, INTERPOLATIONS)
+        require_choice("interpolation", self.interpolation or "hold", INTERPOLATIONS)
         if self.scheme is not None:
             require_choice("scheme", self.scheme, [n for n, s in SCHEMES.items() if s.explicit])
         for name in ("horizon", "restarts", "ensemble", "max_iter"):

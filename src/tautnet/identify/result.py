@@ -8,11 +8,16 @@ from tautnet.models.fit import Fit
 
 @dataclass(frozen=True)
 class Estimate:
-    """A fitted parameter. The standard error of an undetermined one is infinite."""
+    """A fitted parameter. The standard error of an undetermined one is infinite.
+
+    ``low`` and ``high`` are the ends of a 95% interval, which keeps within its bounds.
+    """
 
     value: float
     standard_error: float
     unit: str
+    low: float
+    high: float
 
 
 @dataclass(frozen=True, eq=False)

@@ -87,17 +87,15 @@ def treated(
 
 
 def for_training(
-    records: Sequence[Record], known: Sequence[Treatment] | None, as_logged: bool, equations: bool
+    records: Sequence[Record], known: Sequence[Treatment] | None, kinds: Collection[str]
 ) -> tuple[list[Record], tuple[Treatment, ...] | None]:
     """Each unbroken stretch of the records, and the treatments that a model of them must keep.
 
-    Records that are taken ``as_logged`` get only the ``known`` treatments, of an old model.
+    With no ``kinds`` of fault to look for, they get only the ``known`` treatments, of an old model.
     """
     treatments = None
-    if known or not (as_logged or known is None):
+    if known or (kinds and known is not None):
         known = known or tuple(_unwrapped_on_request(records[0]))
-        # A user's equations state their rates in real time.
-        kinds = () if as_logged else KINDS.keys() - {"standstill"} if equations else KINDS
         records, treatments = treated(records, known, kinds)
     return [part for record in records for part in record._parts()], treatments
 

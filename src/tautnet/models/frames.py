@@ -10,11 +10,13 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.data.record import Record
+from tautnet.data.units import seconds_in
+from tautnet.equations.file import Equations
 from tautnet.errors import InputError
-from tautnet.readers.options import AS_FOUND, ReadOptions
+from tautnet.models.experiments import reading_for
+from tautnet.readers.options import AS_FOUND, Experiments, ReadOptions
 
 if TYPE_CHECKING:
-    from tautnet.models.signals import Signals
     from tautnet.readers.reading import FileRun
 
 DataFrame: TypeAlias = Any
@@ -24,12 +26,19 @@ def is_frame(given: object) -> bool:
     return hasattr(given, "iloc")
 
 
-def read_for(
-    signals: "Signals", step: float, source: Any, reading: ReadOptions = AS_FOUND, **outputs: Any
-) -> "FileRun":
+def experiments_of(named: Any) -> Experiments | None:
+    """What a reader must know of equations, or of a model of them. Other things give None."""
+    if isinstance(named, Equations):
+        return reading_for(named._parts)
+    network = getattr(named, "_physical", None)
+    return reading_for(network.equations)._replace(required=False) if network else None
+
+
+def read_for(model: Any, source: Any, reading: ReadOptions = AS_FOUND, **outputs: Any) -> "FileRun":
     """Read a model's columns. ``outputs`` says which rows of them, as in ``read_run``."""
     from tautnet.readers.reading import read_run
 
+    signals = model._signals
     return read_run(
         source,
         reading,
@@ -37,8 +46,9 @@ def read_for(
         outputs=signals.outputs.names,
         units=signals.units,
         time_name=signals.time_name,
-        step=step,
+        step=model.step * (seconds_in(signals.time_unit) or 1),
         remembered=signals.reading,
+        experiments=experiments_of(model),
         **outputs,
     )
 
@@ -71,7 +81,11 @@ def to_train_on(
     remembered = named._signals.reading if hasattr(named, "_signals") else {}
 
     def read(one: Any) -> list[Record]:
-        return read_frame(one, inputs, outputs, remembered) if is_frame(one) else [one]
+        return (
+            read_frame(one, inputs, outputs, remembered, experiments_of(named))
+            if is_frame(one)
+            else [one]
+        )
 
     train, apart = ([record for one in own for record in read(one)] for own in each)
     return train, None if validation is None else apart

@@ -14,8 +14,9 @@ from tautnet.data.record import Record
 from tautnet.data.writing import FilePath
 from tautnet.errors import InputError, TrainingError, require_count, require_positive, warn
 from tautnet.logs.treatments import as_in_training
-from tautnet.models import archive, frames, loading, recurrent_file, stretches, trust
+from tautnet.models import archive, experiments, frames, loading, recurrent_file, stretches, trust
 from tautnet.models.combination import Adaptation
+from tautnet.models.controlled import ControlledRun
 from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.frames import DataFrame
 from tautnet.models.observer import Forecast, Forecaster, Observer
@@ -26,6 +27,7 @@ from tautnet.models.step import Step, model_step
 from tautnet.models.trained import TrainedNetwork
 from tautnet.models.verdict import Training, verdict
 from tautnet.models.warmup import warmed_up
+from tautnet.networks.physical import EquationNetwork
 from tautnet.trajectory.grid import Timing
 
 
@@ -167,7 +169,9 @@ class RecurrentModel:
     @property
     def verdict(self) -> str:
         """What it is fit for, and what limits it. Only a model from ``fit`` has one."""
-        return verdict(self._training, self._responder, self._signals) if self._training else ""
+        if not self._training:
+            return ""
+        return verdict(self._training, None if self._unstepped else self._responder, self._signals)
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -180,11 +184,14 @@ class RecurrentModel:
         networks = first if count == 1 else f"ensemble of {count}, led by {first}"
         time = "continuous time" if self.continuous else "discrete time"
         step = f"{self.step:.6g} {self._signals.time_unit}".strip()
+        if self._unstepped:
+            return f"{networks}; {time}, with error control"
         return f"{networks}; {time}, {self.scheme} at a step of {step}"
 
     def _graph(self, record: Record | None = None, warmup: int = 0) -> Step:
         """One sample as arithmetic, which exports translate. It starts where ``simulate`` does."""
         require_count("warmup", warmup, 0)
+        self._require_steps()
         if not warmup:
             return model_step(self._members, self._mean, self._timing, self._signals)
         if record is None:
@@ -286,6 +293,9 @@ class RecurrentModel:
 
     def responses(self) -> dict[str, dict[str, Response]]:
         """By output and then input: the gain, dead time and lag of a small step from the mean."""
+        if self._unstepped:
+            unknown = Response(None, None, None, f"not known: the equations {self._unstepped}")
+            return {output: dict.fromkeys(self.inputs, unknown) for output in self.outputs}
         return self._responder.responses()
 
     def step_response(self, input: str, duration: float) -> StepResponse:
@@ -294,6 +304,7 @@ class RecurrentModel:
 
     @cached_property
     def _responder(self) -> Responder:
+        self._require_steps()
         return Responder(self._members, self._mean, self._timing, self._signals)
 
     def observer(self) -> Observer:
@@ -331,14 +342,34 @@ class RecurrentModel:
             limits.check(limits.SAMPLES, duration / self.step, "the run")
             record = Record(t=np.arange(int(duration / self.step + 1e-6) + 1) * self.step)
         if frames.is_frame(record):
-            record = frames.read_for(self._signals, self.step, record, optional=True).record
+            record = frames.read_for(self, record, optional=True).record
         if not isinstance(record, Record):
             kind = type(record).__name__
             raise InputError(f"expected a tautnet.Record or a data frame, not {kind}")
         if not record._timed:
             record = record._with(t=record.t * self.step, _timed=True)
         matched = record._matched(self.inputs, self.outputs, self.units)
-        return as_in_training(matched, self._signals.treatments)
+        treated = as_in_training(matched, self._signals.treatments)
+        if self._physical:
+            return experiments.in_time(treated, self._signals.time_unit, self._signals.epoch)
+        return treated
+
+    @property
+    def _physical(self) -> EquationNetwork | None:
+        network = self._members[0].network
+        return network if isinstance(network, EquationNetwork) else None
+
+    @property
+    def _unstepped(self) -> str:
+        """Why no fixed step can follow the model, if none can."""
+        return self._physical.unstepped if self._physical else ""
+
+    def _require_steps(self) -> None:
+        if self._unstepped:
+            raise InputError(
+                f"these equations {self._unstepped}, so they only simulate. Forecasts, exports and "
+                "responses take fixed steps, which cannot follow them"
+            )
 
     def _scaled(self, record: Record) -> tuple[Array, Array]:
         return self._signals.inputs.to_network(record.u), self._signals.outputs.to_network(record.y)
@@ -355,12 +386,22 @@ class RecurrentModel:
         self._warn_without_noise_model()
         parts = (record[rows] for rows in record._stretches())
         each = [
-            [*self._forecaster.over(p.t, *self._scaled(p), min(horizon, len(p)))] for p in parts
+            [*self._forecaster_for(p).over(p.t, *self._scaled(p), min(horizon, len(p)))]
+            for p in parts
         ]
         return Forecast(*np.concatenate(each, axis=1))
 
+    def _forecaster_for(self, record: Record) -> Forecaster:
+        """Equations may have first values and parameters that depend on the record."""
+        forecaster, network = self._forecaster, self._physical
+        if not (network and network.controlled):
+            return forecaster
+        run = ControlledRun(self._members[0], network, self._timing, record)
+        return replace(forecaster, members=(run.started(),))
+
     @cached_property
     def _forecaster(self) -> Forecaster:
+        self._require_steps()
         how = self._adaptation
         members = self._members[: how.leaders] + how.forecasters if how else self._members
         return Forecaster(members, self._mean, self._adaptation, self._timing, self._signals)

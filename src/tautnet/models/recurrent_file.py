@@ -83,6 +83,8 @@ def pack(
         newer["treatments"] = treatments and [asdict(one) for one in treatments]
     if _signals.fastest is not None:
         arrays["inputs.fastest"] = _signals.fastest
+    if _signals.epoch:
+        newer["epoch"] = _signals.epoch
     if _training:
         newer["training"] = asdict(_training)
     if _weighted:
@@ -114,8 +116,9 @@ def unpack(header: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
     listed = header.get("treatments", [])
     treatments = None if listed is None else tuple(_treatment(**one) for one in listed)
     fastest = _optional(arrays, "inputs.fastest", len(inputs.names))
-    reading = _section(header, "reading")
-    signals = Signals(inputs, outputs, units, *time, reading, bounds, treatments, fastest)
+    reading, epoch = _section(header, "reading"), _text(header.get("epoch", ""))
+    epoch = epoch and str(np.datetime64(epoch))
+    signals = Signals(inputs, outputs, units, *time, reading, bounds, treatments, fastest, epoch)
     if not set(bounds) <= set(outputs.names):
         raise ValueError("it bounds an output that it does not have")
     timing = Timing(**header["timing"])

@@ -98,15 +98,15 @@ def _residual_tests(residual: Array, inputs: Array) -> tuple[float, float]:
         return np.nan, np.nan
     own = correlation(residual, residual, lags)
     statistic = count * (count + 2) * np.sum(own[1:] ** 2 / (count - np.arange(lags) - 1))
-    return float(special.chdtrc(lags, statistic)), _independence(residual, inputs, lags)
+    return float(special.chdtrc(lags, statistic)), independence(residual, inputs)
 
 
-def _independence(residual: Array, inputs: Array, lags: int) -> float:
+def independence(residual: Array, inputs: Array) -> float:
     """An F test of each input's latest values, beside the residual's own past.
 
     It is NaN if it passes, though signals as slow as these could be much alike by chance.
     """
-    lags, chances = min(lags, np.sum(~np.isnan(residual)) // 8), []
+    lags, chances = min(_LAGS, np.sum(~np.isnan(residual)) // 8), []
     for u in inputs.T[np.ptp(inputs, axis=0) > 0] if lags else ():
         both = [(one - np.nanmean(one)) / (np.nanstd(one) or 1.0) for one in (residual, u)]
         own, past = (sliding_window_view(one[:_MOST_ROWS], lags + 1) for one in both)

@@ -63,6 +63,7 @@ class Signals:
         bounds: For some outputs by name, the lowest and the highest value. None is an open end.
         treatments: What was done about the record's faults. None takes every record as logged.
         fastest: (inputs,) the largest change of each from one training sample to the next.
+        epoch: For equations that were fitted to dates, the one at which their time is 0.
     """
 
     inputs: Channels
@@ -74,6 +75,7 @@ class Signals:
     bounds: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
     treatments: tuple[Treatment, ...] | None = ()
     fastest: Array | None = None
+    epoch: str = ""
 
     @property
     def limits(self) -> tuple[Array, Array]:

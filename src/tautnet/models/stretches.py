@@ -4,9 +4,11 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.data.record import Record
+from tautnet.models.controlled import ControlledRun
 from tautnet.models.scores import default_warmup
 from tautnet.models.trained import TrainedNetwork
 from tautnet.models.warmup import warmed_up
+from tautnet.networks.physical import EquationNetwork
 from tautnet.trajectory.grid import Timing
 
 
@@ -38,8 +40,11 @@ def free_run(
     """A member's states and outputs, given the record's scaled signals."""
     runs = []
     for rows, count in _warmups(record, warmup):
-        given = timing, record.t[rows], u[rows]
-        runs.append(warmed_up(member, *given, y[rows][:count]).run(*given))
+        given, known = (timing, record.t[rows], u[rows]), y[rows][:count]
+        if isinstance(member.network, EquationNetwork) and member.network.controlled:
+            runs.append(ControlledRun(member, member.network, timing, record[rows]).run(known))
+        else:
+            runs.append(warmed_up(member, *given, known).run(*given))
     states, outputs = map(np.concatenate, zip(*runs, strict=True))
     return states, outputs
 

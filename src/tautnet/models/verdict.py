@@ -15,6 +15,8 @@ _GOOD, POOR = 0.3, 0.7
 # A loop tuned with the usual gain margin of two survives a gain that is off by this part.
 _TUNABLE = 0.5
 _MOST_NAMED = 4
+WRONG_EQUATIONS = "wrong equations"
+_WRONG = "The equations miss something, so their parameters and error bars do not hold."
 _FINDINGS = {
     "feedback": "A controller was on, so only the moves of its setpoint showed the plant.",
     "drift": "The record drifts. The model takes that for a disturbance, and does not continue it.",
@@ -38,16 +40,16 @@ class Training:
     warnings: tuple[str, ...] = ()
 
 
-def verdict(training: Training, responder: Responder, signals: Signals) -> str:
-    """A few sentences, of which the first names the uses."""
+def verdict(training: Training, responder: Responder | None, signals: Signals) -> str:
+    """A few sentences, of which the first names the uses. With no responder, it just runs."""
     left, findings = np.array(training.errors), training.findings
     paths = {
         f"{name!r} to {output!r}": response
-        for output, own in responder.responses().items()
+        for output, own in (responder.responses() if responder else {}).items()
         for name, response in own.items()
     }
-    uses = ["forecasts"]
-    if left.max() < POOR:
+    uses = ["forecasts"] if responder else []
+    if left.max() < POOR or not responder:
         uses.append("simulation" if left.max() < _GOOD else "rough simulation")
     if (known := [name for name, one in paths.items() if _known(one)]) and (
         "poor input" not in findings
@@ -55,11 +57,13 @@ def verdict(training: Training, responder: Responder, signals: Signals) -> str:
         uses.append("tuning a controller" + f" for {_some(known)}" * (len(known) < len(paths)))
     limits = [
         *_errors(signals, left),
-        *_responses(responder, paths),
+        *(_responses(responder, paths) if responder else ()),
         *(text for kind, text in _FINDINGS.items() if kind in findings),
         "It holds within the ranges and speeds of its training record.",
     ]
     fit_for = f"{', '.join(uses[:-1])} and {uses[-1]}" if uses[1:] else f"{uses[0]} only"
+    if WRONG_EQUATIONS in findings:
+        return " ".join([_WRONG, *limits])
     return " ".join([f"Fit for {fit_for}.", *limits])
 
 

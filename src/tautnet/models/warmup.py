@@ -75,12 +75,17 @@ def _estimated_start(member: TrainedNetwork, timing: Timing, segment: Segment) -
     stated = np.asarray(getattr(member.network, "stated", False))
     if stated.any():
         kept = refined(member.initial_state, np.where(stated, FIXED, spread))
-        # Coloured errors are the model's own, and a whole warm-up may share one.
-        coloured = member.noise_model is not None and len(member.noise_model.autoregression) > 0
-        memory = max(np.count_nonzero(segment.weighting), 1) if coloured else 1
-        if kept.cost - best.cost < memory * (_REJECTED + 2 * stated.sum()):
+        values = int(np.count_nonzero(segment.weighting))
+        if keeps_stated_start(member, kept.cost - best.cost, values, stated.sum()):
             return kept.x
     return best.x
+
+
+def keeps_stated_start(member: TrainedNetwork, gain: float, values: int, stated: int) -> bool:
+    """Whether chance explains what freeing so many ``stated`` states gains on so many values."""
+    # Coloured errors are the model's own, and a whole warm-up may share one.
+    coloured = member.noise_model is not None and len(member.noise_model.autoregression) > 0
+    return not gain >= (max(values, 1) if coloured else 1) * (_REJECTED + 2 * stated)
 
 
 def _arriving_with_filter(

@@ -5,6 +5,7 @@ numbers that no solver moves: how signals, states and the functions' arguments a
 """
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple, Self
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
+from tautnet.equations.entries import LearntFunction
 from tautnet.equations.expressions import NUMBER, Expression, Lowering, larger, smaller
 from tautnet.equations.graph import (
     Function,
@@ -25,8 +27,8 @@ from tautnet.equations.graph import (
     join,
     weights,
 )
-from tautnet.equations.numeric import evaluate
-from tautnet.equations.specification import TIME, LearntFunction, Specification
+from tautnet.equations.numeric import evaluate, side_by_side
+from tautnet.equations.specification import TIME, Specification
 from tautnet.errors import InputError
 from tautnet.networks.network import Network
 
@@ -81,9 +83,8 @@ class Positions:
 
 
 class Conditions(NamedTuple):
-    """What the parameters alone decide, in the user's units. It is 0 where the file is silent."""
+    """The noise that parameters alone decide, in the user's units. It is 0 where none is given."""
 
-    initial: Array
     initial_sd: Array
     process_noise: Array
     measurement_noise: Array
@@ -95,13 +96,19 @@ class EquationNetwork(Network):
 
     Attributes:
         equations: A ``Specification``, or its text.
-        covariance: Of the fitted parameters, for the report. NaN marks the undetermined.
+        covariance: Of the parameters that all records share. NaN marks the undetermined.
+        estimates: By name, the fitted and the derived ones: value, standard error and unit.
+        controlled: Whether a free run has error control, and starts as the record says.
+        unstepped: Why no fixed step can follow them, if none can.
     """
 
     kind: ClassVar[str] = "equations"
 
     equations: Specification
     covariance: Any = field(default=None, compare=False)
+    estimates: Any = field(default=None, compare=False)
+    controlled: bool = False
+    unstepped: str = ""
 
     def __post_init__(self) -> None:
         if not isinstance(self.equations, Specification):
@@ -111,6 +118,12 @@ class EquationNetwork(Network):
         if self.covariance is not None:
             shape = (len(self.equations.parameters),) * 2
             object.__setattr__(self, "covariance", np.array(self.covariance, float).reshape(shape))
+        if self.estimates is not None:
+            checked = {
+                name: (float(value), np.inf if error is None else float(error), str(unit))
+                for name, (value, error, unit) in dict(self.estimates).items()
+            }
+            object.__setattr__(self, "estimates", checked)
 
     @classmethod
     def of(cls, equations: Specification, covariance: Array | None = None) -> Self:
@@ -139,7 +152,30 @@ class EquationNetwork(Network):
         text, rows = self.equations.text, self.covariance
         if rows is not None:
             rows = [[one if np.isfinite(one) else None for one in row] for row in rows.tolist()]
-        return {"kind": self.kind, "states": self.states, "equations": text, "covariance": rows}
+        sizes = {"kind": self.kind, "states": self.states, "equations": text, "covariance": rows}
+        if self.estimates is None:
+            return sizes
+        estimates = {
+            name: [value, error if error < np.inf else None, unit]
+            for name, (value, error, unit) in self.estimates.items()
+            if np.isfinite(value)
+        }
+        return sizes | {
+            "estimates": estimates,
+            "controlled": self.controlled,
+            "unstepped": self.unstepped,
+        }
+
+    def knows(self, label: str) -> bool:
+        """Whether the record with this label has fitted parameters of its own."""
+        return any(name.endswith(f"[{label}]") for name in self.estimates or ())
+
+    def weights_for(self, weights: Array, label: str) -> Array:
+        """With that record's own parameters."""
+        names, own = [*self.equations.parameters], weights.copy()
+        for k in self.equations.each:
+            own[k] = (self.estimates or {}).get(f"{names[k]}[{label}]", [own[k]])[0]
+        return own
 
     @cached_property
     def layout(self) -> Positions:
@@ -179,11 +215,19 @@ class EquationNetwork(Network):
                     gap = bound - states[[k]]
                     rate = keep(rate, gap if equations.discrete else gap / substep)
             rates.append(rate)
-        if equations.timed:
-            rates.append(substep if equations.discrete else constant("", 1.0))
-        values = join(*(lower(output.value) for output in equations.outputs.values()))
-        scaled = (values - weights("offsets", layout.offsets)) / weights("scales", layout.scales)
-        return join(*rates) / weights("units", layout.units), scaled
+        rate = join(*rates, *self.ticking) / weights("units", layout.units)
+        return rate, self.scaled_outputs(lower)
+
+    @property
+    def ticking(self) -> list[Node]:
+        """The clock's rate, if there is one."""
+        step = weights("substep", self.layout.substep)
+        return [step if self.equations.discrete else constant("", 1.0)] * self.equations.timed
+
+    def scaled_outputs(self, lower: Lowering) -> Node:
+        values, layout = (one.value for one in self.equations.outputs.values()), self.layout
+        offsets, scales = weights("offsets", layout.offsets), weights("scales", layout.scales)
+        return (join(*map(lower, values)) - offsets) / scales
 
     def unscaled(self, x: Node) -> tuple[Node, Node]:
         """The parameters and the states, in the user's units."""
@@ -227,23 +271,40 @@ class EquationNetwork(Network):
 
     def conditions(self, parameters: Array) -> Conditions:
         """The conditions (count, entries) of some sets of parameters (count, parameters)."""
-        values, n = np.empty((len(parameters), 3 * self.states + self.outputs)), self.states
-        for k, column in enumerate(evaluate(self._conditions, parameters)):
-            values[:, k : k + 1] = column
-        return Conditions(*(values[:, k * n : (k + 1) * n if k < 3 else None] for k in range(4)))
+        values, n = side_by_side(self._conditions, parameters), self.states
+        return Conditions(values[:, :n], values[:, n : 2 * n], values[:, 2 * n :])
 
     @cached_property
     def _conditions(self) -> Function:
         parameters = argument("parameters", len(self.equations.parameters))
-        wanted = [one for key in ("initial", "initial_sd", "noise") for one in self.per_state(key)]
-        wanted += [output.noise for output in self.equations.outputs.values()]
+        wanted = [*self.per_state("initial_sd"), *self.per_state("noise")]
+        steady = self.equations.steady_noise
+        wanted += [one.noise if steady else None for one in self.equations.outputs.values()]
         return Function("conditions", (parameters,), self.of_parameters(parameters, wanted))
 
+    def initial(self, parameters: Array, inputs: Array) -> Array:
+        """(..., states) from parameters (..., count) and records' first inputs (records, count)."""
+        return side_by_side(self._initial, parameters, inputs)
+
+    @cached_property
+    def _initial(self) -> Function:
+        given = argument("parameters", len(self.equations.parameters)), argument("v", self.inputs)
+        inputs = _entries(self.equations.inputs, given[1])
+        return Function("", given, self.of_parameters(given[0], self.per_state("initial"), inputs))
+
+    def reported(self, parameters: Array) -> Array:
+        """(..., quantities) those of ``[report]``."""
+        given, wanted = argument("", parameters.shape[-1]), [*self.equations.report.values()]
+        return side_by_side(Function("", (given,), self.of_parameters(given, wanted)), parameters)
+
     def of_parameters(
-        self, parameters: Node, expressions: list[Expression | None]
+        self,
+        parameters: Node,
+        expressions: Sequence[Expression | None],
+        others: Mapping[str, Node] | None = None,
     ) -> tuple[Node, ...]:
-        """Expressions that depend on parameters only. None counts as zero."""
-        names = _entries(self.equations.parameters, parameters)
+        """Expressions that depend on parameters and these other names only. None counts as zero."""
+        names = _entries(self.equations.parameters, parameters) | dict(others or {})
         lower = Lowering(names, self.equations.definitions, {})
         return tuple(lower(one or _ZERO) for one in expressions)
 
@@ -296,10 +357,16 @@ class EquationNetwork(Network):
         tables = [("Equations", "As the model holds them.", ["name", "expression"], rows)]
         if self.covariance is None:
             return tables
-        units = [own.unit for own in equations.parameters.values()]
-        estimates = list(zip(values, np.sqrt(np.diag(self.covariance)), units, strict=False))
-        both = parameter_tables(
-            list(equations.parameters), estimates, correlations(self.covariance)
+        errors, names = np.sqrt(np.diag(self.covariance)), [*equations.parameters]
+        units = (own.unit for own in equations.parameters.values())
+        shared = zip(names, zip(values, errors, units, strict=False), strict=True)
+        rows = [
+            [name, f"{value:.6g}", standard_error(error), unit]
+            for name, (value, error, unit) in (self.estimates or dict(shared)).items()
+        ]
+        both = (
+            (["parameter", "value", "standard error", "unit"], rows),
+            strong_correlations(names, correlations(self.covariance)),
         )
         captions = {
             "Parameters": "About 95% of the time, the truth is within two standard errors.",
@@ -327,18 +394,15 @@ def correlations(covariance: Array) -> Array:
         return np.asarray(covariance / errors / errors[:, None])
 
 
-def parameter_tables(
-    names: list[str], estimates: list[Any], matrix: Array
-) -> list[tuple[list[str], list[list[str]]]]:
-    """Headers and rows: of the estimates (value, error, unit), and of the strong correlations."""
-    rows = [
-        [name, f"{value:.6g}", f"{error:.2g}" if error < np.inf else "undetermined", unit]
-        for name, (value, error, unit) in zip(names, estimates, strict=True)
-    ]
+def standard_error(error: float) -> str:
+    return f"{error:.2g}" if error < np.inf else "undetermined"
+
+
+def strong_correlations(names: list[str], matrix: Array) -> tuple[list[str], list[list[str]]]:
+    """A table's header and rows."""
     strong = np.argwhere(np.triu(np.abs(matrix) > _CORRELATED, 1))
     pairs = [[names[a], names[b], f"{matrix[a, b]:.3f}"] for a, b in strong]
-    header = ["parameter", "value", "standard error", "unit"]
-    return [(header, rows), (["parameter", "with", "correlation"], pairs)]
+    return ["parameter", "with", "correlation"], pairs
 
 
 def _counts(equations: Specification) -> tuple[int, int, int]:

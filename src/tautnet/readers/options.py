@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from tautnet.errors import InputError, require_count
 
@@ -94,3 +94,17 @@ class ReadOptions:
 
 
 AS_FOUND = ReadOptions()
+
+
+class Experiments(NamedTuple):
+    """What a user's equations say of a file. They take its repeated times for replicates.
+
+    Attributes:
+        by: The column whose values split the rows into records, if any.
+        sparse: The positions of the inputs that may have empty cells.
+        required: Whether the file must have that column.
+    """
+
+    by: str
+    sparse: tuple[int, ...]
+    required: bool = True

@@ -17,7 +17,7 @@ from tautnet.data.units import in_seconds, seconds_in, split_suffix
 from tautnet.errors import InputError, warn
 from tautnet.readers.clocks import align
 from tautnet.readers.markers import warn_of_marker
-from tautnet.readers.options import AS_FOUND, ReadOptions
+from tautnet.readers.options import AS_FOUND, Experiments, ReadOptions
 from tautnet.readers.remembered import read_as_trained
 from tautnet.readers.selection import Selection, filtered, select
 from tautnet.readers.sources import open_table
@@ -110,24 +110,29 @@ def read_records(
     outputs: Sequence[str],
     options: ReadOptions = AS_FOUND,
     treated: bool = False,
+    experiments: Experiments | None = None,
 ) -> list[Record]:
     """Read each of a file's runs as a record. Markers that will be ``treated`` draw no warning."""
     table = open_table(source, options)
-    runs = _timed_runs(table, options, inputs, outputs)
-    if len(runs) > 1:
+    runs = _timed_runs(table, options, inputs, outputs, _by(table, experiments))
+    if len(runs) > 1 and not runs[0].label:
         warn(f"{table.source} holds several runs, {_why(runs)}, and is read as {len(runs)} records")
-    return [_record(table, run, len(inputs), options, treated=treated) for run in runs]
+    return [_record(table, run, len(inputs), options, None, treated, experiments) for run in runs]
 
 
 def read_frame(
-    frame: Any, inputs: Sequence[str] | None, outputs: Sequence[str], remembered: Mapping[str, Any]
+    frame: Any,
+    inputs: Sequence[str] | None,
+    outputs: Sequence[str],
+    remembered: Mapping[str, Any],
+    experiments: Experiments | None = None,
 ) -> list[Record]:
     """Read each run in a data frame. If it has no time, the records' times only count the rows."""
 
     def read(options: ReadOptions) -> list[Record]:
         table, causes = open_table(frame, options), _words(inputs)
-        runs = select(table, options, causes, _words(outputs))
-        return [_record(table, run, len(causes), options, treated=True) for run in runs]
+        runs = select(table, options, causes, _words(outputs), by=_by(table, experiments))
+        return [_record(table, run, len(causes), options, None, True, experiments) for run in runs]
 
     return read_as_trained(read, AS_FOUND, remembered)
 
@@ -212,6 +217,7 @@ def read_run(
     output_rows: int | None = None,
     optional: bool = False,
     remembered: Mapping[str, Any] | None = None,
+    experiments: Experiments | None = None,
 ) -> FileRun:
     """Read a file by a model's column names, units, time column, step and remembered flags.
 
@@ -222,7 +228,16 @@ def read_run(
 
     def read(flags: ReadOptions) -> FileRun:
         table = open_table(source, flags)
-        found = select(table, flags, inputs, wanted, optional=spare, time_name=time_name, step=step)
+        found = select(
+            table,
+            flags,
+            inputs,
+            wanted,
+            optional=spare,
+            time_name=time_name,
+            step=step,
+            by=_by(table, experiments),
+        )
         run = _only(table, found)
         signals = []
         for name, column in zip([*inputs, *outputs], run.signals, strict=True):
@@ -235,7 +250,7 @@ def read_run(
         # Each stretch of the rows that a query keeps has a warm-up of its own.
         stop = None if output_rows and flags.where else output_rows
         record, time = (
-            _record(table, run, len(inputs), flags, stop, treated=True),
+            _record(table, run, len(inputs), flags, stop, True, experiments),
             run.passed()[0].time,
         )
         return FileRun(record, time, np.searchsorted(record.t, in_seconds(time.values, time.unit)))
@@ -259,10 +274,18 @@ def _in_the_models_unit(time: Time, step: float) -> Time:
     return replace(time, unit=unit, columns=columns)
 
 
+def _by(table: Table, experiments: Experiments | None) -> str:
+    return (
+        experiments.by
+        if experiments and (experiments.required or table.has(experiments.by))
+        else ""
+    )
+
+
 def _timed_runs(
-    table: Table, options: ReadOptions, inputs: Sequence[str], outputs: Sequence[str]
+    table: Table, options: ReadOptions, inputs: Sequence[str], outputs: Sequence[str], by: str = ""
 ) -> list[Selection]:
-    runs = select(table, options, inputs, outputs)
+    runs = select(table, options, inputs, outputs, by=by)
     if not all(run.timed for run in runs):
         axis = f": its samples lie along {table.how['axis']}" if "axis" in table.how else ""
         raise InputError(
@@ -281,6 +304,8 @@ def _only(table: Table, runs: Sequence[Selection]) -> Selection:
 
 
 def _why(runs: Sequence[Selection]) -> str:
+    if runs[0].label:
+        return f"one for each of {listed([run.label for run in runs])}"
     groups = list(dict.fromkeys(tuple(c.group for c in run.signals) for run in runs))
     if len(groups) > 1:
         return f"one in each of {listed([max(own) for own in groups])}"
@@ -294,6 +319,7 @@ def _record(
     options: ReadOptions,
     output_rows: int | None = None,
     treated: bool = False,
+    experiments: Experiments | None = None,
 ) -> Record:
     """A record of a run whose first signals are inputs. It may be ``treated`` later on."""
     run, stretch = run.passed()
@@ -309,9 +335,11 @@ def _record(
         )
         values = treat(values, inputs, names, units, options)
         u, lost = _side_by_side(values[:inputs], rows), None
+        sparse = experiments.sparse if experiments else ()
         if stretch is not None:  # The record would count only the rows that the query has kept.
-            tell_of_gaps(u := u.copy(), names[:inputs], run.rows)
-            lost = hold_inputs(u)
+            tell_of_gaps(u, names[:inputs], run.rows, sparse)
+            lost = hold_inputs(held := u.copy(), sparse)
+            u = np.where(np.isin(np.arange(inputs), sparse), u, held)
         record = Record(
             run.time.values,
             u,
@@ -321,6 +349,7 @@ def _record(
             units=dict(zip(names, units, strict=True)),
             time_name=run.time.name,
             time_unit=run.time.unit,
+            _sparse=sparse if experiments else None,
         )
     except InputError as error:
         raise type(error)(f"{table.source}: {error}") from None
@@ -328,7 +357,7 @@ def _record(
     # The model's own step stands in for absent time, and leaves a later file its time column.
     if "dt" in flags and not (table.step or time_columns(table) or table.columns[0].clock):
         del flags["dt"]
-    record = record._with(_reading=flags, _timed=run.timed)
+    record = record._with(_reading=flags, _timed=run.timed, _label=run.label)
     if not run.timed:
         record = record._with(time_unit="")
     if run.time.origin is not None:

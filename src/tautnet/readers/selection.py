@@ -29,6 +29,7 @@ class Selection:
         timed: False if neither the table nor the options give a time, and it is a stand-in.
         rows: Their positions in the table, unless the signals have rows of their own there.
         kept: Which rows pass the user's query, if there is one.
+        label: The value that they share in the column that splits the table.
     """
 
     signals: list[Column]
@@ -36,17 +37,29 @@ class Selection:
     timed: bool = True
     rows: Indices | None = None
     kept: Mask | None = None
+    label: str = ""
 
     def runs(self) -> list["Selection"]:
         """The stretches between which the time starts again."""
         return [self.take(rows) for rows in find_runs(self.time.values)]
+
+    def split(self) -> list["Selection"]:
+        """By the values of the first signal, which is then dropped. Each part is sorted by time."""
+        column, *signals = self.signals
+        if None in (labels := column.labels()):
+            raise InputError(f"{column.name!r} is empty in data row {labels.index(None) + 1}")
+        rows: dict[str, list[int]] = {str(label).strip(): [] for label in labels}
+        for row in np.argsort(self.time.values, kind="stable").tolist():
+            rows[str(labels[row]).strip()].append(row)
+        rest = replace(self, signals=signals)
+        return [replace(rest.take(np.array(own)), label=label) for label, own in rows.items()]
 
     def take(self, rows: slice | Indices) -> "Selection":
         """A slice of the rows, or those at some positions."""
         signals, time = [c.take(rows) for c in self.signals], self.time.take(rows)
         places = None if self.rows is None else self.rows[rows]
         kept = None if self.kept is None else self.kept[rows]
-        return Selection(signals, time, self.timed, places, kept)
+        return Selection(signals, time, self.timed, places, kept, self.label)
 
     def passed(self) -> tuple["Selection", Indices | None]:
         """The rows that pass the query, and for each a number that changes after any other."""
@@ -66,6 +79,7 @@ def select(
     optional: Sequence[str] = (),
     time_name: str = "",
     step: float = 1.0,
+    by: str = "",
 ) -> list[Selection]:
     """Find signals and their time, in each of a table's runs or in the chosen one.
 
@@ -77,11 +91,15 @@ def select(
         optional: More outputs, which are empty unless the table has numbers for them.
         time_name: The time column to try first.
         step: The step for a table that has no time.
+        by: A column whose values make the runs, in place of the time's starting again.
     """
+    inputs = [by] * bool(by) + [*inputs]
     names = [*inputs, *outputs, *filter(table.has, optional), *filter(None, [options.time])]
     parts = parts_with(table, names)
     found = [_select(part, options, inputs, outputs, optional, time_name, step) for part in parts]
-    runs = chosen([run for whole in found for run in whole.runs()], options.run)
+    runs = chosen(
+        [run for whole in found for run in (whole.split() if by else whole.runs())], options.run
+    )
     if not (runs := [run for run in runs if run.kept is None or run.kept.any()]):
         raise none_kept(table, options)
     return runs

@@ -43,11 +43,11 @@ class RecurrentStudy:
                 warn("an output has no measured value after the warm-up, so nothing is scored")
         elif model.period:
             self.run = self._periods(model.period)
-        if not model.period:
+        if not (model.period or model._unstepped):
             self.point = OperatingPoint(model, u)
-        self._first = model._graph().members[0]
+        self._first = model._members[0]
         self.ahead: HorizonStudy | None = None
-        if self.run and self.run.measured and self._first.noise_model:
+        if self.run and self.run.measured and self._first.noise_model and not model._unstepped:
             self.ahead = HorizonStudy(self.run)
 
     @cached_property

@@ -132,9 +132,14 @@ def test_records_with_gaps_and_uneven_times_each_get_a_first_state():
     assert result.model.simulate(records[0])[0] == pytest.approx(3, rel=1e-5)
 
 
-def test_a_given_first_state_does_not_hold_after_a_pause():
-    one, other = lag_record(noise=0), lag_record(1, start=3.0, noise=0)
-    record = Record(np.r_[one.t, other.t + 999], np.r_[one.u, other.u], np.r_[one.y, other.y])
+def test_a_given_first_state_does_not_hold_after_a_long_gap_in_an_input():
+    one, other, gap = (
+        lag_record(noise=0),
+        lag_record(1, start=3.0, noise=0),
+        np.full((99, 1), np.nan),
+    )
+    with pytest.warns(TautnetWarning, match="is missing"):
+        record = Record(u=np.r_[one.u, gap, other.u], y=np.r_[one.y, gap, other.y], dt=1)
     with pytest.warns(TautnetWarning, match="2 segment"):
         assert values(fit(record, Equations(lag()))) == pytest.approx([2, 5], rel=1e-5)
 

@@ -90,15 +90,24 @@ class Descent:
         return Descended(optima, log.rows)
 
     def cost(self, reached: Descended) -> float:
-        data, free = self.likelihood.predictor.data, int(self.unknowns.free.sum())
-        each = iteration_cost(self.likelihood.network, free, len(data.steps), len(data.table))
+        of, stages = self.likelihood, len(SCHEMES[self.likelihood.timing.scheme].table)
+        steps = sum(len(one) for one, _ in of.stretches) if of.tolerance else int(of.steps)
+        each = iteration_cost(of.network, int(self.unknowns.free.sum()), steps, stages)
         return each * len(reached.history)
 
     def identity(self) -> list[object]:
         of = self.likelihood
         signals = [part for record, _ in of.stretches for part in (record.t, record.u, record.y)]
         numbers = [one.tobytes() for one in (*signals, *vars(self.unknowns).values(), self.points)]
-        return [self.way, of.network.sizes, of.timing, of.filtered, numbers, self.iterations]
+        return [
+            self.way,
+            of.network.sizes,
+            of.timing,
+            of.filtered,
+            of.tolerance,
+            numbers,
+            self.iterations,
+        ]
 
     def packed(self, reached: Descended) -> dict[str, Any]:
         ends = [(one.cost, one.status.reason, one.status.message) for one in reached.optima]

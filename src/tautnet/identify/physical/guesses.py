@@ -27,7 +27,7 @@ def measured_states(likelihood: Likelihood) -> dict[int, int]:
 
 def first_guess(likelihood: Likelihood, weights: Array | None = None) -> Array:
     """The file's guess as a point, or else that of an older model's weights."""
-    network, point = likelihood.network, np.zeros(likelihood.shifts.max() + 1)
+    network, point = likelihood.network, np.zeros(likelihood.blocks.max() + 1)
     equations, layout = network.equations, network.layout
     if weights is None:
         for k, own in enumerate(equations.parameters.values()):
@@ -41,10 +41,11 @@ def first_guess(likelihood: Likelihood, weights: Array | None = None) -> Array:
         likelihood.scaling.scale,
     )
     point[layout.units] = 1.0
-    unstated = [output.noise is None for output in equations.outputs.values()]
+    unstated = [output.noise_is_fitted for output in equations.outputs.values()]
     point[likelihood.deviations[unstated]] = _FIRST_DEVIATION
-    initial, measured = likelihood.starts(point[None])[0, 0], measured_states(likelihood)
-    for (record, first), shifts in zip(likelihood.stretches, likelihood.shifts, strict=True):
+    point, measured = likelihood.alike(point), measured_states(likelihood)
+    each = likelihood.stretches, likelihood.shifts, likelihood.starts(point[None])[0]
+    for (record, first), shifts, initial in zip(*each, strict=True):
         for k, state in enumerate(equations.states.values()):
             if state.initial and first:
                 continue
@@ -62,12 +63,12 @@ def check_start(likelihood: Likelihood, point: Array) -> None:
     """Refuse equations that have no value where they start."""
     network, equations = likelihood.network, likelihood.network.equations
     given = network.conditions(point[None, network.layout.parameters])
-    found: dict[str, Array] = {}
-    for key, values in zip(("initial", "initial_sd", "noise"), given, strict=False):
-        found |= {f"states.{name}.{key}": values[0, k] for k, name in enumerate(equations.states)}
+    inputs = np.array([record.u[0] for record, _ in likelihood.stretches])
+    initial, found = network.initial(point[network.layout.parameters], inputs), dict[str, Array]()
+    for key, values in zip(("initial", "initial_sd", "noise"), (initial, *given), strict=False):
+        found |= {f"states.{name}.{key}": values[:, k] for k, name in enumerate(equations.states)}
     for name, value in zip(equations.outputs, given.measurement_noise[0], strict=True):
         found[f"outputs.{name}.noise"] = value
-    inputs = np.array([record.u[0] for record, _ in likelihood.stretches])
     sides = network.sides(likelihood.weights(point), likelihood.starts(point[None])[0], inputs)[0]
     for key, values in (found | dict(zip(equations.sides, sides, strict=True))).items():
         if not np.isfinite(values).all():
@@ -77,7 +78,7 @@ def check_start(likelihood: Likelihood, point: Array) -> None:
             )
     for name, state in equations.states.items():
         key = f"states.{name}.initial"
-        if state.initial and not state.low <= found[key] <= state.high:
+        if state.initial and np.any((found[key] < state.low) | (found[key] > state.high)):
             bounds = f"{state.low:g} to {state.high:g}"
             raise InputError(f"{equations.sources[key]}: it starts outside its bounds, {bounds}")
 
@@ -95,7 +96,7 @@ def sized(likelihood: Likelihood, guess: Array) -> tuple[Unknowns, Array]:
         signs = np.array([1.0 if owns[k].high > 0 else -1.0 for k in waiting])
         points = np.tile(likely, (len(waiting), len(_MAGNITUDES), 1))
         points[np.arange(len(waiting)), :, waiting] = signs[:, None] * _MAGNITUDES
-        errors, variances = likelihood.innovations(np.vstack([likely, *points]))
+        errors, variances = likelihood.innovations(likelihood.alike(np.vstack([likely, *points])))
         moved = np.abs(errors[1:] - errors[0]) + np.abs(variances[1:] ** 0.5 - variances[0] ** 0.5)
         change = moved.max(axis=1).reshape(len(waiting), -1)
         sizes = np.where((change > 1e-10) & (change < 1), _MAGNITUDES / change, np.inf).min(axis=1)
@@ -105,11 +106,12 @@ def sized(likelihood: Likelihood, guess: Array) -> tuple[Unknowns, Array]:
             if np.isfinite(value):
                 likely[k] = np.clip(value, owns[k].low / 2, owns[k].high / 2)
         waiting = [k for k in waiting if likely[k] == 0]
+    likely = likelihood.alike(likely)
     states = np.nan_to_num(np.abs(np.vstack(likelihood.states(likely))), posinf=0.0)
     starts = np.abs(likelihood.starts(likely[None])[0]).max(axis=0)
     typical = np.median(states, axis=0)
     # A run that diverges says nothing of the states' sizes.
-    bounded = np.abs(likelihood.innovations(likely[None]).errors).max() < 1e3
+    bounded = np.abs(likelihood.misses(likely)).max() < 1e3
     state_sizes = np.maximum(starts, typical * bounded)
     state_sizes[state_sizes == 0] = 1.0
     parameters = np.abs(likely[network.layout.parameters])
@@ -135,18 +137,18 @@ def scattered(
                     rng.choice(np.array(options), count), *unknowns.bounds[:, place]
                 )
     varied &= unknowns.free
+    varied[likelihood.network.equations.each] = True
     low, high = np.sort(guess[varied] * np.resize(_FACTORS, count)[:, None] ** [[[-1]], [[1]]], 0)
     low, high = (np.clip(end, *unknowns.bounds[:, varied]) for end in (low, high))
     between = low * (high / low) ** rng.uniform(size=low.shape)
     points[:, varied] = np.where(np.isfinite(between), between, guess[varied])
-    return points
+    return likelihood.alike(points)
 
 
 def argument_ranges(likelihood: Likelihood, point: Array) -> dict[str, tuple[Array, Array]]:
     """The lowest and highest arguments of each learnt function, along the point's run."""
     states = np.vstack(likelihood.states(point))
-    inputs = np.vstack([segment.inputs for segment, _ in likelihood.grids])
-    calls = likelihood.network.sides(likelihood.weights(point), states, inputs)[1]
+    calls = likelihood.network.sides(likelihood.weights(point), states, likelihood.inputs)[1]
     return {name: (values.min(axis=0), values.max(axis=0)) for name, values in calls.items()}
 
 

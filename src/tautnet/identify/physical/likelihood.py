@@ -1,11 +1,12 @@
 """The errors that equations make on records, and their variances, at many points at once.
 
 A point is a vector: the network's weights, with states in the user's units; then each output's
-deviation, where the file gives no ``noise``; then how far each stretch starts from ``initial``.
+deviation, where the file gives no ``noise``; then for each stretch how far it starts from
+``initial``, and its own parameters.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -13,7 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tautnet.arrays import Array, Indices
-from tautnet.data.record import Record
+from tautnet.data.record import Mask, Record
+from tautnet.data.sampling import DRIFT
+from tautnet.equations.entries import LOG, NORMAL
+from tautnet.identify.physical.observations import of_counts, on_log_scale
+from tautnet.models.integration import Integrator, Solution
 from tautnet.models.signals import Channels
 from tautnet.networks.physical import EquationNetwork
 from tautnet.training.innovations import Predictor
@@ -47,13 +52,20 @@ class Innovations(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """Records on a grid. With ``filtered``, the errors are the extended Kalman filter's."""
+    """Equations on records.
+
+    Attributes:
+        filtered: Whether the errors are the extended Kalman filter's.
+        tolerance: That of the error control. With 0, the timing's fixed steps take its place.
+    """
 
     network: EquationNetwork
     stretches: Sequence[Stretch]
     scaling: Channels
     timing: Timing
     filtered: bool
+    tolerance: float = 0.0
+    _latest: dict[bytes, Solution] = field(default_factory=dict, init=False)
 
     @property
     def time_scale(self) -> float:
@@ -65,10 +77,38 @@ class Likelihood:
         return self.network.size + np.arange(self.network.outputs)
 
     @cached_property
-    def shifts(self) -> Indices:
-        """(stretches, states) likewise."""
-        count, n = len(self.stretches), self.network.states
+    def blocks(self) -> Indices:
+        """(stretches, entries) those of each stretch's ``shifts`` and ``own`` parameters."""
+        count, n = len(self.stretches), self.network.states + len(self.network.equations.each)
         return self.network.size + self.network.outputs + np.arange(count * n).reshape(count, n)
+
+    @property
+    def shifts(self) -> Indices:
+        return self.blocks[:, : self.network.states]
+
+    @property
+    def own(self) -> Indices:
+        return self.blocks[:, self.network.states :]
+
+    def alike(self, points: Array) -> Array:
+        """The points, with the common value for every stretch's own parameters."""
+        points = points.copy()
+        points[..., self.own] = points[..., None, self.network.equations.each]
+        return points
+
+    @cached_property
+    def steps(self) -> float:
+        """How many fixed steps the records take."""
+        intervals = np.concatenate([np.diff(one.t) for one, _ in self.stretches])
+        counts = np.ceil(intervals / self.timing.step * self.timing.substeps - DRIFT)
+        return float(np.maximum(counts, 1).sum())
+
+    @cached_property
+    def inputs(self) -> Array:
+        """(rows, inputs) beside the ``states``."""
+        if self.tolerance:
+            return np.vstack([one.u for one, _ in self.stretches])
+        return np.vstack([segment.inputs for segment, _ in self.grids])
 
     @cached_property
     def finer(self) -> "Likelihood":
@@ -89,9 +129,22 @@ class Likelihood:
         return Predictor(self.network, segments, scheme, self.timing.interpolation)
 
     @cached_property
+    def _integrator(self) -> Integrator:
+        return Integrator(self.network, [one for one, _ in self.stretches], self.timing)
+
+    @cached_property
+    def _seen(self) -> Mask:
+        return np.asarray(~np.isnan(np.vstack([one.y for one, _ in self.stretches])))
+
+    @cached_property
+    def measured(self) -> Array:
+        """(measured values,) in the user's units."""
+        return np.asarray(np.vstack([one.y for one, _ in self.stretches])[self._seen])
+
+    @cached_property
     def output_of(self) -> Indices:
         """(measured values,) the output that each belongs to."""
-        return np.concatenate([np.nonzero(~np.isnan(one.y))[1] for one, _ in self.stretches])
+        return np.nonzero(self._seen)[1]
 
     @cached_property
     def parts(self) -> list[slice]:
@@ -107,8 +160,17 @@ class Likelihood:
 
     def starts(self, points: Array) -> Array:
         """(points, stretches, states) the first states."""
-        initial = self.network.conditions(points[:, self.network.layout.parameters]).initial
-        return np.asarray(points[:, self.shifts] + initial[:, None])
+        parameters = self._each_weights(points)[..., self.network.layout.parameters]
+        inputs = np.array([one.u[0] for one, _ in self.stretches])
+        return np.asarray(points[:, self.shifts] + self.network.initial(parameters, inputs))
+
+    def _each_weights(self, points: Array) -> Array:
+        """(points, 1 or stretches, size)."""
+        weights, each = self.weights(points)[:, None], self.network.equations.each
+        if each:
+            weights = weights.repeat(len(self.stretches), axis=1)
+            weights[..., each] = points[:, self.own]
+        return weights
 
     def noise(self, points: Array) -> Array:
         """(points, outputs) the scaled measurements' variances."""
@@ -124,16 +186,65 @@ class Likelihood:
         given = self.network.conditions(points[:, self.network.layout.parameters])
         noises = given.initial_sd**2, given.process_noise**2
         noise = self._noise(points, given.measurement_noise)
-        starts = points[:, self.shifts] + given.initial[:, None]
-        return self.weights(points), starts, (*noises, noise)
+        return self.weights(points), self.starts(points), (*noises, noise)
 
-    def innovations(self, points: Array) -> Innovations:
+    def solution(self, points: Array) -> Solution:
+        """With error control, at points that lie very close together. A single one has states."""
+        key, weights, shifts = points.tobytes(), self._each_weights(points), points[:, self.shifts]
+        if len(points) > 1:
+            return self._integrator.run(weights, shifts, self.tolerance)
+        if key not in self._latest:  # which is often asked for again
+            self._latest.clear()
+            self._latest[key] = self._integrator.run(weights, shifts, self.tolerance, states=True)
+        return self._latest[key]
+
+    def _observed(self, points: Array) -> Innovations:
+        found, measured, of = self.solution(points), self.measured, self.output_of
+        offset, scale = self.scaling.offset[of], self.scaling.scale[of]
+        values, noise = found.outputs[:, self._seen], found.noise[:, self._seen]
+        own = points[:, self.deviations][:, of]
+        errors, variances = values - (measured - offset) / scale, (noise / scale) ** 2 + own**2
+        for k, output in enumerate(self.network.equations.outputs.values()):
+            if output.law != NORMAL:
+                at = of == k
+                given = values[:, at] * scale[at] + offset[at], measured[at]
+                if output.law == LOG:
+                    e, v = on_log_scale(*given, noise[:, at] + own[:, at])
+                else:
+                    e, v = of_counts(*given, own[:, at] ** 2)
+                errors[:, at], variances[:, at] = e / scale[at], v / scale[at] ** 2
+        return Innovations(errors, variances + self._least)
+
+    @cached_property
+    def _least(self) -> Array:
+        """On a log scale, it is beside the value and not the spread."""
+        logs = np.array([one.law == LOG for one in self.network.equations.outputs.values()])
+        sizes = np.where(
+            logs[self.output_of], self.measured / self.scaling.scale[self.output_of], 1
+        )
+        return np.asarray(LEAST_VARIANCE * sizes**2)
+
+    def misses(self, point: Array) -> Array:
+        """(measured values,) the scaled differences, whatever the outputs' laws."""
+        if not self.tolerance:
+            return np.asarray(self.innovations(point[None]).errors[0])
+        scaled = self.scaling.to_network(np.vstack([one.y for one, _ in self.stretches]))
+        return np.asarray((self.solution(point[None]).outputs[0] - scaled)[self._seen])
+
+    def innovations(self, points: Array, close: bool = False) -> Innovations:
+        """Points that lie ``close`` together share their steps, so differences give slopes."""
+        if self.tolerance:
+            each = [self._observed(own) for own in (points[None] if close else points[:, None])]
+            return Innovations(*map(np.vstack, zip(*each, strict=True)))
         weights, starts, noises = self._given(points)
         errors, variances = self.predictor.errors(weights, starts, noises if self.filtered else ())
         return Innovations(errors, variances if self.filtered else noises[2][:, self.output_of])
 
     def states(self, point: Array) -> list[Array]:
-        """Each stretch's states (grid points, states)."""
+        """Each stretch's states, at its samples or else on the fixed grid."""
+        if self.tolerance:
+            edges = np.cumsum([len(one) for one, _ in self.stretches])[:-1]
+            return np.split(self.solution(point[None]).states[0].copy(), edges)
         weights, starts, noises = self._given(point[None])
         states = self.predictor.states(weights, starts, noises if self.filtered else ())
         return np.split(states, np.cumsum([len(segment) for segment, _ in self.grids])[:-1])

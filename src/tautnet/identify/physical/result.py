@@ -7,7 +7,6 @@ from html import escape
 import numpy as np
 
 from tautnet.arrays import Array
-from tautnet.errors import warn
 from tautnet.identify.physical.likelihood import Likelihood
 from tautnet.identify.physical.uncertainty import autoregressions
 from tautnet.identify.result import Estimate, RecordFit
@@ -24,16 +23,21 @@ class EquationFit(RecordFit):
     """What ``fit`` returns for equations. It has no linear model.
 
     Attributes:
-        parameters: By name, each with a ``value``, a ``standard_error`` and a ``unit``.
+        parameters: By name, and then the quantities of ``[report]``. One record's own is called
+            ``name[record]``.
         undetermined: The parameters that the records do not show, or cannot tell apart.
         correlations: (parameters, parameters) in the order of ``parameters``; NaN for those.
         negative_log_likelihood: Of all measured values, in their own units.
+        noises: Those that were estimated: ``noise[output]``, or for counts ``dispersion[output]``.
+        alternatives: For each other optimum that fits as well, the parameters that differ there.
     """
 
     parameters: Mapping[str, Estimate]
     undetermined: list[str]
     correlations: Array = field(repr=False)
     negative_log_likelihood: float
+    noises: Mapping[str, Estimate]
+    alternatives: list[dict[str, float]]
 
     def _repr_html_(self) -> str:
         rows = [["parameter", "value", "standard error", "unit"]] + [
@@ -44,19 +48,6 @@ class EquationFit(RecordFit):
         return (
             f"{super()._repr_html_()}<table>{''.join(f'<tr>{one}</tr>' for one in lines)}</table>"
         )
-
-
-def estimates(network: EquationNetwork, point: Array) -> dict[str, Estimate]:
-    """Each parameter's estimate, with a warning of those that ended on a bound."""
-    errors = np.nan_to_num(np.sqrt(np.diag(network.covariance)), nan=np.inf)
-    found = {}
-    for k, (name, own) in enumerate(network.equations.parameters.items()):
-        found[name] = Estimate(float(point[k]), float(errors[k]), own.unit)
-        for bound in (own.low, own.high):
-            if abs(point[k] - bound) <= 1e-6 * errors[k] < np.inf:
-                found[name] = replace(found[name], value=bound)
-                warn(f"{name} ended on its bound, {bound:g}, so its error bar has one side only")
-    return found
 
 
 def trained_network(
@@ -74,8 +65,8 @@ def trained_network(
     if network.clock is not None:
         units[network.clock], states[:, network.clock] = 1.0, states[0, network.clock]
     weights[network.layout.units] = units
-    errors = likelihood.innovations(point[None]).errors[0]
-    free = replace(likelihood, filtered=False).innovations(point[None]).errors[0]
+    errors = likelihood.misses(point)
+    free = replace(likelihood, filtered=False).misses(point) if likelihood.filtered else errors
     noise = np.fmin(likelihood.rms(free), 1.0)
     member = TrainedNetwork.trained(network, weights, likelihood.time_scale, states / units, noise)
     return replace(member, noise_model=_noise_model(likelihood, point, errors, states, units))
@@ -92,7 +83,7 @@ def _noise_model(
         colours = autoregressions(likelihood, errors, _OBSERVER_LAGS)
         lags = np.zeros((max(len(one.coefficients) for one in colours), p, p))
         for k, colour in enumerate(colours):
-            if len(colour.coefficients):
+            if len(colour.coefficients) or not network.equations.steady_noise:
                 lags[: len(colour.coefficients), k, k] = colour.coefficients
                 variances[k] = colour.share * likelihood.rms(errors)[k] ** 2
     # A first state that was fitted for each record may be any that training has seen.

@@ -26,7 +26,7 @@ _LONGEST = 2.0
 class Slopes:
     """The residuals (values,) ``e / sqrt(S)``, with A and B as (columns, values).
 
-    Stretches share the columns of their first states. ``places`` (stretches, columns) gives the
+    Stretches share the columns of what is their own. ``places`` (stretches, columns) gives the
     free unknown that a column stands for in each, or -1.
     """
 
@@ -39,7 +39,7 @@ class Slopes:
 
     @classmethod
     def at(cls, likelihood: Likelihood, unknowns: Unknowns, x: Array, central: bool) -> "Slopes":
-        free, shifts = unknowns.free, likelihood.shifts
+        free, shifts = unknowns.free, likelihood.blocks
         shared = np.flatnonzero(free[: shifts[0, 0]])
         entries = np.hstack(
             [np.tile(shared, (len(shifts), 1)), shifts[:, free[shifts].any(axis=0)]]
@@ -56,7 +56,7 @@ class Slopes:
         widths = ((ahead - behind) * moves).sum(axis=1) / moves.sum(axis=1)
         asked = np.vstack([ahead, behind, *[x] * central])
         points = np.where(unknowns.curved, unknowns.points(asked), asked * unknowns.knees)
-        errors, variances = likelihood.innovations(points)
+        errors, variances = likelihood.innovations(points, close=True)
         deviations, count = np.sqrt(variances[-1]), len(moves)
 
         def slopes(values: Array) -> Array:

@@ -9,13 +9,15 @@ import numpy as np
 from tautnet.arrays import Array
 from tautnet.errors import TrainingError, warn
 from tautnet.identify.autocorrelation import autocorrelation_time
-from tautnet.identify.physical import guesses
+from tautnet.identify.physical import guesses, stepping
 from tautnet.identify.physical.descents import Descent, Optimum, Way
 from tautnet.identify.physical.likelihood import Likelihood
 from tautnet.identify.physical.uncertainty import autoregressions
 from tautnet.identify.physical.unknowns import Unknowns
 from tautnet.identify.pipeline import Setting
 from tautnet.models.fit import Row
+from tautnet.models.integration import COARSE, FINE
+from tautnet.networks.physical import EquationNetwork
 from tautnet.training.batch import MOST_MEMBERS
 
 # By default the search ends when so many starts share the best optimum, unless that leaves more
@@ -25,11 +27,14 @@ _TELLING = 50  # values that show whether an output's residuals are white
 _PLAIN_STARTS, _FUNCTION_STARTS, _OPENINGS = 3, 8, 3
 # Iterations from a start, and from the best of them.
 _FIRST, _LAST = 60, 200
-# Halving the step may change the errors by this part of their size: in the search, and at its end.
-_ROUGH, _FINE = 0.1, 0.003
-_NEGLIGIBLE = 1e-7  # of an output's spread
-_LEAST_STEPS = 64  # of the last grid: a shorter one saves no time that a user would notice
-_MOST_STEPS, _MOST_PER_SAMPLE = 2**17, 8
+# The search goes on while the share of starts that may lead to an unseen optimum exceeds this
+# (Boender and Rinnooy Kan), for up to so many estimated seconds.
+_UNSEEN, _THOROUGH = 0.11, 0.5
+# The most fixed steps on which the states may become unknowns, unless the samples need more.
+_OPENED_STEPS = 2048
+# What a smooth input must gain in twice the log-likelihood, over a held one.
+_SMOOTHER = 2.0
+_OF_ERRORS = 1e-4  # the tolerance of the error control, beside the errors that a fit leaves
 # An update's prior: the standard deviation of a coordinate about its old value.
 _DRIFT = 0.5
 _REJECTED = 3.0**2  # three standard errors
@@ -39,12 +44,24 @@ def _by_cost(candidates: Sequence[Optimum]) -> list[Optimum]:
     return sorted((one for one in candidates if math.isfinite(one.cost)), key=lambda one: one.cost)
 
 
+def has_process_noise(network: EquationNetwork) -> bool:
+    """Whether any state has some that is not a plain zero."""
+    anywhere = np.full((1, len(network.layout.parameters)), np.nan)
+    return bool(network.conditions(anywhere).process_noise.any())
+
+
+def may_open(network: EquationNetwork) -> bool:
+    """Whether the simultaneous formulation can take them."""
+    return network.equations.plain and not network.equations.starts_by_inputs
+
+
 @dataclass
 class Multistart:
     """Its ``likelihood`` moves to finer grids as it goes.
 
     Attributes:
         tempering: The factor by which coloured residuals have strengthened the prior.
+        rivals: The other optima that fitted as well as the best.
     """
 
     likelihood: Likelihood
@@ -54,6 +71,7 @@ class Multistart:
     tempering: float = 1.0
     unknowns: Unknowns = None  # type: ignore[assignment]  # set as the search begins
     best: Optimum | None = None
+    rivals: list[Optimum] = field(default_factory=list)
 
     def fit(self, guess: Array) -> None:
         """Find the ``best`` optimum from a first guess."""
@@ -126,45 +144,73 @@ class Multistart:
         count = asked or usual
         others = guesses.scattered(self.likelihood, unknowns, likely, max(count, _STARTS), self.rng)
         self._stabilize(np.vstack([guess, others[: min(count, 2 * MOST_MEMBERS) - 1]]))
-        points = np.vstack([guess, others])
-        errors, variances = self.likelihood.innovations(points)
-        # The likelihood, were all noises rescaled to suit.
-        promise = np.log(np.mean(errors**2 / variances, axis=1)) + np.log(variances).mean(axis=1)
-        promise[0] = -np.inf
-        points = points[np.argsort(promise, kind="stable")[:count]]
-        found: list[Optimum] = []
+        points = np.vstack([guess, *(self._by_promise(others)[: count - 1] if count > 1 else ())])
+        found, began = list[Optimum](), self.setting.budget.spent
         if self.setting.options.formulation == "simultaneous":
             found = self._opened(unknowns, points[: asked or _OPENINGS])
         for number, point in enumerate([] if found else points, start=1):
             self.setting.say(f"Fitting from start {number} of up to {count}")
-            found = _by_cost(found + self._descend(unknowns, point[None]))
+            found = self._ranked(found + self._descend(unknowns, point[None]))
             if found and found[0] is not self.best:
-                while found and not self._stopped and self._refined(found[0].point, _ROUGH):
+                while found and not self._stopped and self._refined(found[0].point, stepping.ROUGH):
                     found = self._descend(unknowns, found[0].point[None])
             self._keep(found)
-            costs = np.array([one.cost for one in found])
-            if self._stopped or (not asked and self._agreed(costs) and not self._poor(found[0])):
+            thorough = self.setting.budget.spent - began < _THOROUGH
+            if self._stopped or (
+                not asked and self._agreed(found, thorough) and not self._poor(found[0])
+            ):
                 break
         # While its learnt functions are held, a model is expected to be poor.
         stuck = not found or (not self.likelihood.network.layout.layers and self._poor(found[0]))
         if stuck and self.setting.options.formulation == "auto" and not self._stopped:
-            found = _by_cost(found + self._opened(unknowns, points[:_OPENINGS]))
+            found = self._ranked(found + self._opened(unknowns, points[:_OPENINGS]))
         self._keep(found)
+        self.rivals = [one for one in found[1:] if one.cost < found[0].cost + self._tie]
         return self._best()
 
     def _opened(self, unknowns: Unknowns, points: Array) -> list[Optimum]:
-        self.setting.say("Fitting with the states as unknowns")
-        if not (unknowns.free & ~unknowns.noisy)[: self.likelihood.network.size].any():
+        fixed = self.likelihood
+        if not (
+            may_open(fixed.network)
+            and (unknowns.free & ~unknowns.noisy)[: fixed.network.size].any()
+        ):
             return []
-        opened = [one.point for one in self._run("simultaneous", unknowns, points, _FIRST)]
+        if fixed.tolerance:
+            fixed = replace(fixed, tolerance=0.0)
+            if not stepping.affordable(fixed, _OPENED_STEPS):
+                return []
+            fixed = stepping.stabilized(fixed, points, self.setting.budget, _OPENED_STEPS) or fixed
+        self.setting.say("Fitting with the states as unknowns")
+        other = replace(self, likelihood=fixed)
+        opened = [one.point for one in other._run("simultaneous", unknowns, points, _FIRST)]
         return self._descend(unknowns, np.array(opened))
 
-    def _agreed(self, costs: Array) -> bool:
-        tie = 0.1 + 1e-4 * len(self.likelihood.output_of)
-        return bool(np.sum(costs < costs.min(initial=np.inf) + tie) >= _AGREEING)
+    def _by_promise(self, points: Array) -> Array:
+        """In the order of their likelihood, were all noises rescaled to suit."""
+        errors, variances = self.likelihood.innovations(points)
+        promise = np.log(np.mean(errors**2 / variances, axis=1)) + np.log(variances).mean(axis=1)
+        return np.asarray(points[np.argsort(promise, kind="stable")])
+
+    @property
+    def _tie(self) -> float:
+        return 0.1 + 1e-4 * len(self.likelihood.output_of)
+
+    def _ranked(self, found: list[Optimum]) -> list[Optimum]:
+        """By cost. The first stays so if it ties, which favours the optimum of the user's guess."""
+        ranked = _by_cost(found)
+        if ranked and found[0].cost < ranked[0].cost + self._tie / 10:
+            return [found[0], *(one for one in ranked if one is not found[0])]
+        return ranked
+
+    def _agreed(self, found: list[Optimum], thorough: bool) -> bool:
+        costs, n = np.sort([one.cost for one in found]), len(found)
+        if n < _AGREEING or costs[_AGREEING - 1] > costs[0] + self._tie:
+            return False
+        distinct = 1 + np.sum(np.diff(costs) > self._tie)
+        return not thorough or bool(distinct * (distinct + 1) < _UNSEEN * n * (n - 1))
 
     def _poor(self, candidate: Optimum) -> bool:
-        errors = self.likelihood.innovations(candidate.point[None]).errors[0]
+        errors = self.likelihood.misses(candidate.point)
         if np.median(self.likelihood.rms(errors)) < _POOR:
             return False
         # White residuals are only noise, however large.
@@ -175,14 +221,18 @@ class Multistart:
         self, unknowns: Unknowns, points: Array, iterations: int = _FIRST
     ) -> list[Optimum]:
         """Scoring suits a few unknowns and the filter. Lock-step suits a network's many weights."""
-        likelihood, found = self.likelihood, list[Optimum]()
-        learns = not likelihood.filtered and unknowns.free[likelihood.network.layout.learnt].any()
+        learns, found = self._learns(unknowns), list[Optimum]()
         way: Way = "lock-step" if learns else "scoring"
         count = MOST_MEMBERS if learns else 1
         for first in range(0, len(points), count):
             if not (found and self._stopped):
                 found += self._run(way, unknowns, points[first : first + count], iterations)
         return _by_cost(found)
+
+    def _learns(self, unknowns: Unknowns) -> bool:
+        of = self.likelihood
+        lock_step = not (of.filtered or of.tolerance or of.network.equations.starts_by_inputs)
+        return lock_step and bool(unknowns.free[of.network.layout.learnt].any())
 
     def _autocorrelation_time(self, candidate: Optimum) -> float:
         errors, variances = self.likelihood.innovations(candidate.point[None])
@@ -199,22 +249,25 @@ class Multistart:
         points = np.array([one.point for one in found[:MOST_MEMBERS]])
         return self._descend(self.unknowns, points, _LAST)
 
-    def refit(self) -> Optimum:
-        """Refine the grid and the best optimum in turn."""
+    def refit(self, choose_interpolation: bool) -> Optimum:
+        """Refine the integration and the best optimum in turn."""
         best = self._best()
         self.setting.say("Refining the best fit")
-        # A start that was stiffer than the optimum must not leave its steps in the model.
-        timing, discrete = self.likelihood.timing, self.likelihood.network.equations.discrete
-        span = sum(np.ptp(record.t) for record, _ in self.likelihood.stretches)
-        least = 1 if discrete else math.ceil(_LEAST_STEPS * timing.step / span)
-        if timing.substeps != least:
-            self.likelihood = replace(self.likelihood, timing=replace(timing, substeps=least))
-        self._refined(best.point, _FINE)
-        while True:
+        if self.likelihood.tolerance:
+            least = self.likelihood.rms(self.likelihood.misses(best.point)).min()
+            finer = replace(self.likelihood, tolerance=max(_OF_ERRORS * least, FINE))
+            if finer.tolerance < COARSE and np.isfinite(finer.misses(best.point)).all():
+                self.likelihood = finer
+        else:  # A start that was stiffer than the optimum must not leave its steps in the model.
+            self.likelihood = stepping.with_substeps(self.likelihood, 1)
+        self._refined(best.point, stepping.ACCURATE)
+        self._keep(_by_cost([self.polished(best)]))
+        if choose_interpolation and not self._stopped:
+            self._try_smooth_inputs()
+        while not self._stopped and self._refined(self._best().point, stepping.ACCURATE):
             self._keep(_by_cost([self.polished(self._best())]))
-            if self._stopped or not self._refined(self._best().point, _FINE):
-                break
-        if (gap := self._gaps(self._best().point[None])[0]) > _ROUGH and not self._stopped:
+        gap = stepping.gaps(self.likelihood, self._best().point[None])[0]
+        if gap > stepping.ROUGH and not self._stopped:
             warn(
                 f"the equations are too stiff or too abrupt for {self.likelihood.timing.substeps} "
                 f"steps a sample: halving them changes the errors by {min(gap, 1):.0%} or more. "
@@ -222,10 +275,21 @@ class Multistart:
             )
         return self._best()
 
+    def _try_smooth_inputs(self) -> None:
+        """Move to inputs that are linear between their samples, if the likelihood prefers that."""
+        held, best = self.likelihood, self._best()
+        driving = held.network.equations.driving
+        moving = any(np.ptp(one.u[:, driving], axis=0).any() for one, _ in held.stretches)
+        if moving and not held.network.equations.discrete:
+            linear = replace(held, timing=replace(held.timing, interpolation="linear"))
+            other = replace(self, likelihood=linear, history=[])
+            if (found := other.polished(best)).cost < best.cost - _SMOOTHER:
+                self.likelihood, self.best = linear, found
+
     def polished(self, best: Optimum) -> Optimum:
         """The optimum near one that was found on other samples or on another grid."""
-        likelihood, unknowns = self.likelihood, self.unknowns
-        if likelihood.filtered or not len(likelihood.network.layout.learnt):
+        unknowns = self.unknowns
+        if not self._learns(unknowns):
             return self._run("polishing", unknowns, best.point[None], _LAST)[0]
         # For so many weights differences are slow, and lock-step leaves only the noise to be found.
         best = (self._descend(unknowns, best.point[None], _LAST) or [best])[0]
@@ -234,47 +298,16 @@ class Multistart:
         )
         return found._replace(status=best.status)
 
-    def _gaps(self, points: Array) -> Array:
-        """For each point, how much halving the step changes its errors, beside their size."""
-        if self.likelihood.network.equations.discrete:
-            return np.zeros(len(points))
-        coarse, fine = (
-            e.innovations(points).errors for e in (self.likelihood, self.likelihood.finer)
-        )
-        rms = self.likelihood.rms
-        gaps = [
-            (rms(a - b) / np.maximum(rms(b), _NEGLIGIBLE / _FINE)).max()
-            for a, b in zip(coarse, fine, strict=True)
-        ]
-        return np.asarray(np.nan_to_num(gaps, nan=np.inf, posinf=np.inf))
-
-    def _may_refine(self) -> bool:
-        samples = sum(len(record) for record, _ in self.likelihood.stretches)
-        return 2 * len(self.likelihood.predictor.data.steps) <= max(
-            _MOST_STEPS, _MOST_PER_SAMPLE * samples
-        )
-
     def _refined(self, point: Array, tolerance: float) -> bool:
         """Halve the step until it suits the point. Return whether that took any halving."""
-        before, gap = self.likelihood, self._gaps(point[None])[0]
-        while gap > tolerance and self._may_refine():
-            self.likelihood, last = self.likelihood.finer, gap
-            gap = self._gaps(point[None])[0]
-            # Where a rate jumps, each halving gains little.
-            if last / 5 < gap < _ROUGH / 3:
-                tolerance = _ROUGH
+        before, self.likelihood = (
+            self.likelihood,
+            stepping.refined(self.likelihood, point, tolerance)[0],
+        )
         return self.likelihood is not before
 
     def _stabilize(self, points: Array) -> None:
-        """Move to the coarsest grid that suits the first point, or half of them, or else most."""
-        most, chosen = 0, self.likelihood
-        while True:
-            suited = self._gaps(points) < _ROUGH
-            if suited[0] or suited.mean() >= 0.5:
-                return
-            if suited.sum() > most:
-                most, chosen = suited.sum(), self.likelihood
-            if not self._may_refine() or self._stopped:
-                self.likelihood = chosen
-                return
-            self.likelihood = self.likelihood.finer
+        """Where no fixed step suits any of the points, error control takes over if it can."""
+        stable = stepping.stabilized(self.likelihood, points, self.setting.budget)
+        if stable or not has_process_noise(self.likelihood.network):
+            self.likelihood = stable or replace(self.likelihood, tolerance=COARSE)

@@ -48,13 +48,13 @@ class Unknowns:
     def of(cls, likelihood: Likelihood, sizes: Array, state_sizes: Array) -> "Unknowns":
         """The unknowns, given the sizes of the parameters and of the states."""
         network, shifts, deviations = likelihood.network, likelihood.shifts, likelihood.deviations
-        equations, layout, count = network.equations, network.layout, shifts.max() + 1
+        equations, layout, count = network.equations, network.layout, likelihood.blocks.max() + 1
         parameters = layout.parameters
         free, curved, noisy = np.zeros((3, count), dtype=bool)
         every_size, precision = np.ones(count), np.zeros(count)
         bounds = np.array([[-np.inf], [np.inf]]).repeat(count, axis=1)
         free[parameters] = free[layout.learnt] = curved[parameters] = True
-        free[deviations] = [output.noise is None for output in equations.outputs.values()]
+        free[deviations] = [output.noise_is_fitted for output in equations.outputs.values()]
         curved[deviations] = noisy[deviations] = True
         moving = equations.uses(*equations.sides.values(), *network.per_state("initial"))
         noises = [*network.per_state("noise"), *(one.noise for one in equations.outputs.values())]
@@ -69,6 +69,9 @@ class Unknowns:
             if not state.initial:
                 bounds[:, shifts[:, k]] = [[state.low], [state.high]]
         every_size[parameters], every_size[shifts] = sizes, state_sizes
+        for per_entry in (free, curved, noisy, every_size, bounds):
+            per_entry[..., likelihood.own] = per_entry[..., None, equations.each]
+        free[equations.each] = False
         signed = curved & ((bounds[0] >= 0) | (bounds[1] <= 0))
         knees = every_size * np.where(noisy, _NOISE_KNEE, np.where(signed, _SIGNED_KNEE, 1.0))
         precision[layout.learnt] = _DECAY

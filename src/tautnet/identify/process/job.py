@@ -89,7 +89,9 @@ def _estimates(one: Fitted, i: int, j: int, signals: Signals, step: float) -> di
         value, error = paths.values[k], np.sqrt(abs(one.covariance[k, k])) or np.inf
         if kind in (LAG, SECOND):
             value, error = np.exp(value), np.exp(value) * error
-        return Estimate(float(factor * value), float(factor * error), unit)
+        low = max(value - 1.96 * error, -np.inf if kind == GAIN else 0.0)
+        ends = float(factor * low), float(factor * (value + 1.96 * error))
+        return Estimate(float(factor * value), float(factor * error), unit, *ends)
 
     ratio = signals.outputs.scale[j] / signals.inputs.scale[i]
     kinds = [LAG] * (not paths.integrates[i]) + [SECOND] * bool(paths.second[i])

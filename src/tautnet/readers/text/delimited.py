@@ -9,11 +9,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 
 from tautnet.data import limits
+from tautnet.data.encodings import detected
 from tautnet.data.table import Column, Table, named
 from tautnet.errors import InputError, warn
 from tautnet.readers.cells import (
@@ -40,7 +40,6 @@ _ROWS_FOR_MARK = 100
 _SCAN_BYTES = 1 << 17  # small enough to stay in the cache
 # Older releases of pandas lose a number's last digit unless they are asked not to.
 _EXACT = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _QUOTED = re.compile(r'(?<![^\n,;\t])"(?:[^"]|"")*+"(?![^\r\n,;\t])')
 
 
@@ -60,11 +59,7 @@ def _decode(path: Path, encoding: str | None) -> tuple[bytes, str]:
         except (LookupError, UnicodeError) as error:
             raise InputError(f"--encoding {encoding} does not fit: {error}") from None
     else:
-        # The library's scoring is for prose, and garbles a heading such as "Δp [Ω]" above digits.
-        match = charset_normalizer.from_bytes(
-            content, steps=1, chunk_size=1, threshold=np.inf, cp_isolation=_ENCODINGS
-        ).best()
-        if match is None:
+        if (match := detected(content)) is None:
             raise InputError(
                 "it is not text in UTF-8, UTF-16 or Windows-1252. For another, give --encoding"
             )
