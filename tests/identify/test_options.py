@@ -62,7 +62,8 @@ def outcome(job, monkeypatch, **options):
     with monkeypatch.context() as patch:
         patch.setattr(Ranking, "score", lambda *given: scores.append(score(*given)) or scores[-1])
         fit = tautnet.fit(record(1, 1.3), **job, jobs=1, **options)
-    return [row["objective"] for row in fit.history], list(fit.model.weights), scores
+    ends = [one.low for one in getattr(fit, "parameters", {}).values()]
+    return [row["objective"] for row in fit.history], list(fit.model.weights), scores, ends
 
 
 def test_fit_takes_the_options_with_their_defaults():

@@ -96,7 +96,9 @@ def select(
     inputs = [by] * bool(by) + [*inputs]
     names = [*inputs, *outputs, *filter(table.has, optional), *filter(None, [options.time])]
     parts = parts_with(table, names)
-    found = [_select(part, options, inputs, outputs, optional, time_name, step) for part in parts]
+    found = [
+        _select(part, options, inputs, outputs, optional, time_name, step, by) for part in parts
+    ]
     runs = chosen(
         [run for whole in found for run in (whole.split() if by else whole.runs())], options.run
     )
@@ -128,6 +130,7 @@ def _select(
     optional: Sequence[str],
     time_name: str,
     step: float,
+    by: str,
 ) -> Selection:
     names = [*inputs, *outputs]
     query = None if options.where is None else Query(options.where)
@@ -142,7 +145,7 @@ def _select(
             if query and all(map(table.has, query.names)) and _beside(time, table, query):
                 # It picks samples, as by their quality, and so leaves gaps in each series.
                 table, options = filtered(table, options), replace(options, where=None)
-                return _select(table, options, inputs, outputs, optional, time_name, step)
+                return _select(table, options, inputs, outputs, optional, time_name, step, by)
             table, clocked = form.widen(table, time), True
             _warn_of_respelt(table, names)
     signals = [table.column(name) for name in names]
@@ -155,7 +158,7 @@ def _select(
         found = Selection(aligned[len(held) :][: len(signals)], common)
         more = dict(zip(more, aligned[len(held) + len(signals) :], strict=True))
     else:
-        found = _on_the_tables_rows(table, options, signals, time_name, step)
+        found = _on_the_tables_rows(table, options, signals, time_name, step, by)
     empty = Column("", "", "number", np.full(len(found.time.values), np.nan))
     usable = {
         n: c for n, c in more.items() if c.kind == "number" and len(c.values) == len(empty.values)
@@ -174,12 +177,12 @@ def _beside(time: Time | None, table: Table, query: Query) -> list[Column]:
 
 
 def _on_the_tables_rows(
-    table: Table, options: ReadOptions, signals: list[Column], time_name: str, step: float
+    table: Table, options: ReadOptions, signals: list[Column], time_name: str, step: float, by: str
 ) -> Selection:
     time = find_time(table, options, signals, time_name) if options.dt is None else None
     rows = np.arange(_length(table, [*(time.columns if time else ()), *signals]))
     if time:
-        _check_unmixed(table, time, signals)
+        _check_unmixed(table, time, [] if by else signals)
         return Selection(signals, time, True, None if "series_in" in table.how else rows)
     for column in time_columns(table, signals)[:1]:
         if (runs := len(find_runs(column.values))) > 1:

@@ -126,18 +126,19 @@ def _extend(
     h, earlier = row[0] * (part / count), at(c.table, (j - 1) * n)
     for i in range(n):
         c.move[i] = 0.0
-    for k in range(count):
+    for k in range(count + (not implicit)):
         slope = _apply(c, c.rate, w, c.point, row, done + part * k / count) if k else c.slope
         for i in range(n):
-            total = 0.0 if implicit else slope[i]
+            total, move = 0.0 if implicit else slope[i], c.move[i]
             for other in range(n if implicit else 0):
                 total += inverse[i * n + other] * slope[other]
-            leap = k > 0 and not implicit
-            earlier[i], c.move[i] = (
-                c.move[i],
-                earlier[i] + 2.0 * h * total if leap else c.move[i] + h * total,
-            )
-            c.point[i] = x[i] + c.move[i]
+            if k == count:  # Gragg's last step, without which a kink near either end is missed
+                c.move[i] = 0.5 * (earlier[i] + move + h * total)
+            elif k and not implicit:
+                c.move[i] = earlier[i] + 2.0 * h * total
+            else:
+                c.move[i] = move + h * total
+            earlier[i], c.point[i] = move, x[i] + c.move[i]
     for i in range(n):
         move = c.move[i]
         for k in range(1, j):

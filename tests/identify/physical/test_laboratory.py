@@ -1,6 +1,7 @@
 """Units, experiments, doses, dead times, switches, stiffness and the laws of noise."""
 
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,17 @@ import tautnet
 from benchmarks import laboratory
 from tautnet import Equations, InputError, Record, TautnetWarning, fit
 from tautnet.equations.numeric import evaluate
+from tautnet.identify.physical import fitting
 from tautnet.identify.physical.observations import of_counts
 
-pytestmark = pytest.mark.filterwarnings("error::tautnet.TautnetWarning")
 RNG = np.random.default_rng(0)
 NOISE = 0.01 * RNG.normal(size=600)
+
+
+@pytest.fixture(autouse=True)
+def _no_needless_warning():
+    with warnings.catch_warnings(action="error", category=TautnetWarning):
+        yield
 
 
 def decay(rate="-k * c", state=None, output=None, unit="", **sections):
@@ -38,9 +45,9 @@ def reloaded(model, tmp_path):
     return tautnet.load(tmp_path / "m.npz")
 
 
-@pytest.mark.filterwarnings("ignore::tautnet.TautnetWarning")
 @pytest.mark.parametrize("name", sorted({*laboratory.PROBLEMS} - {"crauste"}))
 def test_a_published_problem_reaches_its_optimum(data, name):
+    warnings.simplefilter("ignore", TautnetWarning)
     problem = laboratory.Problem(name)
     assert problem.objective(problem.by_tautnet()) == pytest.approx(problem.optimum, rel=1e-3)
 
@@ -78,7 +85,7 @@ def test_dates_need_a_unit_and_mean_the_same_instant_in_every_record(tmp_path):
     days = np.arange(60)
     frame = pd.DataFrame({"y": 3 + 0.5 * days}, pd.date_range("2024-03-01", periods=60))
     line = {"parameters": {"a": {}, "b": {}}, "outputs": {"y": {"value": "a + b * t"}}}
-    with pytest.raises(InputError, match='in dates.*unit = "day"'):
+    with pytest.raises(InputError, match=r'in dates.*unit = "day"'):
         fit(frame, Equations(line))
     result = fit([frame[30:50], frame[:20]], Equations(line | {"time": {"unit": "day"}}))
     assert values(result) == pytest.approx([3, 0.5])
@@ -180,9 +187,9 @@ def test_a_brief_pulse_is_never_missed(pulse):
 
 
 @pytest.mark.parametrize("name", ["dead_time", "switch", "poisson", "poisson_unstated"])
-@pytest.mark.filterwarnings("ignore::tautnet.TautnetWarning")
 def test_intervals_hold_the_truth(name):
-    assert laboratory.coverage(name, 12).mean() > 0.85
+    warnings.simplefilter("ignore", TautnetWarning)
+    assert laboratory.coverage(name, 30).mean() > 0.85
 
 
 def test_the_likelihood_chooses_how_inputs_move_and_wrong_equations_are_named():
@@ -285,8 +292,8 @@ def test_two_optima_that_fit_equally_well_are_both_shown():
     assert result.alternatives == [pytest.approx({"a": b, "b": a}, rel=1e-3)]
 
 
-def test_too_many_states_are_refused_at_once():
-    states = {f"x{k}": {"rate": f"-x{k}"} for k in range(101)}
-    content = {"states": states, "outputs": {"y": {"value": "x0"}}}
-    with pytest.raises(InputError, match="101 states; the limit is 100"):
-        fit(Record(y=NOISE, dt=1), Equations(content))
+def test_a_time_limit_that_allows_no_iteration_takes_the_first_rows(monkeypatch):
+    monkeypatch.setattr(fitting, "_SLOPES_A_SECOND", 100)
+    record = Record(y=2 * np.exp(-0.05 * np.arange(400)) + np.arange(400) // 100, dt=1)
+    with pytest.warns(TautnetWarning, match="only the first 25% of each record"):
+        assert values(fit(record, decay(), time_limit=2)) == pytest.approx([0.05], rel=1e-5)

@@ -39,16 +39,16 @@ def misses_inputs(likelihood: Likelihood, residuals: Array, errors: Array) -> bo
 
 
 def alternatives(
-    rivals: Sequence[Optimum], quantities: Quantities, estimates: Mapping[str, Estimate]
+    tied: Sequence[Optimum], quantities: Quantities, estimates: Mapping[str, Estimate]
 ) -> list[dict[str, float]]:
     """The distinct optima that fit as well, of which it warns. A noise's sign means nothing."""
     names = [one.name for one in quantities.parameters]
     values, errors = (
         np.array([getattr(estimates[n], key) for n in names]) for key in ("value", "standard_error")
     )
-    known, found = [values], []
-    for rival in rivals:
-        own = quantities.at(rival.point[None])[0, : len(names)]
+    each = [quantities.at(one.point[None])[0, : len(names)] for one in tied]
+    known, found = each[:1], []
+    for own in each[1:]:
         apart = [
             np.abs(np.abs(own) - np.abs(one)) > _DIFFERENT * errors + 1e-3 * np.abs(one)
             for one in known

@@ -9,7 +9,7 @@ from tautnet.arrays import Array
 from tautnet.data import limits
 from tautnet.data.record import Record
 from tautnet.equations.specification import Specification
-from tautnet.errors import InputError
+from tautnet.errors import InputError, warn
 from tautnet.identify.folds import FOLDS
 from tautnet.identify.knowledge.outcome import stated
 from tautnet.identify.knowledge.statements import Knowledge
@@ -31,8 +31,9 @@ from tautnet.models.verdict import WRONG_EQUATIONS, Training
 from tautnet.networks.physical import EquationNetwork, correlations
 
 _UNKNOWNS = limits.Limit(3000, "unknowns")
-# Beyond this, one iteration and the error bars take seconds, which no time limit can cut short.
-_STATES = limits.Limit(100, "states")
+# No time limit can cut an iteration short. A second pays for about ten of them, and for the error
+# bars, if the measured values times the unknowns are this many.
+_SLOPES_A_SECOND = 4e5
 
 
 class EquationsJob:
@@ -50,7 +51,6 @@ class EquationsJob:
             raise InputError("equations state the dynamics themselves, so they take only bounds")
         self._old = old = start._members[0] if start else None
         network, options = EquationNetwork.of(equations), setting.options
-        limits.check(_STATES, len(equations.states), "a fit of these equations")
         if options.formulation == "simultaneous" and not may_open(network):
             raise InputError(
                 "the formulation simultaneous takes no each, add or delay, no first value from an "
@@ -72,6 +72,7 @@ class EquationsJob:
                 f"too few rows: {values} measured value(s) for {unknowns} parameters and first "
                 "states"
             )
+        likelihood = _within(likelihood, options.time_limit)
         self._guess = guesses.first_guess(likelihood, old.weights if old else None)
         guesses.check_start(likelihood, self._guess)
         self._search = Multistart(likelihood, setting, np.random.default_rng(setting.options.seed))
@@ -99,6 +100,26 @@ class EquationsJob:
             )
             result = replace(result, earlier_held_out_rmse=before)
         return stated(result, self._knowledge)
+
+
+def _within(likelihood: Likelihood, time_limit: float | None) -> Likelihood:
+    """On as much of each record as the time limit allows."""
+    equations, values = likelihood.network.equations, len(likelihood.output_of)
+    columns = len(equations.parameters) + len(equations.states)
+    share = _SLOPES_A_SECOND * max(time_limit or math.inf, 2.0) / values / max(columns, 1)
+    share = max(share, 10 * _count_unknowns(likelihood) / values)
+    if share >= 1:
+        return likelihood
+    heads = [
+        Stretch(one[: math.ceil(share * len(one))], first) for one, first in likelihood.stretches
+    ]
+    shorter = replace(likelihood, stretches=heads)
+    if len(set(shorter.output_of)) < likelihood.network.outputs:
+        return likelihood
+    warn(
+        f"the time limit allows only the first {share:.0%} of each record. All figures are of that"
+    )
+    return shorter
 
 
 def _held_out_error(search: Multistart, best: Optimum) -> Array:
@@ -188,7 +209,7 @@ def _conclude(
         correlations=correlations(spread[: len(parameters), : len(parameters)]),
         negative_log_likelihood=float(terms.sum() / 2),
         noises={one.name: named[one.name] for one in quantities.noises},
-        alternatives=doubts.alternatives(search.rivals, quantities, named),
+        alternatives=doubts.alternatives(search.tied, quantities, named),
     )
 
 

@@ -61,7 +61,7 @@ class Multistart:
 
     Attributes:
         tempering: The factor by which coloured residuals have strengthened the prior.
-        rivals: The other optima that fitted as well as the best.
+        tied: The search's best optimum, and then the others that fitted as well.
     """
 
     likelihood: Likelihood
@@ -71,7 +71,7 @@ class Multistart:
     tempering: float = 1.0
     unknowns: Unknowns = None  # type: ignore[assignment]  # set as the search begins
     best: Optimum | None = None
-    rivals: list[Optimum] = field(default_factory=list)
+    tied: list[Optimum] = field(default_factory=list)
 
     def fit(self, guess: Array) -> None:
         """Find the ``best`` optimum from a first guess."""
@@ -165,7 +165,7 @@ class Multistart:
         if stuck and self.setting.options.formulation == "auto" and not self._stopped:
             found = self._ranked(found + self._opened(unknowns, points[:_OPENINGS]))
         self._keep(found)
-        self.rivals = [one for one in found[1:] if one.cost < found[0].cost + self._tie]
+        self.tied = [one for one in found if one.cost < found[0].cost + self._tie]
         return self._best()
 
     def _opened(self, unknowns: Unknowns, points: Array) -> list[Optimum]:
@@ -261,7 +261,8 @@ class Multistart:
         else:  # A start that was stiffer than the optimum must not leave its steps in the model.
             self.likelihood = stepping.with_substeps(self.likelihood, 1)
         self._refined(best.point, stepping.ACCURATE)
-        self._keep(_by_cost([self.polished(best)]))
+        if not self._stopped:
+            self._keep(_by_cost([self.polished(best)]))
         if choose_interpolation and not self._stopped:
             self._try_smooth_inputs()
         while not self._stopped and self._refined(self._best().point, stepping.ACCURATE):
