@@ -34,6 +34,7 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, encoding, ending):
         ('"x"', "\N{LEFT DOUBLE QUOTATION MARK}x\N{RIGHT DOUBLE QUOTATION MARK}", "8.*straight"),
         ('"x"', "x", "8.*in quotes"),
         ('"k * (u - x)"', "-k * x", "6.*in quotes"),
+        ("k =", "k =\N{NO-BREAK SPACE}", "4.*plain spaces"),
         ("0.5", ".5", "4.*both sides"),
         ("0.5", "0,5", "4.*with a point"),
         ("min = 0", "min = \N{MINUS SIGN}1", "4.*plain -"),

@@ -71,6 +71,7 @@ def test_signatures():
     assert sorted(faults) == [
         "tautnet.RecurrentModel.band: warmup defaults to None, not 0",
         "tautnet.RecurrentModel.simulate: warmup defaults to None, not 0",
+        "tautnet.fit: interpolation defaults to None, not 'hold'",
         "tautnet.optimize.minimize: method defaults to 'lbfgs', not 'hartley'",
     ]
 

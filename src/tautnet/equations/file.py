@@ -15,6 +15,7 @@ from tautnet.errors import InputError
 # What a line that is not TOML may hold outside its strings, and the remedy.
 _SLIPS = {
     "[\u201c\u201d\u201e\u2018\u2019]": 'Write straight quotes, ", in place of curly ones',
+    "\u00a0": "Write plain spaces in place of no-break ones",
     "[\u2212\u2013]": "Write the minus as a plain -",
     r"(?<![\w.])\.\d|\d\.(?!\d)": "Write a digit on both sides of a point, as in 0.5",
     r"\d,\d": "Write decimals with a point, as in 0.5",

@@ -19,13 +19,16 @@ from tautnet.equations.expressions import NAME, Expression
 from tautnet.equations.graph import Function, argument, constant, entrywise, join, less, where
 from tautnet.equations.numeric import side_by_side
 from tautnet.equations.specification import TIME, Specification
-from tautnet.equations.switches import switches
+from tautnet.equations.switches import is_abrupt, switches
 from tautnet.networks.physical import EquationNetwork
 from tautnet.trajectory.extrapolation import Course, integrate
 from tautnet.trajectory.grid import Timing
 
 # A step's relative error: in a fit of noisy records, in a model's run, and in a fit of exact ones.
 COARSE, USUAL, FINE = 1e-6, 1e-8, 1e-10
+# A rate that jumps with a state can hold it on the jump, where no step passes the error test. Such
+# equations take no steps shorter than this part of a sample.
+_CHATTER = 1 / 32
 
 
 class Solution(NamedTuple):
@@ -55,6 +58,7 @@ class Integrator:
 
     def __init__(self, network: EquationNetwork, records: Sequence[Record], timing: Timing) -> None:
         self._network, self._records, self._timing = network, records, timing
+        self._shortest = _CHATTER * timing.step * is_abrupt(network.equations)
         self._tapes, self._events, self._moving = _translated(network.equations)
 
     def run(
@@ -74,7 +78,13 @@ class Integrator:
         controlled = len(network.equations.states) * (not network.equations.discrete)
         after = 2 * p + network.states
         course = Course(
-            *self._tapes, after, grid.edges, grid.rows, network.limits.copy(), controlled
+            *self._tapes,
+            after,
+            grid.edges,
+            grid.rows,
+            network.limits.copy(),
+            controlled,
+            self._shortest,
         )
         given = _on_lanes(weights), _on_lanes(shifts[padded])
         results, fastest = integrate(course, *given, after if states else 2 * p, tolerance)

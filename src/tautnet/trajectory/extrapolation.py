@@ -54,6 +54,7 @@ class Course(NamedTuple):
             how much they change on the way there.
         bounds: (2, states) which each step ends within.
         controlled: How many first states count in the error. With none, Euler steps join the rows.
+        shortest: A step of this length is taken whatever its error.
     """
 
     start: Indices
@@ -64,6 +65,7 @@ class Course(NamedTuple):
     rows: Array
     bounds: Array
     controlled: int
+    shortest: float
 
 
 class _Room(NamedTuple):
@@ -265,6 +267,8 @@ def _runs(
                     if j < _LEAST[kind] and course.controlled:
                         continue
                     error = _error(c, x, j, course.controlled) / tolerance
+                    if part * span <= course.shortest and error < np.inf:
+                        error = min(error, 1.0)
                     if j <= _USUAL[kind]:
                         ideal = (
                             part

@@ -210,6 +210,34 @@ def test_the_likelihood_chooses_how_inputs_move_and_wrong_equations_are_named():
         assert fit(late, lag).model.verdict.startswith("The equations miss something")
 
 
+def test_a_dead_time_behind_a_smooth_input_is_not_half_a_sample_off():
+    t, fine = np.arange(200.0), np.arange(2000) / 10
+    y = signal.lsim(([1], [3, 1]), np.interp(fine - 2.3, t, np.sin(0.3 * t)), fine)[1][::10]
+    late = decay("k * (delay(u, L) - c)", inputs=["u"], parameters={"L": {"min": 0}})
+    result = fit(Record(t, np.sin(0.3 * t), y + NOISE[:200]), late)
+    assert values(result) == pytest.approx([1 / 3, 2.3], rel=0.02)
+
+
+def test_with_process_noise_a_pulse_is_seen_and_its_time_is_not_fitted():
+    t, rate = np.arange(0, 30.0, 2), "200 * (on < t < on + 0.02) - k * c"
+    y = 5 * np.exp(-0.3 * t) + 4 * np.exp(-0.3 * (t - 12.61)) * (t > 12.6) + 5 * NOISE[:15]
+    state = {"noise": 0.01, "initial": 5}
+    result = fit(Record(t, y=y), decay(rate, state, parameters={"on": 12.6}), restarts=1)
+    assert values(result) == pytest.approx([0.3], rel=0.02)
+    with pytest.raises(InputError, match="time cannot be fitted with process noise"):
+        fit(Record(t, y=y), decay(rate, state, parameters={"on": {"start": 12}}))
+
+
+def test_friction_that_sticks_does_not_stall_the_error_control():
+    u, x = np.random.default_rng(0).normal(size=12).repeat(10), np.zeros(12000)
+    for k in range(len(x) - 1):
+        x[k + 1] = x[k] + 0.01 * (u[k // 100] * (k >= 2000) - 0.5 * np.sign(x[k]) - 0.3 * x[k])
+    rate, friction = "u * (t > 20) - f * sign(c) - k * c", {"f": {"start": 0.3, "min": 0}}
+    equations = decay(rate, {"initial": 0}, inputs=["u"], parameters=friction)
+    result = fit(Record(u=u, y=x[::100] + 3 * NOISE[:120], dt=1), equations)
+    assert values(result) == pytest.approx([0.3, 0.5], rel=0.04)
+
+
 def test_a_stiff_model_runs_as_radau_does_and_its_export_is_right_or_refused(tmp_path):
     def solved(fast, t):
         def rate(_, x):

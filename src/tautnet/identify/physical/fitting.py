@@ -107,7 +107,7 @@ def _within(likelihood: Likelihood, time_limit: float | None) -> Likelihood:
     equations, values = likelihood.network.equations, len(likelihood.output_of)
     columns = len(equations.parameters) + len(equations.states)
     share = _SLOPES_A_SECOND * max(time_limit or math.inf, 2.0) / values / max(columns, 1)
-    share = max(share, 10 * _count_unknowns(likelihood) / values)
+    share = max(share, 5 * _count_unknowns(likelihood) / values)
     if share >= 1:
         return likelihood
     heads = [

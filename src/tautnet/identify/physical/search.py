@@ -32,8 +32,9 @@ _FIRST, _LAST = 60, 200
 _UNSEEN, _THOROUGH = 0.11, 0.5
 # The most fixed steps on which the states may become unknowns, unless the samples need more.
 _OPENED_STEPS = 2048
-# What a smooth input must gain in twice the log-likelihood, over a held one.
-_SMOOTHER = 2.0
+# Inputs that look smooth are taken as linear, and others as held, unless the other way gains this
+# in twice the log-likelihood. A dead time can make up for either, and is then half a sample off.
+_EVIDENCE = 2.0
 _OF_ERRORS = 1e-4  # the tolerance of the error control, beside the errors that a fit leaves
 # An update's prior: the standard deviation of a coordinate about its old value.
 _DRIFT = 0.5
@@ -132,8 +133,8 @@ class Multistart:
     def _best(self) -> Optimum:
         if self.best is None:
             raise TrainingError(
-                "every run of the equations diverged or left their domain. Check the signs and the "
-                "starts, give states a min or max, and replace very fast states by their equilibria"
+                "every run of the equations diverged or left their domain. Check the signs, the "
+                "starts and the unit of time, and give states a min or max"
             )
         return self.best
 
@@ -280,11 +281,17 @@ class Multistart:
         """Move to inputs that are linear between their samples, if the likelihood prefers that."""
         held, best = self.likelihood, self._best()
         driving = held.network.equations.driving
-        moving = any(np.ptp(one.u[:, driving], axis=0).any() for one, _ in held.stretches)
-        if moving and not held.network.equations.discrete:
+        moves, bends = (
+            np.linalg.norm(
+                np.vstack([np.diff(one.u[:, driving], k, 0) for one, _ in held.stretches]), axis=0
+            )
+            for k in (1, 2)
+        )
+        needed = -_EVIDENCE if np.all(bends <= moves) else _EVIDENCE
+        if moves.any() and not held.network.equations.discrete:
             linear = replace(held, timing=replace(held.timing, interpolation="linear"))
             other = replace(self, likelihood=linear, history=[])
-            if (found := other.polished(best)).cost < best.cost - _SMOOTHER:
+            if (found := other.polished(best)).cost < best.cost - needed:
                 self.likelihood, self.best = linear, found
 
     def polished(self, best: Optimum) -> Optimum:

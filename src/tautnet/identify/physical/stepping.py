@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tautnet.arrays import Array
+from tautnet.equations.specification import TIME
 from tautnet.equations.switches import is_abrupt, switches
+from tautnet.errors import InputError
 from tautnet.identify.budget import Budget
 from tautnet.identify.physical.likelihood import Likelihood
+from tautnet.models.integration import COARSE
 
 # A finer step may change the errors by this part of their size: in the search, and at its end.
 ROUGH, ACCURATE = 0.1, 0.003
@@ -23,7 +26,13 @@ _PLENTY = 4096
 def needs_fixed_steps(likelihood: Likelihood) -> bool:
     """The filter does, networks train faster on them, and friction would stall error control."""
     equations = likelihood.network.equations
-    if likelihood.filtered or not equations.plain or switches(equations):
+    lines = [line for own in switches(equations).values() for line in own]
+    if (likelihood.filtered or equations.discrete) and equations.uses(*lines) - {TIME}:
+        raise InputError(
+            "a switch's time cannot be fitted with process noise or a next, which take fixed "
+            "steps. Make it a constant, or write a ramp such as tanh((t - t_on) / width)"
+        )
+    if likelihood.filtered or not equations.plain or lines:
         return likelihood.filtered
     return bool(equations.networks) or (is_abrupt(equations) and not equations.discrete)
 
@@ -50,7 +59,11 @@ def gaps(likelihood: Likelihood, points: Array) -> Array:
     """For each point, how much halving the step changes its errors, beside their size."""
     if likelihood.tolerance or likelihood.network.equations.discrete:
         return np.zeros(len(points))
-    coarse, fine = (one.innovations(points).errors for one in (likelihood, likelihood.finer))
+    better = likelihood.finer
+    if switches(likelihood.network.equations):  # half the step may miss the same pulse
+        likelihood = replace(likelihood, filtered=False)
+        better = replace(likelihood, tolerance=COARSE)
+    coarse, fine = (one.innovations(points).errors for one in (likelihood, better))
     return np.array([_gap(likelihood, a, b) for a, b in zip(coarse, fine, strict=True)])
 
 
