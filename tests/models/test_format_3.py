@@ -33,6 +33,13 @@ def test_format_3_gives_its_recorded_responses(name):
     assert_allclose(np.ravel(astuple(found)[:3]), expected, rtol=1e-3, atol=1e-6)
 
 
+def test_format_3_keeps_an_experiments_parameters_and_the_date_that_time_counts_from(run, tmp_path):
+    files, out = (SAVED / "doses.npz", SAVED / "doses.csv"), tmp_path / "out.csv"
+    assert run("simulate", *files, "--run", 2, "--warmup", 0, "-o", out).status == 0
+    found, expected = map(pd.read_csv, (out, SAVED / "doses.simulate.csv"))
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-6)
+
+
 def test_deviations_of_the_wrong_size_are_named(tmp_path):
     path, wrong = SAVED / "process.npz", {"member0.deviations": np.ones((2, 3))}
     with pytest.raises(tautnet.InputError, match=r"member0\.deviations is not"):
