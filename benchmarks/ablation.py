@@ -34,6 +34,7 @@ OTHERS = {
     "decay": 0.05,
     "start_precision": 0.003,
     "forecast_share": 0.0,
+    "forecast_floor": 0.0,
     "free_share": 0.7,
     "loop_scale": 1.0,
     "size_price": 0.0,

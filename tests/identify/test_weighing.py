@@ -64,6 +64,18 @@ def test_a_search_follows_the_forecasts_while_no_free_run_is_of_use():
     assert RANKING.best([flat, learning])[0] is flat
 
 
+def test_a_sharp_forecast_of_a_smooth_disturbance_does_not_outweigh_a_better_free_run():
+    plant, sharp = candidate(0.6, 0.01), candidate(0.64, 0.002, restart=1)
+    assert RANKING.best([sharp, plant])[0] is plant
+
+
+def test_under_feedback_a_free_run_can_count_against_a_model_but_never_for_it():
+    plant, controller = candidate(0.4, 0.067), candidate(0.18, 0.068, restart=1)
+    wild = candidate(2.0, 0.066, restart=2)
+    ranking = Ranking.under_feedback(Policy(), EACH_PART).levelled([controller, plant])
+    assert ranking.best([wild, controller, plant]) == [plant, controller, wild]
+
+
 def test_a_gap_counts_for_less_between_candidates_that_change_places():
     swings = np.resize([0.5, 2.0], PARTS)
     steady = RANKING.temperature([candidate(0.1), candidate(0.11)])

@@ -24,6 +24,8 @@ class Policy:
         start_precision: The prior on initial states, which keeps a few early samples from being
             explained by a state that the plant never visits.
         forecast_share: The forecasts' share of a score, beside the free run's.
+        forecast_floor: The part of the free run's error below which a forecast's hardly counts.
+            Such errors mainly show how smooth a disturbance is.
         free_share: The free run's share under feedback, beside the one-step error's.
         loop_scale: The factor by which the prices then shrink.
         size_price: The price of e times the weights.
@@ -47,6 +49,7 @@ class Policy:
     decay: float = 1.0
     start_precision: float = 0.3
     forecast_share: float = 0.3
+    forecast_floor: float = 0.2
     free_share: float = 0.1
     loop_scale: float = 0.2
     size_price: float = 0.02

@@ -59,6 +59,8 @@ class Search:
         self._allow_for_instability()
         self._allow_for_integrator()
         self._allow_for_drift()
+        if self.ranking.in_a_loop:
+            self.ranking = self.ranking.levelled(self.found)
         course = [(self._budget.spent, self._best_score())]
         if self.space.family.allows_linear and (self._exact() or self._budget.stop()):
             return

@@ -24,7 +24,7 @@ from tautnet.models.fit import Row
 from tautnet.models.scores import rms
 from tautnet.models.trained import visited_states
 from tautnet.training.objective import Prior
-from tautnet.training.trainer import deviations, train
+from tautnet.training.trainer import TOLERANCE, deviations, train
 from tautnet.trajectory.problem import Point
 
 # Iterations in which the other weights make up for poles that were moved.
@@ -181,6 +181,8 @@ class Trial:
             else priors,
             0 if budget.stop() else iterations,
             solver="auto" if linear else method.solver,
+            # On a long record, even a tiny part of the error is more than chance.
+            tolerance=min(TOLERANCE, 1 / folds.data.samples),
             dampings=[member.damping for member in members],
             l1=method.l1,
             watch=watch,

@@ -10,7 +10,7 @@ from tautnet.identify.folds import PARTS
 from tautnet.identify.policy import Policy
 from tautnet.identify.settling import Fate
 from tautnet.identify.trial import Candidate
-from tautnet.identify.validation import FREE, HOPELESS
+from tautnet.identify.validation import FREE, HOPELESS, NEXT
 from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.scores import rms
 from tautnet.training.objective import EXACT
@@ -36,6 +36,7 @@ class Ranking:
         parts: The part that each held-out sample belongs to.
         scale: That of the gaps between scores, beside those between free runs.
         ceiling: The most that the logarithm of a free run's error counts for.
+        floor: (PARTS, outputs) the least that it counts for.
         drifts: Whether the record is known to, so that a random walk pays no price.
     """
 
@@ -44,6 +45,7 @@ class Ranking:
     parts: Indices
     scale: float = 1.0
     ceiling: float = np.inf
+    floor: Array | float = -np.inf
     drifts: bool = False
     _scores: dict[Candidate, float] = field(default_factory=dict, init=False)
 
@@ -61,12 +63,25 @@ class Ranking:
         return cls(policy, np.array([free, 1 - free, 0.0]), parts, policy.loop_scale)
 
     @property
+    def in_a_loop(self) -> bool:
+        """Whether it is the ranking under feedback."""
+        return bool(self.shares[NEXT] > 0.5)
+
+    @property
     def hopeful(self) -> "Ranking":
         """For a search, where a free run that is worse than a constant counts as a constant.
 
         While no free run is of any use, forecasts then show which network is learning the plant.
         """
         return replace(self, ceiling=0.0)
+
+    def levelled(self, linear: Iterable[Candidate]) -> "Ranking":
+        """With no reward for a free run that beats the best one-step predictor's.
+
+        Under feedback, a model would earn that by learning the controller and its setpoints.
+        """
+        leader = replace(self, shares=np.eye(3)[NEXT]).best(linear)[0]
+        return replace(self, floor=np.log(rms_by_part(leader.errors[FREE], self.parts) + EXACT))
 
     @property
     def by_free_run(self) -> bool:
@@ -75,9 +90,12 @@ class Ranking:
 
     def _logs(self, errors: Array, runaway: float = 0.0) -> Array:
         """The logarithm of the error in each part that has any, with all outputs counted alike."""
-        logs = np.log(np.maximum(rms_by_part(errors, self.parts), EXACT))
+        sizes = np.maximum(rms_by_part(errors, self.parts), EXACT)
+        if self.by_free_run:
+            sizes[1:] = np.hypot(sizes[1:], self.policy.forecast_floor * np.minimum(sizes[FREE], 1))
+        logs = np.log(sizes)
         seen = ~np.isnan(logs[0])
-        logs[0] = np.minimum(logs[0] + runaway, self.ceiling)
+        logs[0] = np.minimum(np.fmax(logs[0], self.floor) + runaway, self.ceiling)
         sums = np.tensordot(self.shares, np.where(seen, logs, 0.0), 1).sum(axis=1)
         counts = seen.sum(axis=1)
         return np.asarray(sums[counts > 0] / counts[counts > 0]) if seen.any() else np.zeros(1)
@@ -93,7 +111,7 @@ class Ranking:
                 restless, structure.sparsity.walks > self.drifts
             )
             prices += self.policy.drift_price * structure.doubted
-            prices += runaway * (self.scale < 1)
+            prices += runaway * self.in_a_loop
             errors = self._logs(candidate.errors, runaway).mean()
             self._scores[candidate] = float(errors + self.scale * prices)
         return self._scores[candidate]
