@@ -59,8 +59,7 @@ class Search:
         self._allow_for_instability()
         self._allow_for_integrator()
         self._allow_for_drift()
-        if self.ranking.in_a_loop:
-            self.ranking = self.ranking.levelled(self.found)
+        self.ranking = self.ranking.given(self.found)
         course = [(self._budget.spent, self._best_score())]
         if self.space.family.allows_linear and (self._exact() or self._budget.stop()):
             return

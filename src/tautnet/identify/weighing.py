@@ -13,6 +13,7 @@ from tautnet.identify.trial import Candidate
 from tautnet.identify.validation import FREE, HOPELESS, NEXT
 from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.scores import rms
+from tautnet.models.verdict import POOR
 from tautnet.training.objective import EXACT
 
 # Beside the heaviest member, a lighter one than this is not worth running.
@@ -75,13 +76,17 @@ class Ranking:
         """
         return replace(self, ceiling=0.0)
 
-    def levelled(self, linear: Iterable[Candidate]) -> "Ranking":
-        """With no reward for a free run that beats the best one-step predictor's.
+    def given(self, linear: Sequence[Candidate]) -> "Ranking":
+        """Once these linear models have shown what free runs and forecasts can tell.
 
-        Under feedback, a model would earn that by learning the controller and its setpoints.
+        Under feedback, a free run that beats the best one-step predictor's earns nothing, as it
+        may come from learning the controller. Where no free run is of use, forecasts count in full.
         """
-        leader = replace(self, shares=np.eye(3)[NEXT]).best(linear)[0]
-        return replace(self, floor=np.log(rms_by_part(leader.errors[FREE], self.parts) + EXACT))
+        if self.in_a_loop:
+            leader = replace(self, shares=np.eye(3)[NEXT]).best(linear)[0]
+            return replace(self, floor=np.log(rms_by_part(leader.errors[FREE], self.parts) + EXACT))
+        useless = min(rms(one.errors[FREE]).min() for one in linear) > POOR
+        return replace(self, policy=replace(self.policy, forecast_floor=0.0)) if useless else self
 
     @property
     def by_free_run(self) -> bool:
