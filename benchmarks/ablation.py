@@ -31,6 +31,7 @@ OTHERS = {
     "parents": 1,
     "outlook": 0.0,
     "variations": 2,
+    "restart_gain": 0.0,
     "decay": 0.05,
     "start_precision": 0.003,
     "forecast_share": 0.0,

@@ -72,13 +72,13 @@ def test_a_sharp_forecast_of_a_smooth_disturbance_does_not_outweigh_a_better_fre
 def test_forecasts_count_in_full_where_no_linear_free_run_is_of_use():
     linear = candidate(0.95, 0.06)
     learning = candidate(500.0, 0.03, admissible=False, restart=1, hidden=5)
-    assert RANKING.hopeful.given([linear]).best([linear, learning])[0] is learning
+    assert RANKING.hopeful.given([linear], True).best([linear, learning])[0] is learning
 
 
 def test_under_feedback_a_free_run_can_count_against_a_model_but_never_for_it():
     plant, controller = candidate(0.4, 0.067), candidate(0.18, 0.068, restart=1)
     wild = candidate(2.0, 0.066, restart=2)
-    ranking = Ranking.under_feedback(Policy(), EACH_PART).given([controller, plant])
+    ranking = Ranking.under_feedback(Policy(), EACH_PART).given([controller, plant], True)
     assert ranking.best([wild, controller, plant]) == [plant, controller, wild]
 
 

@@ -85,9 +85,7 @@ class BlackBoxJob:
             forecasting or controlled or any(space.delays or ()) or space.processes == "only"
         )
         folds = Folds.held_out(data, dataset.scaled_runs(apart, signals), policy, coarsen)
-        # The floor keeps linear predictors from crowding out networks, so it needs such rivals.
-        scoring = policy if family.allows_linear else replace(policy, forecast_floor=0.0)
-        ranking = Ranking.of(scoring, folds.parts, forecasting)
+        ranking = Ranking.of(policy, folds.parts, forecasting)
         if controlled and space.innovation and not forecasting:
             ranking = Ranking.under_feedback(policy, folds.parts)
         ranking = replace(ranking, drifts=data.drifts)

@@ -20,6 +20,8 @@ class Policy:
         parents: The linear models that networks grow from, and the networks that are varied.
         outlook: The rounds of training whose cost counts against a large parent.
         variations: The variations of the best networks that compete at a time.
+        restart_gain: The part of the best network's gain on the training samples that a further
+            round of restarts is expected to bring.
         decay: The weight decay.
         start_precision: The prior on initial states, which keeps a few early samples from being
             explained by a state that the plant never visits.
@@ -46,6 +48,7 @@ class Policy:
     parents: int = 3
     outlook: float = 32.0
     variations: int = 8
+    restart_gain: float = 0.1
     decay: float = 1.0
     start_precision: float = 0.3
     forecast_share: float = 0.3

@@ -8,7 +8,7 @@ import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, zip_longest
+from itertools import count, cycle, islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +30,7 @@ class Proposal(NamedTuple):
 
     structure: Structure
     parent: Candidate | None = None
-    repeat: int = 0  # which tells it from the same proposal with other random numbers
+    repeat: object = 0  # which tells it from the same proposal with other random numbers
 
 
 class Search:
@@ -51,7 +51,7 @@ class Search:
         """Search until it no longer pays, or the budget or the time is spent."""
         if self.space.processes != "only":
             self._order_sweep()
-        if not (self.found and (self._exact() or self._budget.stop())):
+        if not (self.found and self._finished()):
             self._train([Proposal(one) for one in self.space.process()])
         if self.space.processes == "only":
             return
@@ -59,15 +59,10 @@ class Search:
         self._allow_for_instability()
         self._allow_for_integrator()
         self._allow_for_drift()
-        self.ranking = self.ranking.given(self.found)
-        course = [(self._budget.spent, self._best_score())]
-        if self.space.family.allows_linear and (self._exact() or self._budget.stop()):
-            return
-        proposals = self._first_networks()
-        while proposals:
-            self._successive_halving(proposals)
-            course.append((self._budget.spent, self._best_score()))
-            proposals = self._variations() if self._pays(course) else []
+        self.ranking = self.ranking.given(self.found, self.space.family.allows_linear)
+        if not (self.space.family.allows_linear and self._finished()):
+            self._grow_networks()
+            self._restart_networks()
 
     def forecasters(self) -> list[Candidate]:
         """Plain forecasters to stand beside an ensemble. They do not compete with its members."""
@@ -99,24 +94,60 @@ class Search:
     def _best_score(self) -> float:
         return min(map(self.ranking.score, self.found))
 
-    def _exact(self) -> bool:
-        return self._best_score() < math.log(100 * EXACT)
+    def _finished(self) -> bool:
+        """Whether a model is exact, or the time is up."""
+        exact = self.found and self._best_score() < math.log(100 * EXACT)
+        return bool(exact or self._budget.stop())
 
-    def _pays(self, course: list[tuple[float, float]]) -> bool:
-        """Whether the later half of the work so far has gained what it cost."""
-        spent, score = course[-1]
-        then, before = next(
-            one for one in reversed(course) if one[0] <= spent / 2 or one is course[0]
-        )
-        earning = before - score > self._price * (spent - then)
-        return (
-            earning and spent < self._policy.budget and not (self._exact() or self._budget.stop())
-        )
+    def _pays(self, gain: float, work: float) -> bool:
+        """Whether this gain is worth so many estimated seconds, and the search may go on."""
+        solvent = self._budget.spent < self._policy.budget
+        return gain > self._price * work and solvent and not self._finished()
+
+    def _grow_networks(self) -> None:
+        """Vary the best, while the later half of the work so far has gained what it cost."""
+        course, proposals = [(self._budget.spent, self._best_score())], self._first_networks()
+        while proposals:
+            self._successive_halving(proposals)
+            spent, score = self._budget.spent, self._best_score()
+            then, before = max(one for one in course if one[0] <= spent / 2 or one is course[0])
+            course.append((spent, score))
+            proposals = self._variations() if self._pays(before - score, spent - then) else []
+
+    def _restart_networks(self) -> None:
+        """Train the best structures afresh, which gives the ensemble members that err differently.
+
+        The more a network learns beyond the linear models, the more it depends on its start.
+        """
+        for number in count(1) if self._leaders() and not self.space.family.sized else ():
+            turns = enumerate(islice(cycle(self._leaders()), self._policy.variations))
+            proposals = self._affordable(
+                Proposal(one.structure, self._origins[one.restart], (number, k)) for k, one in turns
+            )
+            gain = self._policy.restart_gain * self._beyond_linear() / number**2
+            if not self._pays(gain, sum(map(self._halving_cost, proposals))):
+                return
+            self._successive_halving(proposals)
+
+    def _leaders(self) -> list[Candidate]:
+        networks = (one for one in self.found if not one.structure.network.linear)
+        return self.ranking.best(networks)[: self._policy.parents]
+
+    def _beyond_linear(self) -> float:
+        """What the best candidate gains in training on linear ones with the same kind of error."""
+        best = min(self.found, key=self.ranking.score)
+        linear = [
+            one.log_noise
+            for one in self.found
+            if one.structure.network.linear
+            and one.structure.innovation == best.structure.innovation
+        ]
+        return min(linear, default=-math.inf) - best.log_noise
 
     def _order_sweep(self) -> None:
         """Each kind of linear model at rising orders, while two gain what the next costs."""
         sweeps = [(iter(orders), list[float]()) for orders in self.space.sweeps()]
-        while sweeps and not (self.found and (self._exact() or self._budget.stop())):
+        while sweeps and not (self.found and self._finished()):
             going = []
             for orders, scores in sweeps:
                 if not (structure := next(orders, None)):
@@ -199,19 +230,22 @@ class Search:
             : max(self._policy.parents - len(parents), 1)
         ]
         each = [
-            [Proposal(one, parent) for one in self.space.first(parent.structure, _slow(parent))]
-            for parent in parents
+            [Proposal(one, own) for one in self.space.first(own.structure, self._slow(own))]
+            for own in parents
         ]
         first, repeats = self._affordable(_interleaved(each)), self._setting.options.restarts or 1
         return [one._replace(repeat=repeat) for repeat in range(repeats) for one in first]
 
+    def _slow(self, linear: Candidate) -> bool:
+        far = np.median(linear.fates) >= Fate.SETTLES_FAR
+        return bool(far) or self.folds.held_inputs.go_nearly_far(linear.structure, linear.members)
+
     def _variations(self) -> list[Proposal]:
         """More training and untried neighbours, for the best networks in turn."""
-        leaders = self.ranking.best(one for one in self.found if not one.structure.network.linear)
         each = [
             [Proposal(one.structure, one)] * (not (one.settled or self._setting.options.max_iter))
             + [Proposal(structure, one) for structure in self.space.neighbours(one.structure)]
-            for one in leaders[: self._policy.parents]
+            for one in self._leaders()
         ]
         fresh = [[one for one in own if self._key(one) not in self._tried] for own in each]
         # The best network has two turns for each of the others'.
@@ -232,15 +266,18 @@ class Search:
             iterations *= 2
 
     def _affordable(self, proposals: Iterable[Proposal]) -> list[Proposal]:
-        """Those that half of the budget that is left pays for, and at least the first."""
-        chosen, left = list[Proposal](), (self._policy.budget - self._budget.spent) / 2
+        """Those that a third of the budget that is left pays for, and at least the first."""
+        chosen, left = list[Proposal](), (self._policy.budget - self._budget.spent) / 3
         for proposal in proposals:
-            # Successive halving gives the average proposal about three rounds.
-            cost = 3 * self._cost(proposal.structure)
+            cost = self._halving_cost(proposal)
             if cost < left or not chosen:
                 chosen.append(proposal)
                 left -= cost
         return chosen
+
+    def _halving_cost(self, proposal: Proposal) -> float:
+        """Successive halving gives the average proposal about three rounds."""
+        return 3 * self._cost(proposal.structure)
 
     def _cost(self, structure: Structure) -> float:
         return Trial(self.folds, structure, None, self._policy.iterations, self.method, 0).cost()
@@ -301,10 +338,6 @@ class Search:
             members = whitened(self.folds, structure, members)
         restart = parent.restart if goes_on else number
         return replace(trial, members=members, restart=restart, history=parent.history)
-
-
-def _slow(linear: Candidate) -> bool:
-    return bool(np.median(linear.fates) >= Fate.SETTLES_FAR)
 
 
 def _interleaved(lists: Sequence[Sequence[Proposal]]) -> Iterator[Proposal]:

@@ -23,7 +23,7 @@ class Fate(IntEnum):
 
     SETTLES = 0
     SETTLES_LATE = 1  # so slowly that it may have taken a wandering disturbance for the plant
-    SETTLES_FAR = 2  # from its record, as the linear model that it grew from does
+    SETTLES_FAR = 2  # from its record, as the linear model that it grew from does, or nearly
     OSCILLATES = 3
     INTEGRATES = 4  # or nearly, or is unstable by its structure
     RUNS_AWAY = 5
@@ -33,6 +33,7 @@ class Fate(IntEnum):
 # In spreads of the output: too far from its mean, and too little to count as moving.
 _FAR, _STILL = 10.0, 0.02
 _ENDLESS = 1e8
+_LOPSIDED = 4 / 3  # of a plant with half the gain on one side: the other's, over the mean
 _LASTING = 0.95  # of its swing in one block, that a limit cycle keeps in the next
 _UNFINISHED = 1.3  # a far rest that is so much further than a run got is as good as none
 _BLOCKS = 4  # of a run, whose means show its slow course
@@ -79,17 +80,25 @@ class HeldInputs:
         """(members,) from the record's first state. A creep within ``errors`` does no harm."""
         if structure.unstable:
             return np.full(len(members), Fate.INTEGRATES)
+        each = zip(members, *self._runs(structure, members), strict=True)
+        return np.array([self._fate(structure, *one, errors) for one in each])
+
+    def go_nearly_far(self, structure: Structure, members: Sequence[TrainedNetwork]) -> bool:
+        """Whether most go so far that a lopsided plant of their mean gain would go too far."""
+        reaches = [np.abs(y).max() for y in self._runs(structure, members)[1]]
+        return bool(np.median(reaches) * _LOPSIDED > _FAR)
+
+    def _runs(
+        self, structure: Structure, members: Sequence[TrainedNetwork]
+    ) -> tuple[list[Array], list[Array]]:
+        """Each member's last states, and its outputs."""
         count, timing = len(members), self._timing
         if count not in self._batched:
             scheme = SCHEMES[timing.scheme]
             self._batched[count] = BatchedData([self._segments] * count, scheme, "hold")
         batch = Batch(structure.network, self._batched[count], [m.time_scale for m in members])
-        starts = [Point(m.point.weights, m.starts[[0] * len(self._points)]) for m in members]
-        return np.array(
-            [
-                self._fate(structure, member, ends, y, errors)
-                for member, ends, y in zip(members, *batch.free_runs(starts), strict=True)
-            ]
+        return batch.free_runs(
+            [Point(m.point.weights, m.starts[[0] * len(self._points)]) for m in members]
         )
 
     def _fate(

@@ -23,7 +23,7 @@ from tautnet.identify.validation import FREE, held_out_errors
 from tautnet.models.fit import Row
 from tautnet.models.scores import rms
 from tautnet.models.trained import visited_states
-from tautnet.training.objective import Prior
+from tautnet.training.objective import EXACT, Prior
 from tautnet.training.trainer import TOLERANCE, deviations, train
 from tautnet.trajectory.problem import Point
 
@@ -83,6 +83,11 @@ class Candidate:
     settled: bool
     history: list[Row]
     restart: int
+
+    @property
+    def log_noise(self) -> float:
+        """The mean logarithm of its members' training errors."""
+        return float(np.log([one.noise + EXACT for one in self.members]).mean())
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,18 +35,18 @@ class Ranking:
     Attributes:
         shares: Those of the free run and the two forecasts in a score.
         parts: The part that each held-out sample belongs to.
-        scale: That of the gaps between scores, beside those between free runs.
+        in_a_loop: Whether the record is under feedback.
         ceiling: The most that the logarithm of a free run's error counts for.
-        floor: (PARTS, outputs) the least that it counts for.
+        free_floor: (PARTS, outputs) the least that it counts for.
         drifts: Whether the record is known to, so that a random walk pays no price.
     """
 
     policy: Policy
     shares: Array
     parts: Indices
-    scale: float = 1.0
+    in_a_loop: bool = False
     ceiling: float = np.inf
-    floor: Array | float = -np.inf
+    free_floor: Array | float = -np.inf
     drifts: bool = False
     _scores: dict[Candidate, float] = field(default_factory=dict, init=False)
 
@@ -61,12 +61,7 @@ class Ranking:
     def under_feedback(cls, policy: Policy, parts: Indices) -> "Ranking":
         """By one-step errors. Others reward a model that reads the disturbance off the input."""
         free = policy.free_share
-        return cls(policy, np.array([free, 1 - free, 0.0]), parts, policy.loop_scale)
-
-    @property
-    def in_a_loop(self) -> bool:
-        """Whether it is the ranking under feedback."""
-        return bool(self.shares[NEXT] > 0.5)
+        return cls(policy, np.array([free, 1 - free, 0.0]), parts, in_a_loop=True)
 
     @property
     def hopeful(self) -> "Ranking":
@@ -76,22 +71,31 @@ class Ranking:
         """
         return replace(self, ceiling=0.0)
 
-    def given(self, linear: Sequence[Candidate]) -> "Ranking":
+    def given(self, linear: Sequence[Candidate], competing: bool) -> "Ranking":
         """Once these linear models have shown what free runs and forecasts can tell.
 
         Under feedback, a free run that beats the best one-step predictor's earns nothing, as it
-        may come from learning the controller. Where no free run is of use, forecasts count in full.
+        may come from learning the controller. The forecasts' floor keeps linear predictors from
+        crowding out networks, so it needs ``competing`` ones, with free runs of some use.
         """
         if self.in_a_loop:
             leader = replace(self, shares=np.eye(3)[NEXT]).best(linear)[0]
-            return replace(self, floor=np.log(rms_by_part(leader.errors[FREE], self.parts) + EXACT))
-        useless = min(rms(one.errors[FREE]).min() for one in linear) > POOR
-        return replace(self, policy=replace(self.policy, forecast_floor=0.0)) if useless else self
+            return replace(
+                self, free_floor=np.log(rms_by_part(leader.errors[FREE], self.parts) + EXACT)
+            )
+        if competing and min(rms(one.errors[FREE]).min() for one in linear) <= POOR:
+            return self
+        return replace(self, policy=replace(self.policy, forecast_floor=0.0))
 
     @property
     def by_free_run(self) -> bool:
         """Whether free runs make up most of a score."""
         return bool(self.shares[FREE] > 0.5)
+
+    @property
+    def _scale(self) -> float:
+        """That of the gaps between scores, beside those between free runs."""
+        return self.policy.loop_scale if self.in_a_loop else 1.0
 
     def _logs(self, errors: Array, runaway: float = 0.0) -> Array:
         """The logarithm of the error in each part that has any, with all outputs counted alike."""
@@ -100,7 +104,7 @@ class Ranking:
             sizes[1:] = np.hypot(sizes[1:], self.policy.forecast_floor * np.minimum(sizes[FREE], 1))
         logs = np.log(sizes)
         seen = ~np.isnan(logs[0])
-        logs[0] = np.minimum(np.fmax(logs[0], self.floor) + runaway, self.ceiling)
+        logs[0] = np.minimum(np.fmax(logs[0], self.free_floor) + runaway, self.ceiling)
         sums = np.tensordot(self.shares, np.where(seen, logs, 0.0), 1).sum(axis=1)
         counts = seen.sum(axis=1)
         return np.asarray(sums[counts > 0] / counts[counts > 0]) if seen.any() else np.zeros(1)
@@ -118,7 +122,7 @@ class Ranking:
             prices += self.policy.drift_price * structure.doubted
             prices += runaway * self.in_a_loop
             errors = self._logs(candidate.errors, runaway).mean()
-            self._scores[candidate] = float(errors + self.scale * prices)
+            self._scores[candidate] = float(errors + self._scale * prices)
         return self._scores[candidate]
 
     def best(self, candidates: Iterable[Candidate]) -> list[Candidate]:
@@ -151,7 +155,7 @@ class Ranking:
         logs = np.array([self._logs(one.errors) for one in ranked[:PARTS]])
         gaps = logs - logs.mean(axis=0)
         scatter = np.sqrt(np.mean((gaps - gaps.mean(axis=1, keepdims=True)) ** 2))
-        return self.policy.temperature * float(scatter) + self.scale * _LEAST_TEMPERATURE
+        return self.policy.temperature * float(scatter) + self._scale * _LEAST_TEMPERATURE
 
 
 def weights_of(scores: Sequence[float] | Array, temperature: float) -> Array:
