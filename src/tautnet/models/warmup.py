@@ -28,7 +28,7 @@ _REJECTED = 9.0
 # the miss. The second round makes up what the first held back in the slow modes.
 _PRICES = (0.2, 0.2, 0.02, 0.002)
 # A lower price is paid while the miss exceeds the training error, and the start moves by no more
-# than this many of its spreads.
+# than this many of its spreads. It buys no change of the first outputs, which were measured.
 _FURTHEST = 2.0
 _ITERATIONS = 10
 # A fitted start is unsure by this part of each state's spread, beyond the stored covariance. A
@@ -123,22 +123,27 @@ def _arriving_with_filter(
         earlier[late] += move[n:]
         return anchor + spread * move[:n], earlier
 
-    def residuals(change: Array, move: Array, price: float) -> Array:
-        start, earlier = moved(move + change)
+    def ends(move: Array) -> tuple[Array, Array]:
+        """The first outputs, and the miss at the end."""
+        start, earlier = moved(move)
         acting = undelayed.delayed(member.delays * timing.substeps, earlier)
-        miss = (member.free_run(timing, acting, start)[0][-1] - goal) / spread
-        return np.append(np.where(member.clock, 0.0, miss), price * change)
+        states, outputs = member.free_run(timing, acting, start)
+        return outputs[0], np.where(member.clock, 0.0, (states[-1] - goal) / spread)
+
+    def residuals(change: Array, move: Array, price: float, kept: Array) -> Array:
+        first, miss = ends(move + change)
+        return np.concatenate([miss, price * change, (first - kept) * (price < _PRICES[0])])
 
     move = np.zeros(n + len(late))
     with np.errstate(over="ignore", invalid="ignore"):
-        if not np.isfinite(np.linalg.norm(residuals(move, move, 0.0))):
+        if not np.isfinite(np.linalg.norm(ends(move)[1])):
             return replace(member, initial_state=fitted)
         for price in _PRICES:
-            cheap, miss = price < _PRICES[0], residuals(0 * move, move, 0.0)
+            cheap, (first, miss) = price < _PRICES[0], ends(move)
             if cheap and np.abs(miss).max() < member.noise.min():
                 break
             change = least_squares(
-                residuals, 0 * move, args=(move, price), max_iter=_ITERATIONS, ftol=1e-4
+                residuals, 0 * move, args=(move, price, first), max_iter=_ITERATIONS, ftol=1e-4
             ).x
             if cheap and np.abs(change).max() > _FURTHEST:
                 break
