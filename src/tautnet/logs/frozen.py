@@ -46,6 +46,8 @@ def frozen_stretches(signal: Array, causes: Array | None = None) -> list[Stretch
         return []
     causes = np.empty((len(signal), 0)) if causes is None else causes
     long = np.flatnonzero(lengths >= max(_SHORTEST, _RARER * np.quantile(lengths, 0.98)))
+    if not long.any():
+        return []
     quantum = np.median(np.diff(np.unique(levels)))
     rare_step = np.quantile(np.abs(np.diff(levels)), 0.98)
     rest = min(5 * np.quantile(lengths, 0.9), _SHORTEST)

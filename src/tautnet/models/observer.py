@@ -16,7 +16,7 @@ from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.filtering import FilterBatch, Samples, batches
 from tautnet.models.signals import Signals
 from tautnet.models.trained import TrainedNetwork
-from tautnet.threads import count_jobs, serial_blas, spread
+from tautnet.threads import count_jobs, spread
 from tautnet.training.filters import Filtered
 from tautnet.training.kalman import WILD
 from tautnet.trajectory.grid import Timing
@@ -24,6 +24,7 @@ from tautnet.trajectory.grid import Timing
 # After a pause of more steps than this, a black box's filters start afresh.
 _LONGEST_PAUSE = 500
 _MOST_NAMED = 6
+_WORTH_THREADS = 5000  # rows. On 400, starting threads doubled a forecast's CPU time
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +57,14 @@ class Forecaster:
 
     def combiner(self, horizon: int) -> Combiner:
         """A fresh one."""
-        sizes = len(self.members), len(self.signals.outputs.names)
-        return Combiner(*sizes, self.mean, self.adaptation, horizon)
+        if horizon not in self._combiners:
+            sizes = len(self.members), len(self.signals.outputs.names)
+            self._combiners[horizon] = Combiner(*sizes, self.mean, self.adaptation, horizon)
+        return self._combiners[horizon].copy()
+
+    @cached_property
+    def _combiners(self) -> dict[int, Combiner]:
+        return {}
 
     def filters(self, time: float | None = None) -> list[FilterBatch]:
         """The members' fresh filters, with any clock set to this time."""
@@ -98,8 +105,8 @@ class Forecaster:
         def run(own: FilterBatch) -> Filtered:
             return own.run(samples, y, min(horizon, len(t)))
 
-        with serial_blas():
-            return [*spread(run, self.filters(t[0]), count_jobs(None))]
+        jobs = count_jobs(None) if len(t) > _WORTH_THREADS else 1
+        return [*spread(run, self.filters(t[0]), jobs)]
 
     def _name_wild_readings(self, surprises: Array, y: Array) -> None:
         """Those that most members left out, and that the next reading did not bear out."""
