@@ -97,7 +97,7 @@ def test_a_full_disk(run, out, command):
 
 
 def test_after_a_kill_or_a_failed_write_a_model_is_whole_and_the_same_fit_ends_the_same(tmp_path):
-    arguments = (0, FIXTURES / "state_space.npz", *QUICK_FIT)
+    arguments = (0, FIXTURES / "state_space.npz", *FIT, "--states", 1, "--hidden", 0, "--delays", 0)
     command = [sys.executable, Path(__file__).with_name("faulty_runs.py"), *map(str, arguments)]
     site = {"PYTHONPATH": str(Path(tautnet.__file__).parents[1])}
     done = subprocess.run(command, cwd=tmp_path, env=os.environ | site, capture_output=True)

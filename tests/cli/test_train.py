@@ -117,6 +117,13 @@ def test_categories_that_are_spelt_alike(run, train, frame):
     assert upper == pytest.approx(lower)
 
 
+def test_a_target_that_is_partly_numbers_is_refused_by_one_that_is_not(run, tmp_path):
+    rows = [f"{k},{k / 10}{'-' * (k % 4 > 0)}" for k in range(40)]
+    (tmp_path / "t.csv").write_text("\n".join(["x,y", *rows]))
+    done = run("train", tmp_path / "t.csv", "--target", "y", "-o", tmp_path / "m.npz")
+    assert "'0.1-'" in done.err
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

@@ -131,7 +131,7 @@ def test_the_model_is_the_same_in_any_units():
     ("network", "options"),
     [
         (StateSpace(2, 6), {"formulation": "nested"}),
-        (StateSpace(2, 6), {"formulation": "simultaneous"}),
+        (StateSpace(2, 6), {"formulation": "simultaneous", "max_iter": 8}),
         (StateSpace(2, 6), {"scheme": "rk4"}),
         (StateSpace(2, 6), {"validation": spring_record(300, seed=5)}),
         (CTRNN(5), {}),

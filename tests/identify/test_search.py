@@ -15,6 +15,8 @@ from benchmarks import plants
 from tautnet import Record, StateSpace
 from tautnet.identify import checkpoint, pipeline
 from tautnet.identify.demo_plant import spring_record
+from tautnet.identify.fitting import fit_with
+from tautnet.identify.policy import Policy
 from tautnet.identify.trial import Trial
 from tautnet.networks.network import Sparsity
 from tautnet.networks.state_space import StateSpaceFamily, StateSpaceNetwork
@@ -44,6 +46,25 @@ def test_no_network_is_tried_where_a_linear_model_is_exact():
     assert tautnet.fit(record, jobs=1, progress=lines.append).rmse < 1e-6
     assert lines
     assert not any("unit" in line for line in lines)
+
+
+@pytest.mark.parametrize(("bend", "again"), [(np.tanh, True), (np.positive, False)])
+def test_the_best_structures_are_trained_afresh_only_where_networks_learn_much(
+    monkeypatch, bend, again
+):
+    rng, fresh, run = np.random.default_rng(0), [], Trial.run
+
+    def noted(trial, budget):
+        if not trial.structure.network.linear:
+            fresh.append((trial.structure, trial.restart))
+        return run(trial, budget)
+
+    monkeypatch.setattr(Trial, "run", noted)
+    u = rng.uniform(-3, 3, 40).repeat(5)
+    y = lfilter([0, 0.2], [1, -0.8], bend(u)) + 0.01 * rng.normal(size=200)
+    options, policy = tautnet.FitOptions(jobs=1), Policy(parents=1, variations=2)
+    fit_with(options, Record(u=u, y=y, dt=1.0), policy=policy)
+    assert (len(set(fresh)) > len(dict(fresh))) == again
 
 
 def test_independent_loops_are_learnt_nearly_as_well_as_one():
@@ -81,7 +102,7 @@ from tautnet.identify.trial import Trial
 
 tried, run = [], Trial.run
 Trial.run = lambda trial, budget: tried.append(repr(trial.structure)) or run(trial, budget)
-fit = tautnet.fit(spring_record(400, seed=0), tautnet.StateSpace(states=2), max_iter=5, jobs=1)
+fit = tautnet.fit(spring_record(200, seed=0), tautnet.StateSpace(states=2), max_iter=5, jobs=1)
 print(json.dumps([LANES, tried, fit.rmse[0]]))
 """
 

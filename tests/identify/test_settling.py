@@ -31,6 +31,12 @@ def lag(u):
     return lfilter([0, 0.2], [1, -0.8], u)
 
 
+def held_inputs():
+    records = [Record(u=U, y=lag(U), dt=1)]
+    runs = dataset.scaled_runs(records, dataset.signals_of(records))
+    return HeldInputs(dataset.Dataset(runs, dataset.timing_of(records, None, "hold")), 8, 6000)
+
+
 def sampled(u, y):
     return [(standardized(np.c_[u]), standardized(np.c_[y]), np.ones(len(y), bool))]
 
@@ -49,13 +55,19 @@ def sampled(u, y):
     ],
 )
 def test_held_inputs_show_a_members_fate(rate, tanh, start, slow, fate):
-    records = [Record(u=U, y=lag(U), dt=1)]
-    runs = dataset.scaled_runs(records, dataset.signals_of(records))
-    held = HeldInputs(dataset.Dataset(runs, dataset.timing_of(records, None, "hold")), 8, 6000)
     structure = Structure(StateSpaceNetwork(1, 1, 1, 1), (0,), 1.0, slow=slow)
     weights = np.r_[rate, 1, 0, 0, tanh, 1, 0, 0, 0]
     member = member_at(structure, Point(weights, np.full((1, 1), start)), 1.0, np.zeros((1, 1)))
-    assert held.fates(structure, [member], np.full(1, 0.05)) == [fate]
+    assert held_inputs().fates(structure, [member], np.full(1, 0.05)) == [fate]
+
+
+@pytest.mark.parametrize(("reach", "nearly"), [(7.0, False), (8.5, True)])
+def test_networks_may_rest_far_where_their_linear_model_nearly_does(reach, nearly):
+    structure = Structure(StateSpaceNetwork(1, 1, 1), (0,), 1.0)
+    weights = np.r_[-0.1, 0.1 * reach / np.abs(standardized(np.c_[U])).max(), 0, 1, 0, 0, 0]
+    member = member_at(structure, Point(weights, np.zeros((1, 1))), 1.0, np.zeros((1, 1)))
+    assert held_inputs().fates(structure, [member], np.full(1, 0.05)) == [Fate.SETTLES]
+    assert held_inputs().go_nearly_far(structure, [member]) == nearly
 
 
 def test_a_wandering_disturbance_is_not_taken_for_a_slow_part_of_the_plant():

@@ -27,11 +27,18 @@ def old():
 def test_an_update_follows_a_drift_and_keeps_the_states_meaning(old, drift):
     fit, new = tautnet.fit(plant(1, 150, **drift), start=old), plant(2, 1000, **drift)
     assert fit.model.score(new).rmse < 0.5 * old.score(new).rmse
-    afresh = tautnet.fit(plant(1, 150, **drift), jobs=1).model
-    assert fit.model.score(new).rmse < afresh.score(new).rmse
     assert fit.held_out_rmse < fit.earlier_held_out_rmse
     [before], [after] = (model.run(new, 50).states for model in (old, fit.model))
     assert np.corrcoef(before.T, after.T)[[0, 1], [2, 3]].min() > 0.9
+
+
+@pytest.mark.parametrize("drift", [{"gain": 1.3}, {"lag": 6.5}])
+@pytest.mark.parametrize(("members", "rival"), [(1, StateSpace(2, 4)), (4, StateSpace())])
+def test_on_a_short_record_an_update_beats_a_new_fit(drift, members, rival):
+    old = tautnet.fit(plant(0, 800), StateSpace(2, 4), ensemble=members, jobs=1).model
+    short, new = plant(1, 150, **drift), plant(2, 1000, **drift)
+    updated, afresh = tautnet.fit(short, start=old, jobs=1), tautnet.fit(short, rival, jobs=1)
+    assert updated.model.score(new).rmse < afresh.model.score(new).rmse
 
 
 def test_records_that_say_little_change_little(old):

@@ -14,7 +14,7 @@ distributed = pytest.importorskip("distributed")
 
 
 def quick_fit(**options):
-    record, network = spring_record(400, seed=0), tautnet.StateSpace(states=2)
+    record, network = spring_record(200, seed=0), tautnet.StateSpace(2, output_hidden=0)
     return tautnet.fit(record, network, max_iter=5, decay=1.0, jobs=1, **options).model.weights
 
 

@@ -310,6 +310,12 @@ def test_a_run_after_the_warm_up_is_as_good_as_one_from_the_filtered_state(pole)
     assert found < 1.05 * best < 0.9 * fitted
 
 
+def test_a_fast_mode_does_not_move_the_start_off_the_first_output_to_mend_a_small_miss():
+    model, record = first_order(0.9, 0.5, noise=1e-3), plant_record(0.9, 0.5, 60, noise=1e-3)[0]
+    shifted = Record(record.t, record.u, record.y + np.linspace(0, 0.01, 60)[:, None])
+    assert model.simulate(shifted, 50)[0] == pytest.approx(record.y[0], abs=3e-3)
+
+
 @pytest.mark.parametrize("pole", [0.6, 0.85, 0.99])
 def test_a_dead_time_neither_spoils_the_warm_up_nor_sends_its_start_away(pole):
     model = first_order(pole, 0.0, noise=1e-3, delay=12)

@@ -79,8 +79,9 @@ def _target(column: Column, task: Kind, count: int) -> Variable:
             f"a classifier needs 2 to {MOST_CATEGORIES} classes; {column.name!r} has {len(classes)}"
         )
     if task == "auto" and _mostly_new(len(classes), len(column.values)):
+        text = column.labels()[np.argmax(np.isnan(column.values) & ~column.empty())]
         raise InputError(
-            f"{column.name!r} holds text that is new in most rows, such as {classes[0]!r}. For a "
+            f"{column.name!r} holds text that is new in most rows, such as {text!r}. For a "
             "quantity, write plain numbers; for classes, give --task classification"
         )
     return Variable(column.name, column.unit, classes)

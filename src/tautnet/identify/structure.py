@@ -23,7 +23,8 @@ class Structure:
         lags: If not zero, it is an ARX model of this order.
         unstable: Whether it may keep modes that do not decay.
         process: If given, it is this process model.
-        slow: Whether it grew from a linear model that held inputs take far from its record.
+        slow: Whether it grew from a linear model that held inputs take far from its record, or
+            nearly.
         doubted: Whether it has a feedthrough that the regression could not show.
     """
 

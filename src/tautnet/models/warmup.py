@@ -30,6 +30,8 @@ _PRICES = (0.2, 0.2, 0.02, 0.002)
 # A lower price is paid while the miss exceeds the training error, and the start moves by no more
 # than this many of its spreads.
 _FURTHEST = 2.0
+# The price of changing the first outputs. At 1, a slow plant's run was 30% worse than its filter's.
+_MEASURED = 0.5
 _ITERATIONS = 10
 # A fitted start is unsure by this part of each state's spread, beyond the stored covariance. A
 # whole spread lets states part that move together, and gave a building 1.7 times the error.
@@ -95,7 +97,6 @@ def _arriving_with_filter(
 
     A disturbance, or an input from before the record, moves the state during the warm-up. No free
     run can follow that, but one can end where the filter does, which is all that the rest needs.
-    A change of the first outputs counts like a miss, since they were measured.
     """
     n, spread, late = member.network.states, member.spread, np.flatnonzero(member.delays)
     samples = Samples.at(timing, t, u)
@@ -133,7 +134,7 @@ def _arriving_with_filter(
 
     def residuals(change: Array, move: Array, price: float, kept: Array) -> Array:
         first, miss = ends(move + change)
-        return np.concatenate([miss, price * change, first - kept])
+        return np.concatenate([miss, price * change, _MEASURED * (first - kept)])
 
     move = np.zeros(n + len(late))
     with np.errstate(over="ignore", invalid="ignore"):
