@@ -7,8 +7,9 @@ BIN = $(VENV)/bin
 demo: $(VENV)/.installed
 	$(BIN)/tautnet demo
 
+# Many tests start a Python of their own, which is slow where bytecode is not kept.
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

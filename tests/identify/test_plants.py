@@ -63,6 +63,22 @@ def test_a_network_that_fails_its_last_held_inputs_stays_if_far_better(monkeypat
     assert fit.rmse < 0.01 if kept else fit.rmse > 0.2
 
 
+def test_if_the_best_networks_fail_their_last_held_inputs_the_next_get_a_turn(monkeypatch):
+    tried = []
+
+    def fates(structure, members, _errors):
+        tried.append(structure)
+        return np.full(len(members), Fate.RUNS_AWAY * (len(tried) == 1))
+
+    monkeypatch.setattr(Refit, "held_inputs", SimpleNamespace(fates=fates))
+    rng = np.random.default_rng(0)
+    u = rng.uniform(-3, 3, 300)
+    y = np.tanh(lfilter([0, 0.8], [1, -0.5], u)) + 0.03 * rng.normal(size=300)
+    fit = tautnet.fit(Record(u=u, y=y, dt=1.0), StateSpace(1), ensemble=1, jobs=1, max_iter=8)
+    assert not tried[0].network.linear
+    assert fit.rmse < 0.7 * fit.linear_rmse
+
+
 def test_a_lag_with_a_smooth_input_is_not_called_unstable():
     rng, t = np.random.default_rng(0), np.arange(400)
     u = sum(np.sin(rate * t + rate * 40) for rate in (0.03, 0.07, 0.13, 0.21))

@@ -19,14 +19,14 @@ from tautnet.identify.linear.dead_times import dead_times
 from tautnet.identify.linear.drift import drifts
 from tautnet.identify.pipeline import Setting
 from tautnet.identify.policy import SEARCH_SHARE
-from tautnet.identify.refit import Refit
+from tautnet.identify.refit import Refit, Refitted
 from tautnet.identify.result import RecordFit
 from tautnet.identify.search import Search
 from tautnet.identify.selection import Selection
 from tautnet.identify.settling import Fate
 from tautnet.identify.space import Space
 from tautnet.identify.starts import system_of
-from tautnet.identify.trial import Method
+from tautnet.identify.trial import Candidate, Method
 from tautnet.identify.validation import FREE
 from tautnet.identify.weighing import (
     Ranking,
@@ -122,10 +122,8 @@ class BlackBoxJob:
         allowed, most = allowed or [linear], self._setting.options.ensemble
         most = most or (1 if family.sized else policy.members)
         selection = Selection(ranking, ranking.temperature(allowed), most)
-        counts = selection.shortlist(allowed, refit)
-        best = next(iter(counts))
-        done, continuous = refit.made_continuous(refit.run(list(counts)))
-        pool = [new for one in done for new in entrants(refit, one, counts[one.validated])]
+        best = next(iter(selection.shortlist(allowed, refit)))
+        pool, continuous = self._refitted(selection, allowed)
         baseline = next((one for one in pool if one.source.validated is linear), None)
         if not baseline or refit.method.l1:
             plain = replace(refit, method=replace(refit.method, l1=0.0), work=0.0)
@@ -154,6 +152,24 @@ class BlackBoxJob:
         return outcome.stated(
             result, self._knowledge, constraints.requirements if constraints else None
         )
+
+    def _refitted(
+        self, selection: Selection, ranked: list[Candidate]
+    ) -> tuple[list[Entrant], bool]:
+        """The shortlist's members, and whether they are continuous.
+
+        If most of them fail on all the data, the next candidates get a turn too.
+        """
+        refit, counts, done = self._refit, dict[Candidate, int](), list[Refitted]()
+        for _ in range(2):
+            more = selection.shortlist([one for one in ranked if one not in counts], refit)
+            counts |= more
+            done, continuous = refit.made_continuous(done + refit.run(list(more)))
+            pool = [new for one in done for new in entrants(refit, one, counts[one.validated])]
+            failed = 2 * sum(one.admissible for one in pool) < max(len(pool), 1)
+            if not failed or len(counts) == len(ranked) or self._setting.budget.stop():
+                break
+        return pool, continuous
 
     def _keeping_to_knowledge(self, pool: list[Entrant], baseline: Entrant | None) -> list[Entrant]:
         """No gain in score excuses a member from the user's statements."""

@@ -39,7 +39,8 @@ class _GaussNewton:
         self._of, network, spans = objective, objective.batch.network, objective.spans
         n, p, columns = network.states, network.outputs, len(objective.trained) + network.states
         abrupt = 3 if objective.corrected else 1  # a predictor's rows differ more in size
-        spread = MOST_MEMBERS if objective.data.shared else 1  # one member has a batch's lanes
+        # A single member's segments run side by side, so more of their rows cost no more.
+        spread = min(len(objective.data.members[0]), MOST_MEMBERS) if objective.data.shared else 1
         self._sampling = self._sample(_ROWS_PER_UNKNOWN * columns * abrupt * spread / p)
         self._sampled = np.flatnonzero(self._sampling)
         self._edges = p * np.searchsorted(self._sampled, [*spans[:, 0], spans[-1, 1]])
