@@ -170,7 +170,7 @@ def _linearize(c: _Machine, f: _Filter, k: int, phi: Pointer) -> None:
     for i in range(f.n):
         for j in range(f.n):
             f.vectors[j] = 1.0 if i == j else 0.0
-        _pull_step(c, 2 * k, f.vectors, at(phi, i * f.n), k - k + 1)
+        _pull_step(c, 2 * k, f.vectors, at(phi, i * f.n), k - k + 1, c.by_w)
     if f.diffuses:
         _diffuse(c, f, c.steps[2 * k], phi, at(phi, f.n * f.n))
 
@@ -226,7 +226,7 @@ def _predict(c: _Machine, f: _Filter, k: int, z: Pointer, early: Number, unlogge
         for i in range(f.size):
             f.sensors[j * f.size + i] = 1.0 if i == f.n + j else 0.0
         c.pull[c.output[RESULT] + j] = 1.0
-        _pull_output(c, at(f.sensors, j * f.size), k - k + 1)
+        _pull_output(c, at(f.sensors, j * f.size), k - k + 1, c.by_w)
 
 
 @row_routine

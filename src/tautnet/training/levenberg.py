@@ -13,7 +13,7 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.compiled.lanes import LANES, aligned, in_lanes
-from tautnet.training import algebra, sweeps
+from tautnet.training import algebra
 from tautnet.training.batch import MOST_MEMBERS, Sweep
 from tautnet.training.objective import EXACT, Mask, Misfit, Objective, Reached, Watch
 
@@ -46,7 +46,6 @@ class _GaussNewton:
         self._edges = p * np.searchsorted(self._sampled, [*spans[:, 0], spans[-1, 1]])
         width = algebra.padded(columns)
         self._rows = aligned(self._edges[-1], width)
-        self._carried, self._factors = aligned(2, n + p, width), aligned((n + p) * max(n, p))
         self._gram, self._factor = aligned(columns, width), aligned(columns, width)
         self._borders, self._border_factors = (aligned(len(spans), n, width) for _ in range(2))
         self._weighting, self._probe = (
@@ -72,11 +71,7 @@ class _GaussNewton:
         self._x, self._errors = x, run.errors[self._sampled]
         np.divide(of.data.weighting, deviations, out=self._weighting)
         self._gradient, penalty = of.prior_gradient(x)
-        sweeps.sensitivities(
-            of.batch.program, of.point(x)[0], of.gates, of.spans, *run,
-            self._weighting, of.trained, self._sampling, self._carried, self._factors, self._rows,
-            self._gradient,
-        )  # fmt: skip
+        of.add_derivatives(x, run, self._weighting, self._sampling, self._rows, self._gradient)
         self._gram[:] = 0.0
         algebra.add_gram(self._rows, self._edges, self._gram, self._borders)
         if penalty is not None:

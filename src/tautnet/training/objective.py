@@ -10,14 +10,16 @@ maximises the likelihood, and the prior then fades by itself as a fit becomes ex
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
-from tautnet.compiled.lanes import LANES, aligned, in_lanes
+from tautnet.compiled.lanes import LANES, in_lanes
 from tautnet.training import sweeps
+from tautnet.training.algebra import padded
 from tautnet.training.batch import Batch, Sweep
 from tautnet.trajectory.problem import Point
 
@@ -220,11 +222,22 @@ class Objective:
         return gradient, rows
 
     def gradient(self, x: Array, run: Sweep, deviations: Array) -> Array:
-        """Each lane's part of half the gradient, by the adjoint."""
-        gradient, weighting = aligned(len(x)), in_lanes(self.data.weighting / deviations)
-        program, gates = self.batch.program, self.gates
-        program.work[2] = 0.0
-        weights = self.point(x)[0]
-        sweeps.adjoint(program, weights, gates, self.spans, *run, weighting, self.trained, gradient)
-        gradient += self.prior_gradient(x)[0]
+        """Each lane's part of half the gradient."""
+        gradient, weighting = self.prior_gradient(x)[0], in_lanes(self.data.weighting / deviations)
+        none = np.zeros(len(weighting)), self._carried.slopes[0, :0]
+        self.add_derivatives(x, run, weighting, *none, gradient)
         return gradient
+
+    def add_derivatives(
+        self, x: Array, run: Sweep, weighting: Array, sampling: Array, rows: Array, gradient: Array
+    ) -> None:
+        """As ``sweeps.derivatives`` does."""
+        sweeps.derivatives(
+            self.batch.program, self.point(x)[0], self.gates, self.spans, *run,
+            weighting, self.trained, sampling, self._carried, rows, gradient,
+        )  # fmt: skip
+
+    @cached_property
+    def _carried(self) -> sweeps.Carried:
+        n, p = self.batch.network.states, self.batch.network.outputs
+        return sweeps.Carried.of(n, p, self.batch.size, padded(len(self.trained) + n))

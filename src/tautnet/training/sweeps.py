@@ -1,4 +1,4 @@
-"""Sweeps over time on lanes: the run, its forward sensitivities and its adjoint.
+"""Sweeps over time on lanes: the run, and its derivatives.
 
 A run is a predictor. With F a step of the scheme, and K the last states x outputs weights::
 
@@ -11,7 +11,17 @@ from typing import NamedTuple
 
 from tautnet.arrays import Array, Indices
 from tautnet.compiled import kernel, routine, row_routine
-from tautnet.compiled.lanes import Pointer, at, entries_of, lanes_of, less, short_loops, where
+from tautnet.compiled.lanes import (
+    Number,
+    Pointer,
+    aligned,
+    at,
+    entries_of,
+    lanes_of,
+    less,
+    short_loops,
+    where,
+)
 from tautnet.equations.tape import MEMORY, RESULT, backward, forward
 from tautnet.training.algebra import add_product
 
@@ -98,10 +108,10 @@ def _step(c: _Machine, t: int, x: Pointer, reached: Pointer) -> None:
 
 
 @row_routine
-def _pull_output(c: _Machine, by_x: Pointer, stride: int) -> None:
+def _pull_output(c: _Machine, by_x: Pointer, stride: int, by_w: Pointer) -> None:
     """Add to ``by_x`` and ``by_w`` what the cotangent in ``pull`` gives, after ``_output``."""
     short_loops()
-    backward(c.output, c.w, c.memory, c.pull, c.by_w)
+    backward(c.output, c.w, c.memory, c.pull, by_w)
     for i in range(c.n):
         by_x[i * stride] += c.pull[i]
     for i in range(c.n + c.m):
@@ -109,7 +119,9 @@ def _pull_output(c: _Machine, by_x: Pointer, stride: int) -> None:
 
 
 @row_routine
-def _pull_step(c: _Machine, t: int, cotangent: Pointer, by_x: Pointer, stride: int) -> None:
+def _pull_step(
+    c: _Machine, t: int, cotangent: Pointer, by_x: Pointer, stride: int, by_w: Pointer
+) -> None:
     """Set ``by_x`` and add to ``by_w``, after ``_step``."""
     short_loops()
     by_points, width = at(c.spare, 2 * c.n), c.stages + 2
@@ -121,7 +133,7 @@ def _pull_step(c: _Machine, t: int, cotangent: Pointer, by_x: Pointer, stride: i
             for later in range(s + 1, c.stages):
                 total += c.table[later * width + s] * by_points[later * c.n + i]
             c.pull[c.rate[RESULT] + i] = c.steps[t] * total
-        backward(c.rate, c.w, at(c.memory, c.output[MEMORY] + s * c.rate[MEMORY]), c.pull, c.by_w)
+        backward(c.rate, c.w, at(c.memory, c.output[MEMORY] + s * c.rate[MEMORY]), c.pull, by_w)
         for i in range(c.n):
             by_points[s * c.n + i] = c.pull[i]
             by_x[i * stride] += c.pull[i]
@@ -171,8 +183,36 @@ def _collect(by_w: Pointer, trained: Pointer, q: int, row: Pointer, width: int) 
         row[k] = 0.0
 
 
+class Carried(NamedTuple):
+    """Room for ``derivatives``, with n states and p outputs."""
+
+    slopes: Array  # (2, n + p, width) take turns holding the state's and the errors' Jacobians
+    cotangents: Array  # (n + p, n + 1) a column for each state, and one for the gradient
+    by_weights: Array  # (n + 1, weights) likewise a row for each, zero at first
+
+    @classmethod
+    def of(cls, n: int, p: int, weights: int, width: int) -> "Carried":
+        return cls(aligned(2, n + p, width), aligned(n + p, n + 1), aligned(n + 1, weights))
+
+
+@row_routine
+def _add(gradient: Pointer, factor: Number, row: Pointer, q: int, n: int, span: int) -> None:
+    short_loops()
+    for k in range(q):
+        gradient[k] += factor * row[k]
+    for k in range(q, q + n):
+        gradient[k + span * n] += factor * row[k]
+
+
+@routine
+def _flush(values: Pointer, count: int) -> None:
+    short_loops()
+    for k in range(count):
+        values[k] = where(less(values[k] * values[k], _NEGLIGIBLE_SQUARE), 0.0, values[k])
+
+
 @kernel
-def sensitivities(
+def derivatives(
     program: Program,
     weights: Array,
     gates: Array,
@@ -182,100 +222,87 @@ def sensitivities(
     weighting: Array,
     trained: Indices,
     sampling: Array,
-    carried: Array,
-    factors: Array,
+    carried: Carried,
     rows: Array,
     gradient: Array,
 ) -> None:
     """Add ``J'r`` to the gradient, and write the rows of J whose ``sampling`` is not 0.
 
     r is ``weighting * errors``, and J its derivative by the trained weights and the span's start.
-    ``carried`` (2, states + outputs, width) takes turns holding those of the state and the errors.
+    The state's Jacobian is carried forward from one sampled row to the next. The rows between are
+    swept backward, which takes n operations for each weight where a forward sweep takes n squared.
+    With no sampled row, that is the adjoint method.
     """
     short_loops()
     c = _machine(program, weights, states.shape[1])
     n, p, q, width, gate = c.n, c.p, len(trained), rows.shape[1], lanes_of(gates)
-    fed, gain = p if len(gates) else 0, len(weights) - n * p
-    now, then, a = lanes_of(carried), at(lanes_of(carried), (n + p) * width), lanes_of(factors)
-    row, total, unit = lanes_of(rows), lanes_of(gradient), at(c.spare, n)
+    fed, size, gain = p if len(gates) else 0, len(weights), len(weights) - n * p
+    now, a = lanes_of(carried.slopes), lanes_of(carried.cotangents)
+    then, by_weights = at(now, (n + p) * width), lanes_of(carried.by_weights)
+    row, total, later = lanes_of(rows), lanes_of(gradient), at(c.spare, n)
     for span in range(len(spans)):
-        first, last = spans[span, 0], spans[span, 1]
+        t, last = spans[span, 0], spans[span, 1]
         for i in range(n):
             for k in range(width):
                 now[i * width + k] = 1.0 if k == q + i else 0.0
-        for t in range(first, last):
-            x, error = at(lanes_of(states), t * n), at(lanes_of(errors), t * p)
-            _output(c, t, x)
+        while t < last:
+            _output(c, t, at(lanes_of(states), t * n))
             for r in range(p):
                 for j in range(n):
                     a[j * p + r] = 0.0
                 c.pull[c.output[RESULT] + r] = 1.0
-                _pull_output(c, at(a, r), p)
-                _collect(c.by_w, entries_of(trained), q, at(now, (n + r) * width), width)
+                _pull_output(c, at(a, r), p, by_weights)
+                _collect(by_weights, entries_of(trained), q, at(now, (n + r) * width), width)
             add_product(at(now, n * width), a, now, width, p, p, n, width)
             for r in range(p):
                 slope, weight = at(now, (n + r) * width), lanes_of(weighting)[t * p + r]
-                residual = weight * weight * error[r]
-                for k in range(q):
-                    total[k] += residual * slope[k]
-                for k in range(q, q + n):
-                    total[k + span * n] += residual * slope[k]
+                _add(total, weight * weight * lanes_of(errors)[t * p + r], slope, q, n, span)
                 if sampling[t]:
                     weight *= sampling[t]
                     for k in range(q + n):
                         row[k] = weight * slope[k]
                     row = at(row, width)
-            if t + 1 == last:
-                break
-            _step(c, t, x, c.spare)
-            for i in range(n):
-                for j in range(n):
-                    unit[j] = 1.0 if i == j else 0.0
-                _pull_step(c, t, unit, at(a, i), n)
-                for r in range(fed):
-                    a[(n + r) * n + i] = 0.0 - c.w[gain + i * p + r] * gate[t * p + r]
-                    c.by_w[gain + i * p + r] = 0.0 - gate[t * p + r] * error[r]
-                _collect(c.by_w, entries_of(trained), q, at(then, i * width), width)
-            add_product(then, a, now, width, n, n, n + fed, width)
-            now, then = then, now
-            for k in range(n * width if t % _FLUSH_EVERY == 0 else 0):
-                now[k] = where(less(now[k] * now[k], _NEGLIGIBLE_SQUARE), 0.0, now[k])
-
-
-@kernel
-def adjoint(
-    program: Program,
-    weights: Array,
-    gates: Array,
-    spans: Indices,
-    states: Array,
-    errors: Array,
-    weighting: Array,
-    trained: Indices,
-    gradient: Array,
-) -> None:
-    """Write the same ``J'r`` as ``sensitivities``, at the cost of a few runs."""
-    short_loops()
-    c = _machine(program, weights, states.shape[1])
-    n, p, q, gate = c.n, c.p, len(trained), lanes_of(gates)
-    gain, later = len(weights) - n * p, at(c.spare, n)
-    for span in range(len(spans)):
-        first, last = spans[span, 0], spans[span, 1]
-        costate = at(lanes_of(gradient), q + span * n)
-        for t in range(last - 1, first - 1, -1):
-            x, error = at(lanes_of(states), t * n), at(lanes_of(errors), t * p)
-            for i in range(n):
-                later[i] = costate[i]
-            if t + 1 < last:
-                _step(c, t, x, c.spare)
-                _pull_step(c, t, later, costate, 1)
-            _output(c, t, x)
-            for r in range(p):
-                weight = lanes_of(weighting)[t * p + r]
-                pull = weight * weight * error[r]
-                for i in range(n if len(gates) else 0):
-                    pull -= c.w[gain + i * p + r] * gate[t * p + r] * later[i]
-                    c.by_w[gain + i * p + r] -= gate[t * p + r] * error[r] * later[i]
-                c.pull[c.output[RESULT] + r] = pull
-            _pull_output(c, costate, 1)
-    _collect(c.by_w, entries_of(trained), q, lanes_of(gradient), q)
+            until = t + 1
+            while until < last and not sampling[until]:
+                until += 1
+            # No state is wanted after the span, and the gradient only if there are rows between.
+            lowest, count = 0 if until < last else n, n + (until > t + 1)
+            for j in range(n):
+                for i in range(n + 1):
+                    a[j * (n + 1) + i] = 1.0 if i == j else 0.0
+            for s in range(until - 1, t - 1, -1):
+                x, error = at(lanes_of(states), s * n), at(lanes_of(errors), s * p)
+                if s + 1 < last:
+                    _step(c, s, x, c.spare)
+                if s > t:
+                    _output(c, s, x)
+                for i in range(lowest, count):
+                    by_w = at(by_weights, i * size)
+                    for j in range(n):
+                        later[j] = a[j * (n + 1) + i]
+                    if s + 1 < last:
+                        _pull_step(c, s, later, at(a, i), n + 1, by_w)
+                    for r in range(p if i == n else fed):
+                        weight = lanes_of(weighting)[s * p + r]
+                        pull = weight * weight * error[r] if i == n and s > t else 0.0
+                        for j in range(n if fed else 0):
+                            pull -= c.w[gain + j * p + r] * gate[s * p + r] * later[j]
+                            by_w[gain + j * p + r] -= gate[s * p + r] * error[r] * later[j]
+                        if s > t:
+                            c.pull[c.output[RESULT] + r] = pull
+                        else:
+                            a[(n + r) * (n + 1) + i] = pull
+                    if s > t and (fed or i == n):
+                        _pull_output(c, at(a, i), n + 1, by_w)
+                if s % _FLUSH_EVERY == 0:
+                    _flush(a, n * (n + 1))
+            for i in range(lowest, count):
+                by_w = at(by_weights, i * size)
+                _collect(by_w, entries_of(trained), q, at(then, i * width), width)
+            reached, factors = at(then, lowest * width), at(a, lowest)
+            add_product(reached, factors, now, width, n + 1, count - lowest, n + fed, width)
+            if count > n:
+                _add(total, 1.0, at(then, n * width), q, n, span)
+            if t // _FLUSH_EVERY != until // _FLUSH_EVERY:
+                _flush(then, n * width)
+            now, then, t = then, now, until
