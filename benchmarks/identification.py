@@ -73,7 +73,7 @@ def gram(*_):
         given = aligned(rows, width), np.array([0, rows]), aligned(columns, width)
         given[0][:] = 1.0
         own = rate(
-            partial(algebra.add_gram, *given, aligned(1, 2, width)), LANES * rows * columns**2 / 2
+            partial(algebra.form_gram, *given, aligned(1, 2, width)), LANES * rows * columns**2 / 2
         )
         return [columns, own, peak, own / peak]
 

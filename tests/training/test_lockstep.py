@@ -7,8 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import least_squares
 
-from tautnet.compiled.lanes import LANES
-from tautnet.training import levenberg
+from tautnet.compiled.lanes import LANES, aligned, in_lanes
+from tautnet.training import levenberg, steps
+from tautnet.training.algebra import padded
 from tautnet.training.batch import MOST_MEMBERS, Batch, BatchedData
 from tautnet.training.objective import Objective, Prior
 from tautnet.trajectory.problem import Point
@@ -75,7 +76,7 @@ def test_cost_gradients_and_step_equal_the_twin_s(name, scheme, monkeypatch):
     objective = case(NETWORKS[name], scheme)
     # A member's longer segment comes first in its lane.
     lane, damping, q = MOST_MEMBERS - 1, 50.0, len(objective.trained)
-    x, ones = objective.x0, np.ones((1, LANES))
+    x, ones = objective.x0, np.ones((NETWORKS[name].outputs, LANES))
     run, own = objective.run(x, objective.batch.room()), x[:, lane]
 
     def residuals(x):
@@ -88,11 +89,35 @@ def test_cost_gradients_and_step_equal_the_twin_s(name, scheme, monkeypatch):
     matrix = j.T @ j + np.diag(precision + damping)
     plain = -np.linalg.solve(matrix, gradient)
     bend = (residuals(own + 0.1 * plain) - r - 0.1 * j @ plain) / 0.1**2
-    model = levenberg._GaussNewton(objective)
-    model.linearize(x, run, ones)
-    reached, _, share = model.step(np.full(LANES, damping))
-    expected = own + share[lane] * plain - share[lane] ** 2 * np.linalg.solve(matrix, j.T @ bend)
-    assert_allclose(reached[:, lane], expected, atol=1e-10)
+    descent, reached = levenberg._Descent(objective, 0.0), levenberg._Iterate(objective)
+    figures = descent.model.local.figures
+    figures[steps.DAMPING] = damping
+    descent.model.linearize(descent.here, ones)
+    descent.model.step(descent.here, reached)
+    share = figures[steps.SHARE, lane]
+    expected = own + share * plain - share**2 * np.linalg.solve(matrix, j.T @ bend)
+    assert_allclose(reached.x[:, lane], expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("every", [2, 3, 7])
+@pytest.mark.parametrize("scheme", [EULER, RK4], ids=lambda scheme: scheme.name)
+def test_rows_that_are_skipped_still_count_in_the_gradient_and_in_later_rows(scheme, every):
+    objective = case(NETWORKS["state-space"], scheme, decay=0.0, start_precision=0.0)
+    lane, x, q = MOST_MEMBERS - 1, objective.x0, len(objective.trained)
+    n, p = objective.batch.network.states, objective.batch.network.outputs
+    sampling = 1.0 * (np.arange(len(objective.data.steps)) % every == 1)
+    sampling[11:] = 0.0  # of the longer segment alone
+    rows, gradient = aligned(p * int(sampling.sum()), padded(q + n)), aligned(len(x))
+    run = objective.run(x, objective.batch.room())
+    objective.add_derivatives(x, run, in_lanes(np.ones((p, 1))), sampling, rows, gradient)
+
+    def residuals(x):
+        return twin(objective, lane)(np.r_[x[:q], x[q:].reshape(2, -1)[::-1].ravel()])
+
+    j = jacobian(residuals, x[:, lane])
+    assert_allclose(gradient[:, lane], j.T @ residuals(x[:, lane]), atol=1e-10)
+    wanted = j[-11 * p :].reshape(11, p, -1)[sampling[:11] > 0, :, : q + n].reshape(len(rows), -1)
+    assert_allclose(rows[:, : q + n, lane], wanted, atol=1e-10)
 
 
 @pytest.mark.parametrize("bound", [np.inf, 0.05])

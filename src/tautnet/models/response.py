@@ -1,11 +1,11 @@
 """What a small step in each input does to each output: how far, how soon, and how surely.
 
-A member's own variance follows from its weights' covariance. An ensemble adds how far its members
-lie from it.
+A member's own variance follows from its weights' covariance. An ensemble has the median of these,
+as a member with a spare slow mode has a vast one, plus how far its members lie from it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,7 @@ _REACH = 1.96  # of a 95% interval, in standard deviations
 _STEADY = 1e-6  # a response has settled if it ends by moving less than this part of its size
 # An exponential through the first samples beyond these parts of the rise begins at the dead time.
 _BEGUN, _RISING = 0.1, 0.3
+_MIDDLE = 0.49  # the trim that leaves a weighted median
 
 
 @dataclass(frozen=True)
@@ -196,7 +197,8 @@ class Responder:
         if not len(known):
             return np.full(value.shape, np.nan)
         spread = (np.array([values[0] for values in each]) - value) ** 2
-        variance = self._mean.among(known.tolist()).of(own[known]) + self._mean.of(spread)
+        median = replace(self._mean.among(known.tolist()), trim=_MIDDLE)
+        variance = median.of(own[known]) + self._mean.of(spread)
         return np.asarray(_REACH * np.sqrt(np.where(np.isnan(variance), np.inf, variance)))
 
 

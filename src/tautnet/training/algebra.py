@@ -97,11 +97,13 @@ def add_product(
 
 
 @kernel
-def add_gram(rows: Array, edges: Indices, gram: Array, borders: Array) -> None:
-    """Add the rows' products to the lower triangle. ``edges`` says where each span's rows start."""
+def form_gram(rows: Array, edges: Indices, gram: Array, borders: Array) -> None:
+    """The lower triangle of the rows' products. ``edges`` says where each span's rows start."""
     short_loops()
     size, width, n = gram.shape[0], gram.shape[1], borders.shape[1]
     total, border = lanes_of(gram), lanes_of(borders)
+    for k in range(size * width):
+        total[k] = 0.0
     for span in range(len(borders)):
         for first in range(edges[span], edges[span + 1], _DEPTH):
             block, depth = at(lanes_of(rows), first * width), min(_DEPTH, edges[span + 1] - first)
@@ -147,16 +149,21 @@ def _cholesky(matrix: Pointer, width: int, count: int, diagonal: Pointer) -> Non
         row[i] = 1.0 / sqrt(pivot)
 
 
-@kernel
-def factor(gram: Array, borders: Array, diagonal: Array, shared: bool) -> None:
-    """Overwrite the arrow plus a diagonal with its factors."""
+@routine
+def factor(gram: Array, borders: Array, diagonal: Pointer, shared: bool) -> None:
+    """Of two arrows, the second becomes the factors of the first plus a diagonal."""
     short_loops()
-    n, width = borders.shape[1], gram.shape[1]
-    q, h = len(gram) - n, lanes_of(gram)
-    negated = at(h, q * width)
-    for span in range(len(borders)):
-        y = at(lanes_of(borders), span * n * width)
-        _cholesky(at(y, q), width, n, at(lanes_of(diagonal), q + span * n))
+    spans, n, width = borders.shape[1], borders.shape[2], gram.shape[2]
+    q = gram.shape[1] - n
+    h, negated = at(lanes_of(gram), (q + n) * width), at(lanes_of(gram), (2 * q + n) * width)
+    for i in range(q):
+        for j in range(i + 1):
+            h[i * width + j] = lanes_of(gram)[i * width + j]
+    for span in range(spans):
+        y = at(lanes_of(borders), (spans + span) * n * width)
+        for k in range(n * width):
+            y[k] = lanes_of(borders)[span * n * width + k]
+        _cholesky(at(y, q), width, n, at(diagonal, q + span * n))
         for i in range(n):
             for j in range(q):
                 total = y[i * width + j]
@@ -165,49 +172,32 @@ def factor(gram: Array, borders: Array, diagonal: Array, shared: bool) -> None:
                 y[i * width + j] = total * y[i * width + q + i]
                 negated[i * width + j] = 0.0 - y[i * width + j]
         add_product(h, negated, y, width, width, q, n, span - span)
-    for k in range(q * width if shared else 0):
-        h[k] = across(h[k])
-    _cholesky(h, width, q, lanes_of(diagonal))
+    for i in range(q if shared else 0):
+        for j in range(i + 1):
+            h[i * width + j] = across(h[i * width + j])
+    _cholesky(h, width, q, diagonal)
 
 
-@kernel
-def substitute(gram: Array, borders: Array, right: Array, shared: bool) -> None:
-    """Solve for ``right`` in place, from the factors. Shared lanes each give their part of it."""
+@routine
+def substitute(gram: Array, borders: Array, x: Pointer, shared: bool) -> None:
+    """Solve for x in place, from those factors. Shared lanes each give their part of it."""
     short_loops()
-    n, width = borders.shape[1], gram.shape[1]
-    q, x = len(gram) - n, lanes_of(right)
-    for span in range(len(borders)):
-        y, own = at(lanes_of(borders), span * n * width), at(x, q + span * n)
+    spans, n, width = borders.shape[1], borders.shape[2], gram.shape[2]
+    q = gram.shape[1] - n
+    h, first = at(lanes_of(gram), (q + n) * width), at(lanes_of(borders), spans * n * width)
+    for span in range(spans):
+        y, own = at(first, span * n * width), at(x, q + span * n)
         _forward_substitute(at(y, q), width, n, own)
         for i in range(n):
             for j in range(q):
                 x[j] -= y[i * width + j] * own[i]
     for j in range(q if shared else 0):
         x[j] = across(x[j])
-    _forward_substitute(lanes_of(gram), width, q, x)
-    _back_substitute(lanes_of(gram), width, q, x)
-    for span in range(len(borders)):
-        y, own = at(lanes_of(borders), span * n * width), at(x, q + span * n)
+    _forward_substitute(h, width, q, x)
+    _back_substitute(h, width, q, x)
+    for span in range(spans):
+        y, own = at(first, span * n * width), at(x, q + span * n)
         for i in range(n):
             for j in range(q):
                 own[i] -= y[i * width + j] * x[j]
         _back_substitute(at(y, q), width, n, own)
-
-
-@kernel
-def add_bend(rows: Array, edges: Indices, n: int, move: Array, change: Array, out: Array) -> None:
-    """``out += J'(change - J move)``: the part of the residuals' change that J does not predict."""
-    short_loops()
-    width, q = rows.shape[1], len(move) - n * (len(edges) - 1)
-    x, total = lanes_of(move), lanes_of(out)
-    for span in range(len(edges) - 1):
-        for r in range(edges[span], edges[span + 1]):
-            row, left = at(lanes_of(rows), r * width), lanes_of(change)[r]
-            for j in range(q):
-                left -= row[j] * x[j]
-            for j in range(q, q + n):
-                left -= row[j] * x[j + span * n]
-            for j in range(q):
-                total[j] += left * row[j]
-            for j in range(q, q + n):
-                total[j + span * n] += left * row[j]

@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
-from tautnet.compiled.lanes import LANES, in_lanes
-from tautnet.training import sweeps
+from tautnet.compiled.lanes import LANES, aligned, in_lanes
+from tautnet.training import steps, sweeps
 from tautnet.training.algebra import padded
 from tautnet.training.batch import Batch, Sweep
 from tautnet.trajectory.problem import Point
@@ -119,20 +119,17 @@ class Objective:
             self.data.trained_spans,
         )
         self.x0 = self._stacked([(one.weights, one.starts) for one in points])
-        self.precision = self._stacked([(one.decay, one.start_precision) for one in priors])
-        self.centre = self._stacked([(one.centre, one.start_centre) for one in priors])
-        self.bounds = None
+        self.known = aligned(5, len(self.x0))
+        self.precision, self.centre, lower, upper, self.parts = self.known
+        self.precision[:] = self._stacked([(one.decay, one.start_precision) for one in priors])
+        self.centre[:] = self._stacked([(one.centre, one.start_centre) for one in priors])
+        lower[:], upper[:], self.parts[:] = -np.inf, np.inf, 1.0
         if any(np.isfinite(limit).any() for one in priors for limit in (one.lower, one.upper)):
-            self.bounds = (
-                self._stacked([(one.lower, -np.inf) for one in priors]),
-                self._stacked([(one.upper, np.inf) for one in priors]),
-            )
+            lower[:] = self._stacked([(one.lower, -np.inf) for one in priors])
+            upper[:] = self._stacked([(one.upper, np.inf) for one in priors])
         # Shared lanes each count their part of what concerns the weights alone.
-        self.parts = np.ones(self.x0.shape)
         self.parts[: len(trained)] /= LANES if self.data.shared else 1
         self._penalties = [one for one in priors if one.penalty or one.tether is not None]
-        self._squared_weighting = self.data.weighting**2
-        self._nudged = batch.room() if self.corrected and len(trained) else None
 
     def _stacked(self, pairs: Sequence[tuple[Array | float, Array | float]]) -> Array:
         """A value for each entry of x, from each member's for its weights and initial states."""
@@ -173,12 +170,13 @@ class Objective:
     def run(self, x: Array, into: Sweep) -> Sweep:
         return self.batch.sweep(*self.point(x), self.gates, self.spans, into)
 
-    def misfit(self, x: Array, run: Sweep) -> Misfit:
-        squares = np.einsum("tpl,tpl,tpl->pl", run.errors, run.errors, self._squared_weighting)
-        rest = self.data.total((self.parts * self.precision * (x - self.centre) ** 2).sum(axis=0))
+    def misfit(self, x: Array, run: Sweep, into: Array | None = None) -> Misfit:
+        """It lies ``into`` (outputs + 1, lanes), if that is given."""
+        into = aligned(run.errors.shape[1] + 1) if into is None else into
+        steps.measure(self.known, self.data.shared, x, run.errors, self.data.weighting, into)
         if self._penalties:
-            rest = rest + (self._penalized(x, "residuals") ** 2).sum(axis=0)
-        return Misfit(self.data.total(squares), rest)
+            into[-1] += (self._penalized(x, "residuals") ** 2).sum(axis=0)
+        return Misfit(into[:-1], into[-1])
 
     def noise(self, misfit: Misfit) -> Array:
         """(outputs, lanes) the RMS errors, infinite where a run diverges."""
@@ -200,20 +198,22 @@ class Objective:
 
         Left free, training finds unstable predictors whose errors cancel on its own record alone.
         """
-        if self._nudged is None:
+        if not (self.corrected and len(self.trained)):
             return np.zeros(LANES)
-        weights, starts = self.point(x)
-        first, last = self.spans[0, 0], min(self.spans[0, 1], _NUDGED_ROWS)
-        nudge = _NUDGE * np.cos(np.arange(starts.shape[1]))[:, None]
-        span = np.array([[first, last]])
-        self.batch.sweep(weights, in_lanes(starts[:1] + nudge), self.gates, span, self._nudged)
-        gap = self._nudged.states[last - 1] - run.states[last - 1]
+        (weights, starts), (nudge, span, first, nudged) = self.point(x), self._nudging
+        self.batch.sweep(weights, np.add(starts[:1], nudge, out=first), self.gates, span, nudged)
+        gap = nudged.states[span[0, 1] - 1] - run.states[span[0, 1] - 1]
         squares = self.data.total((gap**2).sum(axis=0) * self.parts[0])
         return np.asarray(np.sqrt(squares / np.vdot(nudge, nudge)))
 
+    @cached_property
+    def _nudging(self) -> tuple[Array, Indices, Array, Sweep]:
+        n, span = self.batch.network.states, np.minimum(self.spans[:1], _NUDGED_ROWS)
+        return _NUDGE * np.cos(np.arange(n))[:, None], span, aligned(1, n), self.batch.room()
+
     def prior_gradient(self, x: Array) -> tuple[Array, Array | None]:
         """Each lane's part of half the gradient of all but the errors, and the penalty's rows."""
-        gradient, rows = in_lanes(self.precision * (x - self.centre)), None
+        gradient, rows = self.precision * (x - self.centre), None
         if self._penalties:
             rows = self._penalized(x, "jacobian")[:, self.trained]
             residuals = self._penalized(x, "residuals")
@@ -223,18 +223,18 @@ class Objective:
 
     def gradient(self, x: Array, run: Sweep, deviations: Array) -> Array:
         """Each lane's part of half the gradient."""
-        gradient, weighting = self.prior_gradient(x)[0], in_lanes(self.data.weighting / deviations)
-        none = np.zeros(len(weighting)), self._carried.slopes[0, :0]
-        self.add_derivatives(x, run, weighting, *none, gradient)
+        gradient, scales = in_lanes(self.prior_gradient(x)[0]), in_lanes(1 / deviations)
+        none = np.zeros(len(run.errors)), self._carried.slopes[0, :0]
+        self.add_derivatives(x, run, scales, *none, gradient)
         return gradient
 
     def add_derivatives(
-        self, x: Array, run: Sweep, weighting: Array, sampling: Array, rows: Array, gradient: Array
+        self, x: Array, run: Sweep, scales: Array, sampling: Array, rows: Array, gradient: Array
     ) -> None:
         """As ``sweeps.derivatives`` does."""
         sweeps.derivatives(
             self.batch.program, self.point(x)[0], self.gates, self.spans, *run,
-            weighting, self.trained, sampling, self._carried, rows, gradient,
+            self.data.weighting, scales, self.trained, sampling, self._carried, rows, gradient,
         )  # fmt: skip
 
     @cached_property

@@ -220,6 +220,7 @@ def derivatives(
     states: Array,
     errors: Array,
     weighting: Array,
+    scales: Array,
     trained: Indices,
     sampling: Array,
     carried: Carried,
@@ -228,10 +229,10 @@ def derivatives(
 ) -> None:
     """Add ``J'r`` to the gradient, and write the rows of J whose ``sampling`` is not 0.
 
-    r is ``weighting * errors``, and J its derivative by the trained weights and the span's start.
-    The state's Jacobian is carried forward from one sampled row to the next. The rows between are
-    swept backward, which takes n operations for each weight where a forward sweep takes n squared.
-    With no sampled row, that is the adjoint method.
+    r is ``weighting * scales * errors``, and J its derivative by the trained weights and the span's
+    start. The state's Jacobian is carried forward from one sampled row to the next. The rows
+    between are swept backward, which takes n operations for each weight where a forward sweep
+    takes n squared. With no sampled row, that is the adjoint method.
     """
     short_loops()
     c = _machine(program, weights, states.shape[1])
@@ -255,7 +256,8 @@ def derivatives(
                 _collect(by_weights, entries_of(trained), q, at(now, (n + r) * width), width)
             add_product(at(now, n * width), a, now, width, p, p, n, width)
             for r in range(p):
-                slope, weight = at(now, (n + r) * width), lanes_of(weighting)[t * p + r]
+                slope = at(now, (n + r) * width)
+                weight = lanes_of(weighting)[t * p + r] * lanes_of(scales)[r]
                 _add(total, weight * weight * lanes_of(errors)[t * p + r], slope, q, n, span)
                 if sampling[t]:
                     weight *= sampling[t]
@@ -283,7 +285,7 @@ def derivatives(
                     if s + 1 < last:
                         _pull_step(c, s, later, at(a, i), n + 1, by_w)
                     for r in range(p if i == n else fed):
-                        weight = lanes_of(weighting)[s * p + r]
+                        weight = lanes_of(weighting)[s * p + r] * lanes_of(scales)[r]
                         pull = weight * weight * error[r] if i == n and s > t else 0.0
                         for j in range(n if fed else 0):
                             pull -= c.w[gain + j * p + r] * gate[s * p + r] * later[j]

@@ -26,8 +26,10 @@ def _costs(network: Network, trained: int, rows: int, stages: int) -> tuple[floa
     """Rough seconds for an iteration of Levenberg-Marquardt, and for its quasi-Newton equal."""
     n, p = network.states, network.outputs
     q, run = trained + n, rows * stages * (40 + 1.1 * network.size)
-    sweep = run * (1 + n / 3) + 0.3 * rows * (n + p) * (n + 3) * q
-    gram = 0.17 * min(rows * p, 12 * q) * q * (q + 20) + 0.2 * q**3
+    sampled = min(rows, 12 * q / p)
+    backward = (n + 1) * (rows - 2 * sampled / 3) * stages * (40 + 1.1 * trained)
+    sweep = run + backward + 0.3 * sampled * (n + p) * (n + 3) * q
+    gram = 0.17 * sampled * p * q * (q + 20) + 0.2 * q**3
     return 1e-9 * (7e5 + 3 * run + sweep + gram), 1e-9 * (1e5 + 4 * run) * quasi_newton.STEPS
 
 
@@ -89,8 +91,8 @@ def deviations(
     count = _DRAWS * (len(trained) <= _MOST_UNCERTAIN)
     rows = np.zeros((len(points), count, batch.size))
     if count:
-        draws = posterior_draws(Objective(batch, points, trained, priors), count) / count**0.5
-        rows[..., trained] = draws.transpose(2, 0, 1)[: len(points)]
+        objective = Objective(batch, points, trained, priors)
+        rows[..., trained] = posterior_draws(objective, count) / count**0.5
     return [own[: count * np.isfinite(own).all(), : batch.network.size] for own in rows]
 
 
