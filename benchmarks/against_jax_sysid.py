@@ -1,16 +1,16 @@
-"""tautnet beside jax-sysid on Silverbox, each to its own end, cold and warm.
+"""Time to accuracy beside jax-sysid: a race on Silverbox, and error against time on each rig.
 
-python -m benchmarks.against_jax_sysid [--seeds 3] [--python PATH]
+python -m benchmarks.against_jax_sysid race [--seeds 3] [--python PATH]
+python -m benchmarks.against_jax_sysid rigs [--plot FILE] [--python PATH]
 
 jax-sysid pins old packages, so it gets an environment of its own, unless --python names one.
-Both run on the same single core, and fit twice in a new process. The first fit includes compiling,
-with no cache for either tool.
+Both run on the same single core. Each is timed after a first fit, which compiles.
 """
 
 import argparse
+import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 import venv
@@ -18,13 +18,26 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import tautnet
 from benchmarks.common import RESULTS, ROOT, print_table
 from benchmarks.records import SPLITS, error
 
-SAMPLES = 8192
-NETWORK = tautnet.StateSpace(states=2, hidden=8)
+SAMPLES = 8192  # of the race
+SIZED = tautnet.StateSpace(states=2, hidden=5)
+LIMITS, EPOCHS = (0.5, 2.0, 8.0, None), (100, 1000)
+# The title, the unit with its factor, the best published error, and the states that the peer gets.
+RIGS = {
+    "cascaded_tanks": ("Cascaded Tanks", "V", 1, 0.191, 2),
+    "drives": ("Electric drives, low", "ticks/s", 1, None, 3),
+    "silverbox": ("Silverbox, multisine", "mV", 1e3, 0.23, 2),
+    "wiener_hammerstein": ("Wiener-Hammerstein", "mV", 1e3, 0.24, 6),
+    "process_noise": ("The same with process noise", "V", 1, 0.016, 6),
+    "bouc_wen": ("Bouc-Wen", "µm", 1e6, None, 3),
+    "disk": ("Unbalanced disk", "rad", 1, None, 2),
+    "emps": ("EMPS", "mm", 1e3, 1.8, 2),
+}
 
 
 def peer_python():
@@ -36,54 +49,87 @@ def peer_python():
     return folder / "bin" / "python"
 
 
-def peer(python, train, test, seed):
-    """The test error in mV, and the seconds of the two fits."""
+def peer(python, train, test, **settings):
+    """The CPU seconds and the test error, for each number of epochs."""
     signals = {}
     for name in "uy":
-        own = getattr(train, name)
-        signals[name] = (own - own.mean()) / own.std()
-        signals[f"test_{name}"] = (getattr(test, name) - own.mean()) / own.std()
+        every = np.vstack([getattr(one, name) for one in train])
+        for k, one in enumerate([test, *train]):
+            signals[f"{name}{k}"] = (getattr(one, name) - every.mean()) / every.std()
     with tempfile.TemporaryDirectory() as folder:
         np.savez(path := Path(folder) / "signals.npz", **signals)
-        command = [python, ROOT / "benchmarks" / "jax_sysid_peer.py", path, str(seed)]
-        printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    cold, warm, scaled = map(float, printed.split()[-3:])
-    return 1e3 * scaled * train.y.std(), cold, warm
+        command = [python, ROOT / "benchmarks" / "jax_sysid_peer.py", path, json.dumps(settings)]
+        printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    return np.array(json.loads(printed.splitlines()[-1])) * [1, every.std()]
 
 
-def records():
-    split = SPLITS["silverbox"]
-    return split.read("train")[:SAMPLES], split.read("test_multisine")
+def own(train, test, warmup, network=None, **options):
+    """The same for one fit. One that finds no model in time has an infinite error."""
+    began = time.process_time()
+    try:
+        model = tautnet.fit(train, network, jobs=1, **options).model
+    except tautnet.TrainingError:
+        return time.process_time() - began, np.inf
+    return time.process_time() - began, error(model, test, warmup)[0]
 
 
-def fit_twice(seed):
-    warnings.simplefilter("ignore", tautnet.TautnetWarning)
-    (train, test), seconds = records(), []
-    for _ in range(2):
-        began = time.perf_counter()
-        model = tautnet.fit(train, NETWORK, seed=seed, jobs=1).model
-        seconds.append(time.perf_counter() - began)
-    print(1e3 * error(model, test, 50)[0], *seconds)
+def race(python, given):
+    split, seeds = SPLITS["silverbox"], range(given.seeds)
+    records = [split.read("train")[:SAMPLES]], split.read("test_multisine")
+    settings = {"states": 2, "epochs": EPOCHS[-1:], "warmup": split.warmup}
+    theirs, goal = np.median([peer(python, *records, seed=k, **settings)[0] for k in seeds], axis=0)
+    own(*records, split.warmup, time_limit=2.0)
+    rows = [["jax-sysid", "", 1e3 * goal, theirs, 1.0]]
+    for name, network in (("tautnet, no size given", None), ("tautnet, size given", SIZED)):
+        for limit in 0.05 * 1.25 ** np.arange(26):
+            runs = [own(*records, split.warmup, network, seed=k, time_limit=limit) for k in seeds]
+            seconds, reached = np.median(runs, axis=0)
+            if reached <= goal:
+                break
+        rows.append([name, limit, 1e3 * reached, seconds, theirs / seconds * (reached <= goal)])
+    print_table(["Median", "Time limit", "Test error, mV", "CPU s", "Times sooner"], rows)
 
 
-def own(seed):
-    program = f"from benchmarks.against_jax_sysid import fit_twice; fit_twice({seed})"
-    with tempfile.TemporaryDirectory() as cache:
-        variables = os.environ | {"NUMBA_CACHE_DIR": cache}
-        printed = subprocess.check_output([sys.executable, "-c", program], env=variables, text=True)
-    return tuple(map(float, printed.split()))
+def rigs(python, given):
+    figure = Figure((8, 10), layout="constrained")
+
+    def rows():
+        for axes, (name, rig) in zip(figure.subplots(4, 2).flat, RIGS.items(), strict=True):
+            (title, unit, factor, published, states), split = rig, SPLITS[name]
+            records = split.training(), split.read(split.tests[0])
+            own(*records, split.warmup, time_limit=1.0)
+            curves = {
+                "tautnet": [own(*records, split.warmup, time_limit=limit) for limit in LIMITS],
+                "jax-sysid": peer(
+                    python, *records, seed=0, states=states, epochs=EPOCHS, warmup=split.warmup
+                ),
+            }
+            for tool, curve in curves.items():
+                seconds, errors = (np.array(sorted(map(tuple, curve))) * [1, factor]).T
+                axes.loglog(seconds, errors, "o-", label=tool)
+                pairs = zip(errors, seconds, strict=True)
+                yield [title, tool, "; ".join(f"{e:.3g} in {s:.3g} s" for e, s in pairs)]
+            if published:
+                axes.axhline(published, color="grey", linestyle="--", label="best published")
+            axes.set(title=title, xlabel="CPU seconds", ylabel=f"Test error, {unit}")
+
+    print_table(["Rig", "Tool", "Test errors"], rows())
+    figure.axes[0].legend()
+    figure.savefig(given.plot)
 
 
 def main():
+    parts = {"race": race, "rigs": rigs}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--seeds", type=int, default=3, help="of the race")
+    parser.add_argument("--plot", type=Path, default=RESULTS / "time-to-accuracy.png")
     parser.add_argument("--python", type=Path)
     given = parser.parse_args()
-    (train, test), python = records(), given.python or peer_python()
+    warnings.simplefilter("ignore", tautnet.TautnetWarning)
+    python = given.python or peer_python()
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    runs = [(peer(python, train, test, seed), own(seed)) for seed in range(given.seeds)]
-    rows = zip(("jax-sysid", "tautnet"), *np.median(runs, axis=0).T, strict=True)
-    print_table(["Median", "Test error, mV", "Seconds, cold", "Seconds, warm"], rows)
+    parts[given.part](python, given)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 """Train jax-sysid's documented residual network, in its own environment; see against_jax_sysid.
 
-Arguments: an .npz of standardised signals, and a seed. Prints two fits' seconds, and the error.
+Arguments: an .npz of standardised records, the test first, and the settings as JSON. Prints the CPU
+seconds and the test error for each number of epochs.
 """
 
+import json
 import sys
 import time
 
@@ -10,7 +12,8 @@ import jax
 import numpy as np
 from jax_sysid.models import Model
 
-STATES, UNITS, WARMUP = 2, 5, 50
+SETTINGS = json.loads(sys.argv[2])
+STATES, WARMUP, UNITS = SETTINGS["states"], SETTINGS["warmup"], 5
 # Each weight's shape and initial spread, and the settings below, are those of jax-sysid's README.
 WEIGHTS = {
     "a": ((STATES, STATES), 0.0),
@@ -43,21 +46,24 @@ def observe(x, u, params):
 
 
 def main():
-    signals, rng = np.load(sys.argv[1]), np.random.default_rng(int(sys.argv[2]))
+    signals, rng = np.load(sys.argv[1]), np.random.default_rng(SETTINGS["seed"])
+    (u, *inputs), (y, *outputs) = (
+        [signals[f"{name}{k}"] for k in range(len(signals) // 2)] for name in "uy"
+    )
     weights = [spread * rng.normal(size=shape) for shape, spread in WEIGHTS.values()]
     weights[0] = 0.5 * np.eye(STATES)
-    model = Model(STATES, 1, 1, state_fcn=advance, output_fcn=observe)
-    seconds = []
-    for _ in range(2):
+    model, found = Model(STATES, 1, 1, state_fcn=advance, output_fcn=observe), []
+    for epochs in (1, 1, *SETTINGS["epochs"]):
         model.init(params=weights)
         model.loss(rho_x0=1e-4, rho_th=1e-4)
-        model.optimization(adam_epochs=1000, lbfgs_epochs=1000, iprint=-1)
-        began = time.perf_counter()
-        model.fit(signals["y"], signals["u"])
-        seconds.append(time.perf_counter() - began)
-    u, y = signals["test_u"], signals["test_y"]
-    simulated, _ = model.predict(model.learn_x0(u[:WARMUP], y[:WARMUP], verbosity=False), u)
-    print("\n", *seconds, np.sqrt(np.mean((np.array(simulated) - y)[WARMUP:] ** 2)))
+        model.optimization(adam_epochs=epochs, lbfgs_epochs=epochs, iprint=-1)
+        began = time.process_time()
+        model.fit(*(own if own[1:] else own[0] for own in (outputs, inputs)))
+        seconds = time.process_time() - began
+        simulated, _ = model.predict(model.learn_x0(u[:WARMUP], y[:WARMUP], verbosity=False), u)
+        found.append([seconds, float(np.sqrt(np.mean((np.array(simulated) - y)[WARMUP:] ** 2)))])
+    # Every fit compiles again, which is nearly all that one of a single epoch does.
+    print("\n" + json.dumps([[seconds - found[1][0], error] for seconds, error in found[2:]]))
 
 
 if __name__ == "__main__":

@@ -122,8 +122,7 @@ class BlackBoxJob:
         allowed, most = allowed or [linear], self._setting.options.ensemble
         most = most or (1 if family.sized else policy.members)
         selection = Selection(ranking, ranking.temperature(allowed), most)
-        best = next(iter(selection.shortlist(allowed, refit)))
-        pool, continuous = self._refitted(selection, allowed)
+        best, pool, continuous = self._refitted(selection, allowed)
         baseline = next((one for one in pool if one.source.validated is linear), None)
         if not baseline or refit.method.l1:
             plain = replace(refit, method=replace(refit.method, l1=0.0), work=0.0)
@@ -155,8 +154,8 @@ class BlackBoxJob:
 
     def _refitted(
         self, selection: Selection, ranked: list[Candidate]
-    ) -> tuple[list[Entrant], bool]:
-        """The shortlist's members, and whether they are continuous.
+    ) -> tuple[Candidate, list[Entrant], bool]:
+        """The shortlist's leader, its members, and whether they are continuous.
 
         If most of them fail on all the data, the next candidates get a turn too.
         """
@@ -169,7 +168,7 @@ class BlackBoxJob:
             failed = 2 * sum(one.admissible for one in pool) < max(len(pool), 1)
             if not failed or len(counts) == len(ranked) or self._setting.budget.stop():
                 break
-        return pool, continuous
+        return done[0].validated, pool, continuous
 
     def _keeping_to_knowledge(self, pool: list[Entrant], baseline: Entrant | None) -> list[Entrant]:
         """No gain in score excuses a member from the user's statements."""

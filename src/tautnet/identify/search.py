@@ -255,14 +255,17 @@ class Search:
     def _successive_halving(self, proposals: list[Proposal]) -> None:
         """Train all a little, the better half as much again, and so on.
 
-        Of those that have not yet beaten their linear parent, only the best of all goes on.
+        Of those that have not yet beaten their linear parent, only the best of all goes on. The
+        last one left goes on while its latest round gained what the next would cost.
         """
-        field, iterations = self._train(proposals), self._policy.iterations
-        while len(field) > 1 and not self._budget.stop():
-            best, *others = sorted(field, key=self.ranking.score)[: len(field) // 2]
-            field = [best, *filter(self.worthwhile, others)]
+        field, iterations, pays = self._train(proposals), self._policy.iterations, False
+        while (field[1:] or pays) and not self._budget.stop():
+            best, *others = sorted(field, key=self.ranking.score)[: len(field) // 2 or 1]
+            field, spent = [best, *filter(self.worthwhile, others)], self._budget.spent
             going = [Proposal(one.structure, one) for one in field if not one.settled]
             field = [one for one in field if one.settled] + self._train(going, iterations)
+            gain = self.ranking.score(best) - self.ranking.score(field[0])
+            pays = self.worthwhile(field[0]) and self._pays(gain, 2 * (self._budget.spent - spent))
             iterations *= 2
 
     def _affordable(self, proposals: Iterable[Proposal]) -> list[Proposal]:

@@ -104,11 +104,12 @@ class HeldInputs:
     def _fate(
         self, structure: Structure, member: TrainedNetwork, ends: Array, y: Array, errors: Array
     ) -> Fate:
-        y = y.reshape(len(self._points), -1, y.shape[1])
-        block = y.shape[1] // _BLOCKS
+        y = y.reshape(len(self._points), -1, y.shape[1]).transpose(0, 2, 1).copy()
+        block = y.shape[2] // _BLOCKS
         if not np.abs(y).max() < _ENDLESS:
             return Fate.RUNS_AWAY
-        means = y[:, -_BLOCKS * block :].reshape(len(y), _BLOCKS, block, -1).mean(axis=2)
+        blocks = y[..., -_BLOCKS * block :].reshape(*y.shape[:2], _BLOCKS, block)
+        means = blocks.mean(axis=3).swapaxes(1, 2)
         course = means[:, 1:-1] - means[:, -1:]
         shared, steered = np.abs(course.mean(axis=0)), np.ptp(course, axis=0)
         slow = (
@@ -120,16 +121,16 @@ class HeldInputs:
             return Fate.SETTLES if structure.settles else Fate.INTEGRATES
         if structure.sparsity.integrators:
             return Fate.INTEGRATES
-        late, fate = y[:, -2 * block :], Fate.SETTLES
-        reach, moving = np.abs(late).max(), np.ptp(late, axis=1).max(axis=1) > _STILL
+        late, fate = y[..., -2 * block :], Fate.SETTLES
+        reach, moving = np.abs(late).max(), np.ptp(late, axis=2).max(axis=1) > _STILL
         if moving.any():
             plant = Plant(member.network, member.weights, 0)
             rest, late = plant.steady(self._points[moving], ends[moving], False), late[moving]
             stable = self._stable(rest.poles().values.reshape(len(late), -1) / member.time_scale)
-            turns = np.diff(late > late.mean(axis=1, keepdims=True), axis=1).sum(axis=1).max(axis=1)
+            turns = np.diff(late > late.mean(axis=2, keepdims=True)).sum(axis=2).max(axis=1)
             if np.any(~stable & (turns < 2)):
                 return Fate.RUNS_AWAY
-            before, after = (np.ptp(one, axis=1).max(axis=1) for one in np.split(late, 2, axis=1))
+            before, after = np.ptp(late.reshape(*late.shape[:2], 2, block), axis=3).max(axis=1).T
             lasting = (turns >= 2) & (after > _LASTING * before) & (not member.network.linear)
             fate = Fate.OSCILLATES if np.any(~stable | lasting) else Fate.SETTLES
             final = np.abs(rest.reading[stable]).max(initial=reach)

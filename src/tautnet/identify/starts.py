@@ -36,7 +36,8 @@ def member_at(
 ) -> TrainedNetwork:
     """The member of a structure with these weights, gain and initial states."""
     network, noise = structure.network, np.ones(structure.network.outputs)
-    weights, gain = np.split(structure.masked(point.weights), [network.size])
+    trained = structure.masked(point.weights)
+    weights, gain = trained[: network.size], trained[network.size :]
     return TrainedNetwork(
         network,
         weights,

@@ -56,11 +56,12 @@ class Forecaster:
     signals: Signals
 
     def combiner(self, horizon: int) -> Combiner:
-        """A fresh one."""
-        if horizon not in self._combiners:
+        """A fresh one. Only the latest horizon's is kept to copy from."""
+        if (kept := self._combiners.get(horizon)) is None:
             sizes = len(self.members), len(self.signals.outputs.names)
-            self._combiners[horizon] = Combiner(*sizes, self.mean, self.adaptation, horizon)
-        return self._combiners[horizon].copy()
+            self._combiners.clear()
+            kept = self._combiners[horizon] = Combiner(*sizes, self.mean, self.adaptation, horizon)
+        return kept.copy()
 
     @cached_property
     def _combiners(self) -> dict[int, Combiner]:

@@ -23,7 +23,7 @@ FIXED = 1e-15
 
 def visited_states(states: Array) -> Array:
     """Those of a training run's states (M, states) that a member keeps."""
-    return states[np.linspace(0, len(states) - 1, _VISITED).astype(np.int64)]
+    return states[np.arange(_VISITED) * (len(states) - 1) // (_VISITED - 1)]
 
 
 @dataclass(frozen=True)

@@ -56,10 +56,9 @@ class BatchedData:
         edges = np.cumsum([0, *lengths])
         self.spans = np.column_stack([edges[:-1], edges[1:]])
         self._rows = [
-            (np.repeat(edges[spans] - np.cumsum(own) + own, own) + np.arange(sum(own)),
-             np.repeat(lanes, own))
+            list(zip(edges[spans].tolist(), own, lanes.tolist(), strict=True))
             for (spans, lanes), own in zip(self._slots, sizes, strict=True)
-        ]  # fmt: skip
+        ]  # each segment's first row, length and lane
         self.inputs, self.targets, self.weighting = (
             self.laid([np.vstack([getattr(segment, name) for segment in own]) for own in members])
             for name in ("inputs", "targets", "weighting")
@@ -77,27 +76,32 @@ class BatchedData:
         ranks = np.argsort(np.argsort(np.negative(targets), kind="stable"))
         return np.divmod(ranks, LANES) if self.shared else (ranks, np.full(len(ranks), member))
 
-    def _scattered(
-        self, each: Sequence[Array], places: list[tuple[Indices, Indices]], count: int
-    ) -> Array:
-        lanes = aligned(count, *each[0].shape[1:])
-        for values, (rows, own) in zip(each, places, strict=True):
-            lanes[rows, ..., own] = values
-        if not self.shared:
-            lanes[..., len(each) :] = lanes[..., self.owners[len(each) :]]
+    def _repeated(self, lanes: Array) -> Array:
+        if not self.shared and len(self.members) < LANES:
+            lanes[..., len(self.members) :] = lanes[..., self.owners[len(self.members) :]]
         return lanes
 
     def laid(self, each: Sequence[Array]) -> Array:
         """(rows, ..., lanes) from each member's values for its own rows."""
-        return self._scattered(each, self._rows, self.spans[-1, 1])
+        lanes = aligned(self.spans[-1, 1], *each[0].shape[1:])
+        for values, own in zip(each, self._rows, strict=True):
+            for first, count, lane in own:
+                lanes[first : first + count, ..., lane], values = values[:count], values[count:]
+        return self._repeated(lanes)
 
     def rows_of(self, lanes: Array) -> list[Array]:
         """The inverse of ``laid``."""
-        return [lanes[rows, ..., own] for rows, own in self._rows]
+        return [
+            np.concatenate([lanes[first : first + count, ..., lane] for first, count, lane in own])
+            for own in self._rows
+        ]
 
     def laid_starts(self, each: Sequence[Array]) -> Array:
         """(spans, states, lanes) from each member's (segments, states)."""
-        return self._scattered(each, self._slots, len(self.spans))
+        lanes = aligned(len(self.spans), each[0].shape[1])
+        for values, (spans, own) in zip(each, self._slots, strict=True):
+            lanes[spans, :, own] = values
+        return self._repeated(lanes)
 
     def starts_of(self, lanes: Array) -> list[Array]:
         """The inverse of ``laid_starts``."""
@@ -105,9 +109,8 @@ class BatchedData:
 
     def by_lane(self, each: Sequence[Array | float] | Array) -> Array:
         """(..., lanes) from one value for each member."""
-        return in_lanes(
-            np.stack([np.asarray(each[owner]) for owner in self.owners.tolist()], axis=-1)
-        )
+        values = np.asarray(each)[self.owners]
+        return in_lanes(values.transpose(*range(1, values.ndim), 0))
 
     def total(self, values: Array) -> Array:
         """Each member's sum of values (..., lanes), in each of its lanes."""
@@ -160,7 +163,8 @@ class Batch:
         self.network, self.data, self.time_scales = network, data, time_scales
         self.size = network.size + network.states * network.outputs
         room = sweeps.work_size(*network.tapes, len(data.table), self.size, network.states)
-        steps = in_lanes(data.steps / data.by_lane(time_scales))
+        steps = aligned(len(data.steps))
+        np.divide(data.steps, data.by_lane(time_scales), out=steps)
         self.program = sweeps.Program(
             *network.tapes, data.table, steps, data.inputs, data.targets, aligned(4, room)
         )
