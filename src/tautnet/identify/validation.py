@@ -14,7 +14,9 @@ FREE, NEXT, AHEAD = range(3)  # a free run, and forecasts one sample and a horiz
 
 # Errors this many spreads large are all as bad.
 HOPELESS = 1e3
-_LAGS = 9  # over all outputs, of the stand-in for a free run's noise model
+# The stand-in for a free run's noise model has so many lags over all outputs. A long record gives
+# each output as many, with these rows for each coefficient.
+_LAGS, _ROWS_EACH = 9, 100
 
 
 def held_out_errors(
@@ -42,7 +44,8 @@ def _forecast(errors: Array, rows: Indices, lead: int) -> Array:
 
     As for the noise model that it stands for, its few coefficients come from the judged rows.
     """
-    lags = lead + np.arange(max(_LAGS // errors.shape[1], 2))
+    count = max(_LAGS, len(rows) // _ROWS_EACH) // errors.shape[1]
+    lags = lead + np.arange(np.clip(count, 2, _LAGS))
     known = np.vstack([np.nan_to_num(errors), 0 * np.nan_to_num(errors[:1])])
     past = known[np.maximum(rows[:, None] - lags, -1)].reshape(len(rows), -1)
     return np.asarray(errors[rows] - past @ least_squares(past, known[rows]))
