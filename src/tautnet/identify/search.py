@@ -101,8 +101,11 @@ class Search:
 
     def _pays(self, gain: float, work: float) -> bool:
         """Whether this gain is worth so many estimated seconds, and the search may go on."""
-        solvent = self._budget.spent < self._policy.budget
-        return gain > self._price * work and solvent and not self._finished()
+        return gain > self._price * work and self._left > 0 and not self._finished()
+
+    @property
+    def _left(self) -> float:
+        return self._policy.budget - self._budget.spent
 
     def _grow_networks(self) -> None:
         """Vary the best, while the later half of the work so far has gained what it cost."""
@@ -265,12 +268,13 @@ class Search:
             going = [Proposal(one.structure, one) for one in field if not one.settled]
             field = [one for one in field if one.settled] + self._train(going, iterations)
             gain = self.ranking.score(best) - self.ranking.score(field[0])
-            pays = self.worthwhile(field[0]) and self._pays(gain, 2 * (self._budget.spent - spent))
+            work = 2 * (self._budget.spent - spent)
+            pays = self.worthwhile(field[0]) and work < self._left and self._pays(gain, work)
             iterations *= 2
 
     def _affordable(self, proposals: Iterable[Proposal]) -> list[Proposal]:
         """Those that a third of the budget that is left pays for, and at least the first."""
-        chosen, left = list[Proposal](), (self._policy.budget - self._budget.spent) / 3
+        chosen, left = list[Proposal](), self._left / 3
         for proposal in proposals:
             cost = self._halving_cost(proposal)
             if cost < left or not chosen:
