@@ -157,7 +157,7 @@ class BlackBoxJob:
     ) -> tuple[Candidate, list[Entrant], bool]:
         """The shortlist's leader, its members, and whether they are continuous.
 
-        If most of them fail on all the data, the next candidates get a turn too.
+        If most of them are left out once trained on all the data, the next candidates get a turn too.
         """
         refit, counts, done = self._refit, dict[Candidate, int](), list[Refitted]()
         for _ in range(2):
@@ -165,7 +165,8 @@ class BlackBoxJob:
             counts |= more
             done, continuous = refit.made_continuous(done + refit.run(list(more)))
             pool = [new for one in done for new in entrants(refit, one, counts[one.validated])]
-            failed = 2 * sum(one.admissible for one in pool) < max(len(pool), 1)
+            kept = sum(one.admissible for one in selection.ensemble(pool)[0])
+            failed = 2 * kept < max(len(pool), 1)
             if not failed or len(counts) == len(ranked) or self._setting.budget.stop():
                 break
         return done[0].validated, pool, continuous
