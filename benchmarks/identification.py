@@ -2,25 +2,31 @@
 
 python -m benchmarks.identification [--only PART ...] [--seeds 3]
 
-Each fit runs on one core in a process of its own, with its kernels loaded.
+Each rig's fit runs on one core in a process of its own, with its kernels loaded.
 """
 
 import argparse
+import cProfile
+import gc
 import json
+import pstats
 import tempfile
 import time
+import warnings
 from functools import partial
 
 import numpy as np
+from numba.core.registry import CPUDispatcher
 from scipy.linalg import blas
 
-from benchmarks.common import ROOT, print_table, python
+import tautnet
+from benchmarks.common import ROOT, checkout, print_table, python
 from benchmarks.records import SPLITS
 from tautnet.compiled.lanes import LANES, aligned
 from tautnet.threads import serial_blas
 from tautnet.training import algebra
 
-SOURCE = ROOT / "src"
+SOURCE, PEER = ROOT / "src", "9c96a24"
 LONG = ("silverbox", "wiener_hammerstein", "bouc_wen", "disk", "process_noise", "emps")
 
 
@@ -45,14 +51,60 @@ def rigs(names, seeds, limit=()):
     print_table(["Record", "Test", "Median", "Each seed", "Linear", "CPU s", "Peak MB"], rows())
 
 
-def first_run(_seeds):
-    def seconds(folder):
+def first_run(seeds):
+    def seconds(source, folder):
         began = time.perf_counter()
-        python(SOURCE, "tautnet", "demo", "--out", folder, NUMBA_CACHE_DIR=folder)
+        python(source, "tautnet", "demo", "--out", folder, NUMBA_CACHE_DIR=folder)
         return time.perf_counter() - began
 
-    with tempfile.TemporaryDirectory() as folder:
-        print_table(["Seconds, compiling", "The next run"], [[seconds(folder), seconds(folder)]])
+    def both(source):
+        with tempfile.TemporaryDirectory() as folder:
+            return seconds(source, folder), seconds(source, folder)
+
+    runs = [[both(source) for source in (SOURCE, checkout(PEER))] for _ in range(seeds)]
+    own, peer = np.median(runs, axis=0)
+    rows = [["tautnet", *own], [PEER, *peer], ["Ratio", *own / peer]]
+    print_table(["Median", "Seconds, compiling", "The next run"], rows)
+
+
+def timed(train, clock=time.process_time, **options):
+    began = clock()
+    model = tautnet.fit(train, **options).model
+    return clock() - began, model
+
+
+def kernels(seeds):
+    """A profile gives the kernels' seconds. It slows Python, so a second fit gives the total."""
+    train = SPLITS["cascaded_tanks"].training()
+    timed(train, jobs=1)
+    compiled = {
+        cProfile.label(one.py_func.__code__)
+        for one in gc.get_objects()
+        if type(one) is CPUDispatcher
+    }
+
+    def row(seed):
+        with cProfile.Profile() as profile:
+            timed(train, jobs=1, seed=seed)
+        each = pstats.Stats(profile).stats
+        inside = sum(each[label][2] for label in compiled & each.keys())
+        total = timed(train, jobs=1, seed=seed)[0]
+        return [seed, inside, total, inside / total]
+
+    print_table(["Seed", "Kernels, s", "The fit, s", "Share"], map(row, range(seeds)))
+
+
+def cores(_seeds):
+    def row(name):
+        split = SPLITS[name]
+        train, test = split.training(), split.read(split.tests[0])
+        timed(train, time_limit=2.0)
+        (one, first), (two, second) = (timed(train, time.perf_counter, jobs=k) for k in (1, 2))
+        same = np.array_equal(*(model.simulate(test, split.warmup) for model in (first, second)))
+        return [name, one, two, one / two, same]
+
+    header = ["Record", "Seconds, one core", "Two cores", "Speed-up", "The same model"]
+    print_table(header, map(row, ("cascaded_tanks", "silverbox")))
 
 
 def gram(*_):
@@ -85,6 +137,8 @@ PARTS = {
     "long": partial(rigs, LONG),
     "mirror": partial(rigs, ["mirror"], limit=[900]),
     "first-run": first_run,
+    "kernels": kernels,
+    "cores": cores,
     "gram": gram,
 }
 
@@ -94,6 +148,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--seeds", type=int, default=3)
     given = parser.parse_args()
+    warnings.simplefilter("ignore", tautnet.TautnetWarning)
     for part in given.only:
         PARTS[part](given.seeds)
         print()

@@ -157,7 +157,7 @@ class BlackBoxJob:
     ) -> tuple[Candidate, list[Entrant], bool]:
         """The shortlist's leader, its members, and whether they are continuous.
 
-        If most of them are left out once trained on all the data, the next candidates get a turn too.
+        If most are left out once trained on all the data, the next candidates get a turn too.
         """
         refit, counts, done = self._refit, dict[Candidate, int](), list[Refitted]()
         for _ in range(2):

@@ -219,10 +219,11 @@ class Search:
     def _first_networks(self) -> list[Proposal]:
         """The smallest networks on the linear models that promise most for their cost."""
         linear = [one for one in self.found if one.structure.can_grow]
+        ranking = self.ranking.for_parents(linear)
 
         def promise(one: Candidate) -> float:
             cost = self._price * self._cost(one.structure)
-            return self.ranking.score(one) + self._policy.outlook * cost
+            return ranking.score(one) + self._policy.outlook * cost
 
         linear.sort(key=promise)
         orders = {

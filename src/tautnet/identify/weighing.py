@@ -79,13 +79,21 @@ class Ranking:
         crowding out networks, so it needs ``competing`` ones, with free runs of some use.
         """
         if self.in_a_loop:
-            leader = replace(self, shares=np.eye(3)[NEXT]).best(linear)[0]
+            leader = self._one_step.best(linear)[0]
             return replace(
                 self, free_floor=np.log(rms_by_part(leader.errors[FREE], self.parts) + EXACT)
             )
-        if competing and min(rms(one.errors[FREE]).min() for one in linear) <= POOR:
+        if competing and _some_run_well(linear):
             return self
         return replace(self, policy=replace(self.policy, forecast_floor=0.0))
+
+    def for_parents(self, linear: Sequence[Candidate]) -> "Ranking":
+        """Free runs that are all poor favour low orders. One-step errors still show the plant's."""
+        return self._one_step if self.by_free_run and not _some_run_well(linear) else self
+
+    @property
+    def _one_step(self) -> "Ranking":
+        return replace(self, shares=np.eye(3)[NEXT])
 
     @property
     def by_free_run(self) -> bool:
@@ -156,6 +164,10 @@ class Ranking:
         gaps = logs - logs.mean(axis=0)
         scatter = np.sqrt(np.mean((gaps - gaps.mean(axis=1, keepdims=True)) ** 2))
         return self.policy.temperature * float(scatter) + self._scale * _LEAST_TEMPERATURE
+
+
+def _some_run_well(candidates: Sequence[Candidate]) -> bool:
+    return any(rms(one.errors[FREE]).min() <= POOR for one in candidates)
 
 
 def weights_of(scores: Sequence[float] | Array, temperature: float) -> Array:
