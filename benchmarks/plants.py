@@ -91,16 +91,16 @@ def excitation(rng, samples, stepwise):
     return signal.lfilter([0.6], [1, -0.8], rng.normal(size=samples))
 
 
-def records(kind, seed, samples, noise):
-    """A training record and a new one of the same plant, with noise as a part of the spread."""
+def records(kind, seed, samples, noise, clean=False):
+    """A training record and a new one, which may be ``clean``. Noise is a part of the spread."""
     rng = np.random.default_rng(seed)
     plant, stepwise = kind(rng), rng.random() < 0.5
     inputs = [excitation(rng, length + LEAD_IN, stepwise) for length in (samples, 1000)]
     outputs = [plant(u)[LEAD_IN:] for u in inputs]
-    level = noise * outputs[0].std()
+    levels = noise * outputs[0].std() * np.array([1, not clean])
     return [
         tautnet.Record(u=u[LEAD_IN:], y=y + level * rng.normal(size=len(y)), dt=1.0)
-        for u, y in zip(inputs, outputs, strict=True)
+        for u, y, level in zip(inputs, outputs, levels, strict=True)
     ]
 
 

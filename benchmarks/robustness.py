@@ -28,6 +28,7 @@ def trial(number, seed):
     kind, samples = plants.KINDS[number % len(plants.KINDS)], LENGTHS[number % len(LENGTHS)]
     noise = NOISES[number % len(NOISES)]
     train, new = plants.records(kind, (seed, number), samples, noise)
+    truth = plants.records(kind, (seed, number), samples, noise, clean=True)[1]
     began = time.process_time()
     model = tautnet.fit(train, jobs=1).model
     seconds = time.process_time() - began
@@ -41,6 +42,7 @@ def trial(number, seed):
         own,
         linear,
         own / linear,
+        error(model, truth, WARMUP)[0] / error(model.baseline, truth, WARMUP)[0],
         seconds,
         model.describe().split(";")[0],
     ]
@@ -106,12 +108,14 @@ def shown(header, work, jobs, cells=lambda row: row):
 
 def varied_plants(count, seed, jobs):
     work = (joblib.delayed(trial)(number, seed) for number in range(count))
-    header = ["Plant", "Samples", "Noise", "Error", "Linear", "Ratio", "CPU s", "Model"]
+    header = ["Plant", "Samples", "Noise", "Error", "Linear", "Ratio", "Without noise"]
+    header += ["CPU s", "Model"]
     rows = shown(header, work, jobs)
     errors, ratios = (np.array([row[k] for row in rows]) for k in (3, 5))
     print(
         f"\nErrors are parts of the training output's spread. Diverged: {np.isinf(errors).sum()}."
     )
+    print("Without noise: the ratio on the same new record, before its noise is added.")
     print(
         f"Over 10% worse than linear: {np.sum(~(ratios <= 1.1))}. Worst ratio: {ratios.max():.3g}."
     )

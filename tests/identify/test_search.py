@@ -67,6 +67,14 @@ def test_the_best_structures_are_trained_afresh_only_where_networks_learn_much(
     assert (len(set(fresh)) > len(dict(fresh))) == again
 
 
+def test_a_lone_survivor_trains_on_only_while_that_pays():
+    def longest(progress):
+        options, policy = tautnet.FitOptions(jobs=1), Policy(iterations=2, progress=progress)
+        return len(fit_with(options, SPRING, StateSpace(2, 3), policy=policy).history)
+
+    assert longest(0.4) > 2 * longest(1e6)
+
+
 def test_independent_loops_are_learnt_nearly_as_well_as_one():
     def record(seed, noise):
         rng = np.random.default_rng(seed)

@@ -75,6 +75,13 @@ def test_forecasts_count_in_full_where_no_linear_free_run_is_of_use():
     assert RANKING.hopeful.given([linear], True).best([linear, learning])[0] is learning
 
 
+@pytest.mark.parametrize(("free", "chosen"), [((0.75, 0.95), 1), ((0.5, 0.95), 0)])
+def test_parents_go_by_one_step_errors_only_where_no_free_run_is_of_use(free, chosen):
+    linear = [candidate(free[0], 0.3), candidate(free[1], 0.25, restart=1)]
+    assert RANKING.best(linear)[0] is linear[0]
+    assert RANKING.for_parents(linear).best(linear)[0] is linear[chosen]
+
+
 def test_under_feedback_a_free_run_can_count_against_a_model_but_never_for_it():
     plant, controller = candidate(0.4, 0.067), candidate(0.18, 0.068, restart=1)
     wild = candidate(2.0, 0.066, restart=2)

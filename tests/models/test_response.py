@@ -56,6 +56,17 @@ def test_the_interval_follows_the_weights_covariance():
     assert found.gain.high - found.gain.value == pytest.approx(1.96 * spread, rel=1e-3)
 
 
+def test_one_member_that_is_hardly_determined_does_not_widen_an_ensembles_interval():
+    model = first_order(0.9, 0)
+    (member,) = model._members
+    deviations = 0.002 * np.random.default_rng(0).normal(size=(3, len(member.weights)))
+    sure, unsure = (replace(member, deviations=size * deviations) for size in (1, 30))
+    alone, among = (
+        only(replace(model, _members=members)).gain for members in ((sure,), (sure, unsure, sure))
+    )
+    assert among.high == pytest.approx(alone.high)
+
+
 def test_a_fitted_networks_intervals_match_its_scatter_under_coloured_noise():
     def gain(seed):
         rng = np.random.default_rng(seed)

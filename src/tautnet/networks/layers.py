@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import carray
 from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
@@ -114,7 +113,8 @@ def _jacobians(
     width = n + m + 1
     inner = rows * width
     outer = inner + width * hidden
-    carray(by_weights, count * rows * descriptor[SIZE]).fill(0.0)
+    for k in range(count * rows * descriptor[SIZE]):
+        by_weights[k] = 0.0
     for k in range(count):
         for r in range(rows):
             for i in range(n):
