@@ -1,5 +1,6 @@
 """Nothing is lost to an interruption, a full disk or a file that is too large."""
 
+import ctypes
 import importlib
 import json
 import os
@@ -73,6 +74,17 @@ def test_a_stop_in_mid_fit(out, stop):
         assert tautnet.load(out.with_name("out.interrupted")).outputs == ("position",)
 
 
+def test_a_stop_that_lands_in_a_callback_is_not_lost(run, out, monkeypatch):
+    def load(_path):
+        ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
+        for _ in range(1000):
+            time.sleep(0.01)
+
+    monkeypatch.setattr(tautnet, "load", load)
+    done = run("simulate", FIXTURES / "state_space.npz", RECORD, "-o", out.with_name("y.csv"))
+    assert (done.status, done.err) == (130, "interrupted\n")
+
+
 @pytest.mark.parametrize(("stop", "expected"), [("SIGINT", 130), ("SIGKILL", -signal.SIGKILL)])
 def test_a_stop_in_mid_save(out, stop, expected):
     setup = f"os.fsync = lambda _: signal.raise_signal(signal.{stop})"  # written, not yet renamed
@@ -98,6 +110,7 @@ def test_a_full_disk(run, out, command):
 
 def test_after_a_kill_or_a_failed_write_a_model_is_whole_and_the_same_fit_ends_the_same(tmp_path):
     arguments = (0, FIXTURES / "state_space.npz", *FIT, "--states", 1, "--hidden", 0, "--delays", 0)
+    arguments += ("--max-iter", 1, "--as-logged")
     command = [sys.executable, Path(__file__).with_name("faulty_runs.py"), *map(str, arguments)]
     site = {"PYTHONPATH": str(Path(tautnet.__file__).parents[1])}
     done = subprocess.run(command, cwd=tmp_path, env=os.environ | site, capture_output=True)

@@ -45,7 +45,8 @@ def two_by_two(seed, samples, gaps=0.0):
 
 
 def test_a_nonlinear_plant_with_uneven_steps_and_gaps_is_recovered_to_one_percent():
-    fit = tautnet.fit(two_by_two(0, 1200, gaps=0.1), StateSpace(2, 8), decay=1.0, jobs=1)
+    record, options = two_by_two(0, 1200, gaps=0.1), {"decay": 1.0, "max_iter": 16, "jobs": 1}
+    fit = tautnet.fit(record, StateSpace(2, 8), **options)
     assert fit.model.continuous
     assert np.all(fit.model.score(two_by_two(1, 400), warmup=20).nrmse < 0.01)
 

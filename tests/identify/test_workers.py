@@ -14,8 +14,13 @@ distributed = pytest.importorskip("distributed")
 
 
 def quick_fit(**options):
-    record, network = spring_record(200, seed=0), tautnet.StateSpace(2, output_hidden=0)
-    return tautnet.fit(record, network, max_iter=5, decay=1.0, jobs=1, **options).model.weights
+    record, network = spring_record(200, seed=0), tautnet.StateSpace(2, 3)
+    return tautnet.fit(record, network, max_iter=5, restarts=4, jobs=1, **options).model.weights
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr("tautnet.identify.workers._CONNECT_SECONDS", 1.5)
 
 
 @pytest.fixture
@@ -51,7 +56,7 @@ def test_the_model_equals_the_local_one_even_if_a_worker_is_killed(scheduler, wo
     assert workers[0].poll() is not None
 
 
-def test_an_unreachable_scheduler_is_named():
+def test_an_unreachable_scheduler_is_named(impatient):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
@@ -59,17 +64,16 @@ def test_an_unreachable_scheduler_is_named():
             quick_fit(cluster=address)
 
 
-def test_a_scheduler_without_workers_is_named(scheduler):
+def test_a_scheduler_without_workers_is_named(scheduler, impatient):
     with pytest.raises(tautnet.InputError, match="no workers"):
         quick_fit(cluster=scheduler.scheduler_address)
 
 
-def test_the_search_goes_on_here_when_the_last_worker_is_lost(scheduler, workers, monkeypatch):
+def test_the_search_goes_on_here_when_the_last_worker_is_lost(scheduler, workers, impatient):
     def kill_all(_line):
         for worker in workers:
             worker.kill()
 
-    monkeypatch.setattr("tautnet.identify.workers._CONNECT_SECONDS", 2)
     with pytest.warns(tautnet.TautnetWarning, match="lost its workers"):
         weights = quick_fit(cluster=scheduler.scheduler_address, progress=kill_all)
     assert_array_equal(weights, quick_fit())

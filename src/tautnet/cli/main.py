@@ -3,11 +3,14 @@
 A command's module imports numerical code inside the command, so that ``--help`` stays instant.
 """
 
+import _thread
 import importlib
 import io
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -32,6 +35,7 @@ COMMANDS = (
 )
 
 NO_MODEL, BAD_INPUT, INTERRUPTED = 1, 2, 130
+_AFTER_CALLBACK = 0.05  # seconds
 
 
 def _application() -> App:
@@ -47,11 +51,28 @@ def _application() -> App:
     return app
 
 
+@contextmanager
+def _no_interrupt_lost() -> Iterator[None]:
+    """Python prints and drops a Ctrl-C that lands in a callback, as when a kernel loads."""
+
+    def send_again(lost: "sys.UnraisableHookArgs") -> None:
+        if lost.exc_type is KeyboardInterrupt:
+            threading.Timer(_AFTER_CALLBACK, _thread.interrupt_main).start()
+        else:
+            usual(lost)
+
+    usual, sys.unraisablehook = sys.unraisablehook, send_again
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a code page may lack a name's letters
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _no_interrupt_lost():
         warnings.simplefilter("default", TautnetWarning)
         warnings.showwarning = show_warning
         try:
