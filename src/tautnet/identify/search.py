@@ -237,6 +237,8 @@ class Search:
             [Proposal(one, own) for one in self.space.first(own.structure, self._slow(own))]
             for own in parents
         ]
+        # Each parent begins with another shape, as a small budget pays for only the first few.
+        each = [own[k:] + own[:k] for k, own in enumerate(each)]
         first, repeats = self._affordable(_interleaved(each)), self._setting.options.restarts or 1
         return [one._replace(repeat=repeat) for repeat in range(repeats) for one in first]
 
