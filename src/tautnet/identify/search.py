@@ -8,7 +8,7 @@ import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import count, cycle, islice, zip_longest
+from itertools import chain, count, cycle, islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -237,9 +237,9 @@ class Search:
             [Proposal(one, own) for one in self.space.first(own.structure, self._slow(own))]
             for own in parents
         ]
-        # Each parent begins with another shape, as a small budget pays for only the first few.
-        each = [own[k:] + own[:k] for k, own in enumerate(each)]
-        first, repeats = self._affordable(_interleaved(each)), self._setting.options.restarts or 1
+        # A small budget pays for only the first few. Variations add states, but keep the shape.
+        first = self._affordable(chain(*each[:1], _interleaved(each[1:])))
+        repeats = self._setting.options.restarts or 1
         return [one._replace(repeat=repeat) for repeat in range(repeats) for one in first]
 
     def _slow(self, linear: Candidate) -> bool:
