@@ -20,9 +20,10 @@ from tautnet.training.objective import EXACT, Mask, Misfit, Objective, Reached, 
 _TRIES = 3  # dampings in an iteration
 # Training has settled when so many iterations together gain less than its tolerance.
 _SETTLING = 4
-# The Gram matrix comes from about this many rows for each unknown, and from a span's first rows,
-# which alone show its initial state. The gradient is always exact.
-_ROWS_PER_UNKNOWN, _FIRST_ROWS = 8, 8
+# The Gram matrix comes from about this many rows for each unknown. It has all of a span's first
+# rows, and then ever fewer, as only a transient of unknown length shows the span's initial state.
+# The gradient is always exact.
+_ROWS_PER_UNKNOWN, _FIRST_ROWS = 8, 16
 _LEAST_PRECISION = 1e-3  # of a weight that has no decay
 
 
@@ -66,12 +67,12 @@ class _GaussNewton:
     def _sample(self, wanted: float) -> Array:
         """(rows,) each row's factor in the Gram matrix. The golden ratio beats with no period."""
         data = self._of.data
-        share = min(wanted / max(data.counts.max(), 1), 1.0)
-        sampling = np.zeros(len(data.steps))
+        least, sampling = wanted / max(data.counts.max(), 1), np.zeros(len(data.steps))
         for first, last in self._of.spans:
             rows = first + np.flatnonzero(data.weighting[first:last].any(axis=(1, 2)))
-            sampling[rows] = (np.arange(len(rows)) * 0.6180339887 % 1 < share) / share**0.5
-            sampling[rows[:_FIRST_ROWS]] = 1.0
+            k = np.arange(len(rows))
+            shares = np.minimum(np.maximum(least, _FIRST_ROWS / (k + 1)), 1.0)
+            sampling[rows] = (k * 0.6180339887 % 1 < shares) / shares**0.5
         return sampling
 
     def linearize(self, here: _Iterate, deviations: Array) -> None:
