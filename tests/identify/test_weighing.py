@@ -30,6 +30,15 @@ def candidate(free, forecast=0.01, admissible=True, restart=0, hidden=0):
     )
 
 
+def chosen(errors, fates, hidden):
+    sources = [Refitted(candidate(0.3, hidden=hidden), None, None) for _ in errors]
+    pool = [
+        Entrant(None, sources[k], np.full((9, 1), error), True, fate, k)
+        for k, (error, fate) in enumerate(zip(errors, fates, strict=True))
+    ]
+    return [one.fold for one in Selection(RANKING, 0.1, 12).ensemble(pool)[0]]
+
+
 def test_the_smaller_of_two_equal_candidates_wins_and_one_that_runs_away_loses():
     small, large = candidate(0.1), candidate(0.1, restart=1, hidden=9)
     wild = candidate(0.05, admissible=False, restart=2)
@@ -45,12 +54,12 @@ def test_the_smaller_of_two_equal_candidates_wins_and_one_that_runs_away_loses()
         ((0.03, 0.25, 0.25), (Fate.OSCILLATES, 0, 0), [0]),
     ],
 )
-def test_members_that_underfit_or_are_stranger_than_most_are_left_out(errors, fates, kept):
-    pool = [
-        Entrant(None, Refitted(candidate(0.3), None, None), np.full((9, 1), error), True, fate, k)
-        for k, (error, fate) in enumerate(zip(errors, fates, strict=True))
-    ]
-    assert [one.fold for one in Selection(RANKING, 0.1, 12).ensemble(pool)[0]] == kept
+def test_networks_that_underfit_or_are_stranger_than_most_are_left_out(errors, fates, kept):
+    assert chosen(errors, fates, hidden=1) == kept
+
+
+def test_a_linear_member_is_judged_on_the_held_out_parts_alone():
+    assert chosen((0.03, 0.04, 0.25), (0, 0, 0), hidden=0) == [0, 1, 2]
 
 
 def test_a_restart_gives_only_its_best():

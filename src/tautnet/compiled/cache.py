@@ -8,6 +8,7 @@ imports, however indirectly. Each number of lanes has files of its own, so machi
 import ast
 import hashlib
 import inspect
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -19,13 +20,15 @@ from numba.core import caching
 from tautnet.compiled.width import LANES
 
 _PACKAGE = Path(__file__).parents[1]
+# Parsing whole files would delay every start.
+_IMPORT = re.compile(rb"^(?:from|import) tautnet[^(\n]*(?:\([^)]*\))?", re.MULTILINE)
 
 
 @cache
 def _imported(source: Path) -> list[Path]:
     """The package's files that this one names in its imports."""
     modules = []
-    for line in ast.parse(source.read_bytes()).body:
+    for line in ast.parse(b"\n".join(_IMPORT.findall(source.read_bytes()))).body:
         if isinstance(line, ast.Import):
             modules += [alias.name for alias in line.names]
         elif isinstance(line, ast.ImportFrom):

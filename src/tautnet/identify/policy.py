@@ -35,7 +35,7 @@ class Policy:
         runaway_price: The price of a model that runs away under held inputs.
         temperature: The gap in scores that makes a weight e times smaller, in units of their
             scatter between the held-out parts.
-        underfit: The factor by which a member's training error may exceed the better members'.
+        underfit: The factor by which a network's training error may exceed the better members'.
         trim: The least weight that an ensemble leaves out at each end of its sorted outputs.
         members: The most members of an ensemble.
     """

@@ -17,6 +17,7 @@ from tautnet.identify.settling import HeldInputs
 from tautnet.identify.starts import Members, member_at, with_starts
 from tautnet.identify.trial import Candidate, Method, Trial
 from tautnet.models.trained import TrainedNetwork
+from tautnet.threads import spread
 from tautnet.trajectory.accuracy import departure
 from tautnet.trajectory.problem import Point
 from tautnet.trajectory.refinement import refine
@@ -60,7 +61,12 @@ class Refit:
 
     def run(self, chosen: Sequence[Candidate]) -> list[Refitted]:
         """The candidates, trained on all the data."""
-        return self._trained([self._carried_over(one, self.searched, one) for one in chosen])
+
+        def carried(one: Candidate) -> Refitted:
+            with np.errstate(all="ignore"):
+                return self._carried_over(one, self.searched, one)
+
+        return self._trained([*spread(carried, chosen, self.setting.workers.jobs)])
 
     def made_continuous(self, done: list[Refitted]) -> tuple[list[Refitted], bool]:
         """Halve the scheme's step and train on, until an error-controlled solver agrees with it."""

@@ -49,15 +49,17 @@ class Search:
 
     def run(self) -> None:
         """Search until it no longer pays, or the budget or the time is spent."""
-        if self.space.processes != "only":
-            self._order_sweep()
-        if not (self.found and self._finished()):
-            self._train([Proposal(one) for one in self.space.process()])
         if self.space.processes == "only":
+            self._train([Proposal(one) for one in self.space.process()])
             return
-        self._linear_variations()
-        self._allow_for_instability()
-        self._allow_for_integrator()
+        # However short a time limit is, networks get their turn.
+        with self._budget.share(0.5):
+            self._order_sweep()
+            if not self._finished():
+                self._train([Proposal(one) for one in self.space.process()])
+            self._linear_variations()
+            self._allow_for_instability()
+            self._allow_for_integrator()
         self._allow_for_drift()
         self.ranking = self.ranking.given(self.found, self.space.family.allows_linear)
         if not (self.space.family.allows_linear and self._finished()):

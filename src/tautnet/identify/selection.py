@@ -90,11 +90,13 @@ class Selection:
         """Which follow the training record about as well as it can be followed.
 
         A few held-out parts that lie beyond the others can hide that gap. A slow mode may follow
-        a drift, so a member with one sets no standard.
+        a drift, so a member with one sets no standard. A linear member cannot learn the record by
+        heart as a network may, so only the held-out parts judge it.
         """
         errors = np.array([np.log(rms(one.errors) + EXACT).mean() for one in pool])
         brisk = [one.fate in (Fate.SETTLES, Fate.OSCILLATES) for one in pool]
         standard = quantile(np.where(brisk, errors, np.inf), votes, _STANDARD)
         far_worse = errors > standard + np.log(self.ranking.policy.underfit)
         judged = [self.ranking.heeds_whole_runs(one.source.validated) for one in pool]
-        return np.asarray(~(far_worse & judged))
+        linear = [one.source.validated.structure.network.linear for one in pool]
+        return np.asarray(~(far_worse & judged) | linear)

@@ -65,11 +65,16 @@ def _robust(
 
     It starts from the ``first`` ones. None below a ``floor``, as a part of their RMS, is large.
     """
-    residual = first
+    residual, before = first, np.zeros(len(first))
     for _ in range(_REWEIGHTINGS):
         scale = max(robust_spread(residual), floor * residual.std(), 1e-9)
         weights = (1 + (residual / (4 * scale)) ** 2) ** -2
-        residual = targets - regressors @ least_squares(regressors, targets, weights)
+        if np.abs(weights - before).max() < 0.01:
+            break
+        residual, before = (
+            targets - regressors @ least_squares(regressors, targets, weights),
+            weights,
+        )
     return residual, weights
 
 
