@@ -1,5 +1,8 @@
 """Scores and weights, from made-up errors."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -58,8 +61,15 @@ def test_networks_that_underfit_or_are_stranger_than_most_are_left_out(errors, f
     assert chosen(errors, fates, hidden=1) == kept
 
 
-def test_a_linear_member_is_judged_on_the_held_out_parts_alone():
-    assert chosen((0.03, 0.04, 0.25), (0, 0, 0), hidden=0) == [0, 1, 2]
+def test_a_linear_member_need_only_be_of_some_use():
+    assert chosen((0.03, 0.04, 0.25, 0.95), (0, 0, 0, 0), hidden=0) == [0, 1, 2]
+
+
+def test_many_useless_models_do_not_outvote_an_oscillator_that_follows_the_record():
+    oscillator = replace(candidate(0.2, hidden=5), fates=np.array([Fate.OSCILLATES]))
+    flat = [candidate(0.99, restart=k + 1) for k in range(20)]
+    refit = SimpleNamespace(available=lambda _: 1, cost=lambda _: 0, least_iterations=8, work=1)
+    assert Selection(RANKING, 0.7, 12).shortlist([oscillator, *flat], refit) == {oscillator: 1}
 
 
 def test_a_restart_gives_only_its_best():
@@ -88,7 +98,7 @@ def test_forecasts_count_in_full_where_no_linear_free_run_is_of_use():
 def test_parents_go_by_one_step_errors_only_where_no_free_run_is_of_use(free, chosen):
     linear = [candidate(free[0], 0.3), candidate(free[1], 0.25, restart=1)]
     assert RANKING.best(linear)[0] is linear[0]
-    assert RANKING.for_parents(linear).best(linear)[0] is linear[chosen]
+    assert RANKING.for_growth(linear).best(linear)[0] is linear[chosen]
 
 
 def test_under_feedback_a_free_run_can_count_against_a_model_but_never_for_it():

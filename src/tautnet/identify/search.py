@@ -71,10 +71,10 @@ class Search:
         trials = [self._trial(Proposal(one), 0) for one in self.space.forecasters()]
         return [] if self._budget.stop() else self._setting.workers.run(trials)
 
-    def worthwhile(self, candidate: Candidate) -> bool:
+    def worthwhile(self, candidate: Candidate, ranking: Ranking | None = None) -> bool:
         """A network that is no better than its linear parent would only repeat its errors."""
-        origin = self._origins.get(candidate.restart)
-        return not origin or self.ranking.score(candidate) < self.ranking.score(origin)
+        origin, score = self._origins.get(candidate.restart), (ranking or self.ranking).score
+        return not origin or score(candidate) < score(origin)
 
     def without_knowledge(self, held: Candidate) -> Candidate:
         """The best that a candidate becomes once it need not keep to the user's statements."""
@@ -136,7 +136,7 @@ class Search:
 
     def _leaders(self) -> list[Candidate]:
         networks = (one for one in self.found if not one.structure.network.linear)
-        return self.ranking.best(networks)[: self._policy.parents]
+        return self.ranking.for_growth(self.found).best(networks)[: self._policy.parents]
 
     def _beyond_linear(self) -> float:
         """What the best candidate gains in training on linear ones with the same kind of error."""
@@ -221,7 +221,7 @@ class Search:
     def _first_networks(self) -> list[Proposal]:
         """The smallest networks on the linear models that promise most for their cost."""
         linear = [one for one in self.found if one.structure.can_grow]
-        ranking = self.ranking.for_parents(linear)
+        ranking = self.ranking.for_growth(linear)
 
         def promise(one: Candidate) -> float:
             cost = self._price * self._cost(one.structure)
@@ -268,13 +268,16 @@ class Search:
         """
         field, iterations, pays = self._train(proposals), self._policy.iterations, False
         while (field[1:] or pays) and not self._budget.stop():
-            best, *others = sorted(field, key=self.ranking.score)[: len(field) // 2 or 1]
-            field, spent = [best, *filter(self.worthwhile, others)], self._budget.spent
+            ranking, spent = self.ranking.for_growth(self.found), self._budget.spent
+            best, *others = sorted(field, key=ranking.score)[: len(field) // 2 or 1]
+            field = [best, *(one for one in others if self.worthwhile(one, ranking))]
             going = [Proposal(one.structure, one) for one in field if not one.settled]
             field = [one for one in field if one.settled] + self._train(going, iterations)
-            gain = self.ranking.score(best) - self.ranking.score(field[0])
+            gain = ranking.score(best) - ranking.score(field[0])
             work = 2 * (self._budget.spent - spent)
-            pays = self.worthwhile(field[0]) and work < self._left and self._pays(gain, work)
+            pays = (
+                self.worthwhile(field[0], ranking) and work < self._left and self._pays(gain, work)
+            )
             iterations *= 2
 
     def _affordable(self, proposals: Iterable[Proposal]) -> list[Proposal]:
@@ -343,6 +346,13 @@ class Search:
         if structure.sparsity.disturbances > old.sparsity.disturbances:
             step = self.folds.data.timing.step
             members = tuple(disturbed(one, structure, step) for one in members)
+        elif (
+            old.innovation
+            and structure == replace(old, innovation=False)
+            and goes_on
+            and parent.runs_poorly
+        ):
+            pass  # the trial fades their gain out
         elif structure != old and (structure.network != old.network or not old.network.linear):
             rng = np.random.default_rng((self._setting.options.seed, number))
             members = tuple(grown(self.space.family, one, structure, rng) for one in members)

@@ -15,7 +15,6 @@ from tautnet.identify.assembly import Entrant
 from tautnet.identify.refit import Refit
 from tautnet.identify.settling import Fate
 from tautnet.identify.trial import Candidate
-from tautnet.identify.validation import FREE
 from tautnet.identify.weighing import (
     NEGLIGIBLE,
     Ranking,
@@ -44,7 +43,11 @@ class Selection:
 
     def shortlist(self, ranked: list[Candidate], refit: Refit) -> dict[Candidate, int]:
         """The candidates that the refit can afford, with the members that each is to give."""
-        if self.ranking.by_free_run and rms(ranked[0].errors[FREE]).min() > POOR:
+        typical = np.exp([self.ranking.typical(one).min() for one in ranked])
+        if self.ranking.by_free_run and typical[0] < POOR / 2:
+            # Many models that explain next to nothing must not outvote one that does.
+            ranked = [*compress(ranked, typical <= POOR)]
+        if self.ranking.by_free_run and ranked[0].runs_poorly:
             # A free run that fails even on short parts shows no integrator.
             ranked = [one for one in ranked if Fate.INTEGRATES not in one.fates] or ranked
         ranked = self._usual(ranked, [one.fates.min() for one in ranked])
@@ -91,7 +94,7 @@ class Selection:
 
         A few held-out parts that lie beyond the others can hide that gap. A slow mode may follow
         a drift, so a member with one sets no standard. A linear member cannot learn the record by
-        heart as a network may, so only the held-out parts judge it.
+        heart as a network may, so it need only be of some use.
         """
         errors = np.array([np.log(rms(one.errors) + EXACT).mean() for one in pool])
         brisk = [one.fate in (Fate.SETTLES, Fate.OSCILLATES) for one in pool]
@@ -99,4 +102,4 @@ class Selection:
         far_worse = errors > standard + np.log(self.ranking.policy.underfit)
         judged = [self.ranking.heeds_whole_runs(one.source.validated) for one in pool]
         linear = [one.source.validated.structure.network.linear for one in pool]
-        return np.asarray(~(far_worse & judged) | linear)
+        return np.asarray(~(far_worse & judged) | (linear & (errors < np.log(POOR))))

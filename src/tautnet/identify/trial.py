@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from tautnet.identify.validation import FREE, held_out_errors
 from tautnet.models.fit import Row
 from tautnet.models.scores import rms
 from tautnet.models.trained import visited_states
+from tautnet.models.verdict import POOR
 from tautnet.training.objective import EXACT, Prior
 from tautnet.training.trainer import TOLERANCE, deviations, train
 from tautnet.trajectory.problem import Point
@@ -31,6 +33,7 @@ from tautnet.trajectory.problem import Point
 _AFTER_STABILIZING = 3
 # What setting a trial up and validating it cost, in iterations.
 _OVERHEAD = 3
+_FADING = (0.3, 3.0, 30.0, 300.0, 3000.0)  # precisions of a gain, for each sample
 _LAGS = 20  # at most, by which the errors' colour widens error bars
 
 
@@ -89,6 +92,11 @@ class Candidate:
         """The mean logarithm of its members' training errors."""
         return float(np.log([one.noise + EXACT for one in self.members]).mean())
 
+    @cached_property
+    def runs_poorly(self) -> bool:
+        """Whether its held-out free runs are of little use for every output."""
+        return bool(rms(self.errors[FREE]).min() > POOR)
+
 
 @dataclass(frozen=True, eq=False)
 class Trial:
@@ -104,6 +112,7 @@ class Trial:
     method: Method
     restart: int
     history: list[Row] = field(default_factory=list)
+    gain_precision: float = 0.0
 
     @property
     def _enforced(self) -> Constraints | None:
@@ -127,6 +136,8 @@ class Trial:
         network, iterations = structure.network, 0 if structure.regressed else self.iterations
         with np.errstate(all="ignore"):
             members = self.members or linear_start(folds, structure, method.policy.start_precision)
+            if not (structure.innovation or network.linear) and members[0].gain.any():
+                members = self._without_gain(members, budget, history)
             members, settled = self._trained(
                 members, structure.trained, iterations, budget, history
             )
@@ -149,6 +160,20 @@ class Trial:
                 admissible &= self._enforced.hold(folds, members)
         judged = errors, admissible, fates, settled or structure.regressed
         return Candidate(structure, members, *judged, history, self.restart)
+
+    def _without_gain(self, members: Members, budget: Budget, history: list[Row]) -> Members:
+        """Predictors made into free runs, by training under an ever firmer prior against the gain.
+
+        Training cannot start from a free run that has left its record, as an oscillator's does.
+        """
+        for firmness in _FADING:
+            precision = firmness * self.folds.data.samples
+            structure = replace(self.structure, innovation=True)
+            stage = replace(self, structure=structure, gain_precision=precision)
+            members = stage._trained(members, structure.trained, self.iterations, budget, history)[
+                0
+            ]
+        return tuple(member_at(self.structure, m.point, m.time_scale, m.visited) for m in members)
 
     def _trained(
         self,
@@ -208,7 +233,10 @@ class Trial:
 
     @property
     def _prior(self) -> Prior:
-        return replace(self.structure.prior, start_precision=self.method.policy.start_precision)
+        prior, network = self.structure.prior, self.structure.network
+        gain = np.arange(network.size + network.states * network.outputs) >= network.size
+        decay = prior.decay + self.gain_precision * gain
+        return replace(prior, decay=decay, start_precision=self.method.policy.start_precision)
 
     def deviations(self) -> list[Array]:
         """Those of the weights of each member that it starts from.

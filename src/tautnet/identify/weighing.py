@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from tautnet.identify.trial import Candidate
 from tautnet.identify.validation import FREE, HOPELESS, NEXT
 from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.scores import rms
-from tautnet.models.verdict import POOR
 from tautnet.training.objective import EXACT
 
 # Beside the heaviest member, a lighter one than this is not worth running.
@@ -87,11 +87,11 @@ class Ranking:
             return self
         return replace(self, policy=replace(self.policy, forecast_floor=0.0))
 
-    def for_parents(self, linear: Sequence[Candidate]) -> "Ranking":
-        """Free runs that are all poor favour low orders. One-step errors still show the plant's."""
-        return self._one_step if self.by_free_run and not _some_run_well(linear) else self
+    def for_growth(self, found: Sequence[Candidate]) -> "Ranking":
+        """Free runs that are all poor favour small models. One-step errors show what learns."""
+        return self._one_step if self.by_free_run and not _some_run_well(found) else self
 
-    @property
+    @cached_property
     def _one_step(self) -> "Ranking":
         return replace(self, shares=np.eye(3)[NEXT])
 
@@ -140,14 +140,18 @@ class Ranking:
             first.setdefault(candidate.restart, candidate)
         return list(first.values())
 
+    def typical(self, candidate: Candidate) -> Array:
+        """(outputs,) the mean logarithm of the free run's error in a held-out part."""
+        logs = np.log(np.maximum(rms_by_part(candidate.errors[FREE], self.parts), EXACT))
+        return np.asarray(np.ma.masked_invalid(logs).mean(axis=0).filled(np.inf))
+
     def after_refit(self, candidate: Candidate, errors: Array) -> float:
         """The score of one of its members, given that member's errors over the whole record.
 
         Held-out parts are short, and hide a drift. So a run that is worse than a typical part
         promised raises the score by as much.
         """
-        typical = np.log(np.maximum(rms_by_part(candidate.errors[FREE], self.parts), EXACT))
-        promised = np.ma.masked_invalid(typical).mean(axis=0).filled(np.inf)
+        promised = self.typical(candidate)
         broken = np.fmax(np.log(np.minimum(rms(errors), HOPELESS) + EXACT) - promised, 0.0).mean()
         return self.score(candidate) + float(broken if self.heeds_whole_runs(candidate) else 0.0)
 
@@ -167,7 +171,7 @@ class Ranking:
 
 
 def _some_run_well(candidates: Sequence[Candidate]) -> bool:
-    return any(rms(one.errors[FREE]).min() <= POOR for one in candidates)
+    return not all(one.runs_poorly for one in candidates)
 
 
 def weights_of(scores: Sequence[float] | Array, temperature: float) -> Array:
