@@ -15,6 +15,7 @@ from tautnet.threads import serial_blas
 from tautnet.trajectory.solve import Guess, Settings, solve
 
 CASES = (("S", 0.1), ("L", 0.1), ("L", 0.01))
+FIRST = 1000  # The solver's constants were tuned on earlier starts.
 PATIENCE = 60.0  # seconds, after which a start counts as a failure
 
 
@@ -31,10 +32,10 @@ def race(window, step, starts, ipopt_starts):
     problem, ipopt, settings = circle.problem(), circle.ipopt(), Settings(stop_at=GOOD)
     solve(problem, circle.guess(0), settings)  # loads the kernels
     ours, theirs = [], []
-    for start in range(starts):
+    for start in range(FIRST, FIRST + starts):
         guess = circle.guess(start)
         ours.append(timed(partial(solve, problem, guess, settings)))
-        if start < ipopt_starts:
+        if start < FIRST + ipopt_starts:
             limits = {"stop_at": GOOD, "deadline": time.monotonic() + PATIENCE}
             theirs.append(
                 timed(partial(ipopt.solve, guess, overlap=circle.overlap(start), **limits))

@@ -1,6 +1,7 @@
 """What every command shares: names in any script, and failures as one message."""
 
 import io
+import subprocess
 import sys
 from pathlib import Path
 from unittest.mock import Mock
@@ -44,3 +45,19 @@ def test_running_out_of_memory_is_one_message(run, monkeypatch):
     monkeypatch.setattr(np, "hstack", Mock(side_effect=MemoryError))
     done = run("train", "table.csv", "--target", "y", *QUICK)
     assert (done.status, done.err.startswith("error: out of memory")) == (2, True)
+
+
+def test_the_second_process_compiles_what_a_fitted_model_runs_on():
+    script = """
+from tautnet.cli import ahead
+from tautnet.networks.maps import differentiate_into
+from tautnet.trajectory.stepping import run_scored
+ahead._run_a_model()
+before = [one.signatures for one in (differentiate_into, run_scored)]
+import tautnet
+from tautnet.identify.demo_plant import spring_record
+model = tautnet.fit(spring_record(200, 0), tautnet.StateSpace(2, 2), max_iter=1, jobs=1).model
+model.responses()
+assert all(before) and before == [one.signatures for one in (differentiate_into, run_scored)]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

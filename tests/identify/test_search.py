@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,14 +14,18 @@ from scipy.signal import lfilter
 import tautnet
 from benchmarks import plants
 from tautnet import Record, StateSpace
-from tautnet.identify import checkpoint, pipeline
+from tautnet.identify import budget, checkpoint, dataset, pipeline
 from tautnet.identify.demo_plant import spring_record
 from tautnet.identify.fitting import fit_with
+from tautnet.identify.folds import Folds
 from tautnet.identify.policy import Policy
-from tautnet.identify.trial import Trial
+from tautnet.identify.starts import member_at
+from tautnet.identify.structure import Structure
+from tautnet.identify.trial import Method, Trial
 from tautnet.networks.network import Sparsity
 from tautnet.networks.state_space import StateSpaceFamily, StateSpaceNetwork
 from tautnet.trajectory.grid import Timing
+from tautnet.trajectory.problem import Point
 from tests.random_models import random_member
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside the training range")
@@ -106,7 +111,7 @@ TRIED = """
 import json, tautnet
 from tautnet.compiled.width import LANES
 from tautnet.identify.demo_plant import spring_record
-from tautnet.identify.trial import Trial
+from tautnet.identify.trial import Method, Trial
 
 tried, run = [], Trial.run
 Trial.run = lambda trial, budget: tried.append(repr(trial.structure)) or run(trial, budget)
@@ -211,3 +216,38 @@ def test_a_checkpoint_that_another_search_deletes_costs_nothing(tmp_path, monkey
     other, replace_file = checkpoint.Checkpoint(tmp_path / "search"), Path.replace
     monkeypatch.setattr(Path, "replace", lambda *paths: other.forget() or replace_file(*paths))
     assert_array_equal(quick_fit(checkpoint=other.folder).model.weights, quick_fit().model.weights)
+
+
+def test_networks_get_their_turn_within_a_short_time_limit(monkeypatch):
+    """Each trial takes a second of a made-up clock."""
+    trained, run = [], Trial.run
+
+    def noted(trial, budget):
+        trained.append(trial.structure.network)
+        return run(trial, budget)
+
+    monkeypatch.setattr(Trial, "run", noted)
+    monkeypatch.setattr(budget, "time", SimpleNamespace(time=lambda: len(trained)))
+    tautnet.fit(SPRING, jobs=1, time_limit=12.0, as_logged=True)
+    assert not all(network.linear for network in trained[:6])
+
+
+def test_fading_a_gain_out_finds_a_frequency_that_a_free_run_cannot():
+    t, timing = np.arange(600.0), Timing("euler", 1.0)
+    record = Record(y=np.cos(0.3 * t), dt=1.0)
+    runs = dataset.scaled_runs([record], dataset.signals_of([record]))
+    folds, network = Folds.whole(dataset.Dataset(runs, timing), 1), StateSpaceNetwork(2, 0, 1, 1)
+    weights, (c, s) = np.zeros(network.size), (np.cos(0.4), np.sin(0.4))
+    rate, output = network.layers(weights)
+    rate.linear[:, :2], output.linear[0, 0] = [[c - 1, -s], [s, c - 1]], 1.0
+    free, start = Structure(network, (), 1.0), np.array([[1.4, 0.0]])
+
+    def error(gain):
+        point = Point(np.append(weights, [gain, 0.0]), start)
+        member = member_at(replace(free, innovation=True), point, 1.0, start)
+        found = Trial(folds, free, (member,), 8, Method(Policy()), 0).run(budget.Budget())
+        assert not found.members[0].gain.any()
+        return found.members[0].noise[0]
+
+    assert error(0.0) > 0.5
+    assert error(0.5) < 1e-4

@@ -8,10 +8,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import least_squares
 
 from tautnet.compiled.lanes import LANES, aligned, in_lanes
+from tautnet.networks.state_space import StateSpaceNetwork
 from tautnet.training import levenberg, steps
 from tautnet.training.algebra import padded
 from tautnet.training.batch import MOST_MEMBERS, Batch, BatchedData
 from tautnet.training.objective import Objective, Prior
+from tautnet.trajectory.grid import Timing
 from tautnet.trajectory.problem import Point
 from tautnet.trajectory.schemes import EULER, RK4
 from tests.numerics import NETWORKS, dense_map, random_problem
@@ -158,3 +160,14 @@ def test_a_failing_lane_leaves_the_others_unchanged(fault):
     assert_array_equal(np.delete(bad, 1, 0), np.delete(good, 1, 0))
     assert_array_equal(bad[1], points[1].weights)
     assert (good != given)[:, 0].all()
+
+
+@pytest.mark.parametrize("pole", [0.8, 0.98, 0.998])
+def test_the_sampled_gram_matrix_sees_the_whole_transient_of_an_initial_state(pole):
+    t, zeros = np.arange(20000.0), np.zeros((20000, 1))
+    segment, network = Timing("euler", 1.0).segment(t, zeros, zeros)[0], StateSpaceNetwork(1, 1, 1)
+    point = Point(np.array([pole - 1, 0, 0, 1, 0, 0, 0]), np.ones((1, 1)))
+    batch = Batch(network, BatchedData([[segment]], EULER, "hold"), [1.0])
+    descent = levenberg._Descent(Objective(batch, [point], np.array([1]), [Prior()]), 0.0)
+    descent.model.linearize(descent.here, np.ones((1, LANES)))
+    assert descent.model.local.borders[0, 0, 0, 1, 0] == pytest.approx(1 / (1 - pole**2), rel=0.1)

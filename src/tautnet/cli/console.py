@@ -4,8 +4,10 @@ import json
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
+
+from tautnet.cli import ahead
 
 
 def tell(message: str) -> None:
@@ -40,10 +42,11 @@ def _finite(value: Any) -> Any:
 
 
 @contextmanager
-def progress(first: str) -> Iterator[Callable[[str], None]]:
+def progress(first: str, compile_ahead: bool = False) -> Iterator[Callable[[str], None]]:
     """Yield a function that rewrites one live line on a terminal, and is silent elsewhere.
 
-    The first compilation inside the block is announced wherever standard error goes.
+    The first compilation inside the block is announced wherever standard error goes. With
+    ``compile_ahead``, a second process then compiles what will run a fitted model.
     """
     from numba.core import event
     from rich.console import Console
@@ -56,11 +59,14 @@ def progress(first: str) -> Iterator[Callable[[str], None]]:
             if not self.announced:
                 self.announced = True
                 tell("Compiling kernels. Later runs reuse them.")
+                if compile_ahead:
+                    ahead.start(stack)
 
         def on_end(self, _event: object) -> None:
             """A compilation's end needs no line."""
 
     with (
+        ExitStack() as stack,
         event.install_listener("numba:run_pass", Announcer()),
         Console(stderr=True).status(Text(first)) as line,
     ):

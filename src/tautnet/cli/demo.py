@@ -22,6 +22,7 @@ def demo(*, out: Path = Path("tautnet-demo"), force: Force = False) -> None:
     from tautnet.data.outputs import Kind, results
     from tautnet.data.writing import atomic_output, check_output, write_csv
     from tautnet.identify.demo_plant import spring_record
+    from tautnet.threads import count_jobs
 
     began = time.perf_counter()
     out.mkdir(parents=True, exist_ok=True)
@@ -34,7 +35,7 @@ def demo(*, out: Path = Path("tautnet-demo"), force: Force = False) -> None:
     for name, record in (("train.csv", train), ("test.csv", test)):
         signals = [("force [N]", record.u[:, 0]), ("position [m]", record.y[:, 0])]
         write_csv(out / name, [("t [s]", record.t), *signals])
-    with progress("Fitting linear models") as say:
+    with progress("Fitting linear models", count_jobs(None) > 1) as say:
         result = tautnet.fit(train, tautnet.StateSpace(states=2, hidden=8), progress=say)
         model = save_model(result.model, out / "model.npz", result.status.reason == "interrupted")
         # Both records start at rest, so the run needs no warm-up.

@@ -91,6 +91,7 @@ def fit(
     from tautnet.models.frames import experiments_of
     from tautnet.readers.reading import read_records
     from tautnet.readers.remembered import read_as_trained
+    from tautnet.threads import count_jobs
 
     began = time.perf_counter()
     check_output(
@@ -126,7 +127,7 @@ def fit(
         [one for path in own for one in read(path)] for own in (files, validation or ())
     )
     checkpoint = None if is_stream(out) else Checkpoint(out.with_name(f"{out.name}.search"))
-    with progress("Fitting linear models") as say:
+    with progress("Fitting linear models", count_jobs(options.jobs) > 1) as say:
         result = fit_with(
             options,
             records,

@@ -1,0 +1,30 @@
+"""Compile the kernels that run a model, in a second process, while a first fit compiles its own."""
+
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+
+
+def start(stack: ExitStack) -> None:
+    """The stack waits for the process. Should that fail, the fit compiles those kernels itself."""
+    command, silent = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
+    with suppress(OSError):
+        stack.enter_context(subprocess.Popen(command, stdin=silent, stdout=silent, stderr=silent))
+
+
+def _run_a_model() -> None:
+    import numpy as np
+
+    from tautnet.models.steady import Plant
+    from tautnet.models.trained import TrainedNetwork
+    from tautnet.networks.state_space import StateSpaceNetwork
+    from tautnet.trajectory.grid import Timing
+
+    network, zeros = StateSpaceNetwork(1, 1, 1), np.zeros((2, 1))
+    member = TrainedNetwork.trained(network, np.zeros(network.size), 1.0, zeros, np.ones(1))
+    Plant(network, member.weights, 0).at(zeros, zeros)
+    member.run(Timing("euler", 1.0), np.arange(2.0), zeros)
+
+
+if __name__ == "__main__":
+    _run_a_model()
