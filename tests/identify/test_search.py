@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import least_squares
 from scipy.signal import lfilter
 
 import tautnet
@@ -19,9 +20,11 @@ from tautnet.identify.demo_plant import spring_record
 from tautnet.identify.fitting import fit_with
 from tautnet.identify.folds import Folds
 from tautnet.identify.policy import Policy
+from tautnet.identify.refit import Refit
 from tautnet.identify.starts import member_at
 from tautnet.identify.structure import Structure
 from tautnet.identify.trial import Method, Trial
+from tautnet.identify.workers import Workers
 from tautnet.networks.network import Sparsity
 from tautnet.networks.state_space import StateSpaceFamily, StateSpaceNetwork
 from tautnet.trajectory.grid import Timing
@@ -251,3 +254,23 @@ def test_fading_a_gain_out_finds_a_frequency_that_a_free_run_cannot():
 
     assert error(0.0) > 0.5
     assert error(0.5) < 1e-4
+
+
+def test_the_refit_of_a_long_record_reaches_scipy_s_minimum_over_the_unbroken_run():
+    """No linear model fits this plant, and in stretches the initial states make up for that."""
+    u = np.sin(np.arange(4000) * 2 * np.pi / 4000) + np.sin(np.arange(4000) * 2 * np.pi / 170) / 8
+    record = Record(u=u, y=lfilter([0, 1], [1, -0.998], u + 0.5 * u**2), dt=1.0)
+    runs = dataset.scaled_runs([record], dataset.signals_of([record]))
+    data, u, y = dataset.Dataset(runs, Timing("euler", 1.0)), runs[0].u[:, 0], runs[0].y[:, 0]
+
+    def errors(x):
+        return lfilter([0, 1], [1, -x[0]], x[1] * u + x[2], zi=x[3:4])[0] + x[4] * u - y
+
+    least = np.sqrt(2 * least_squares(errors, [0.998, 0.002, 0, 0, 0]).cost / len(y))
+    method, workers = Method(Policy(screened=1000)), Workers(budget.Budget(), 1)
+    folds = Folds.held_out(data, (), method.policy, coarsen=False)
+    structure = Structure(StateSpaceNetwork(1, 1, 1), (0,), 1.0)
+    found = Trial(folds, structure, None, 16, method, 0).run(workers.budget)
+    setting = pipeline.Setting(tautnet.FitOptions(), method.policy, workers, None)
+    (refitted,) = Refit(setting, data, folds, method, 10.0).run([found])
+    assert refitted.final.members[0].noise[0] == pytest.approx(least, rel=0.02)

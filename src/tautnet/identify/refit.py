@@ -29,6 +29,8 @@ PLACING_ITERATIONS = 8
 _CHECKED_STEPS = 300
 _OF_ERROR, _OF_SPREAD = 0.5, 1e-3
 _MOST_HALVINGS = 2
+_BUILT_UP = 2.0  # times the error in stretches
+_MOST_UNBROKEN = 128_000  # samples. A whole run uses one lane, and takes the memory of all.
 
 
 class Refitted(NamedTuple):
@@ -66,7 +68,25 @@ class Refit:
             with np.errstate(all="ignore"):
                 return self._carried_over(one, self.searched, one)
 
-        return self._trained([*spread(carried, chosen, self.setting.workers.jobs)])
+        until = self.setting.budget.spent + self.work
+        done = self._trained([*spread(carried, chosen, self.setting.workers.jobs)], until)
+        apart = {k: own for k, one in enumerate(done) if (own := self._unbroken(one))}
+        again = dict(zip(apart, self._trained([*apart.values()], until), strict=True))
+        return [again.get(k, one) for k, one in enumerate(done)]
+
+    def _unbroken(self, one: Refitted) -> Refitted | None:
+        """On whole runs, if stretches have hidden an error that builds up along them."""
+        budget, structure = self.setting.budget, one.final.structure
+        free = not (structure.innovation or budget.stop())
+        if not (free and self.long and self.data.samples <= _MOST_UNBROKEN):
+            return None
+        (member,) = one.final.members
+        member = replace(member, starts=first_states(one.folds, 0, member), damping=np.inf)
+        folds = self._made.setdefault(self.data.timing, Folds.whole(self.data, 1))
+        whole = Refitted(one.validated, folds, replace(one.final, members=(member,)))
+        final = self.trial(whole, 0).run(budget)
+        built_up = final.log_noise > one.final.log_noise + np.log(_BUILT_UP)
+        return whole._replace(final=final) if built_up else None
 
     def made_continuous(self, done: list[Refitted]) -> tuple[list[Refitted], bool]:
         """Halve the scheme's step and train on, until an error-controlled solver agrees with it."""
@@ -78,7 +98,8 @@ class Refit:
         def halve(done: list[Refitted]) -> list[Refitted]:
             timing = replace(self.data.timing, substeps=2 * self.data.timing.substeps)
             self.data = replace(self.data, timing=timing)
-            return self._trained([self._carried_over(*one) for one in done])
+            until = self.setting.budget.spent + self.work
+            return self._trained([self._carried_over(*one) for one in done], until)
 
         return refine(done, lambda done: all(map(self._agrees, done)), halve, _MOST_HALVINGS)
 
@@ -124,13 +145,13 @@ class Refit:
         final = replace(old, structure=structure, members=(*members,), settled=False)
         return Refitted(validated, whole, final)
 
-    def _trained(self, carried: list[Refitted]) -> list[Refitted]:
-        """In rounds that double, until each has settled or trained about as long again."""
+    def _trained(self, carried: list[Refitted], until: float) -> list[Refitted]:
+        """In rounds that double, until each has settled or trained about as long again.
+
+        No round after the first takes the budget's spent work past ``until``.
+        """
         budget, done = self.setting.budget, list(carried)
-        until, iterations = (
-            budget.spent + self.work,
-            min(self.method.policy.iterations, self.setting.max_iter),
-        )
+        iterations = min(self.method.policy.iterations, self.setting.max_iter)
         going, spent = list(range(len(done))), 0
         while going and iterations > 0:
             self.setting.say(f"Training {len(going)} of the best candidates on all the data")
@@ -149,7 +170,7 @@ class Refit:
                 for k in going
                 if not done[k].final.settled and spent < len(done[k].validated.history)
             ]
-            each = sum(self.cost(done[k].final) for k in going) or 1.0
+            each = sum(done[k].folds.cost(done[k].final.structure) for k in going) or 1.0
             affordable = 0 if budget.stop() else (until - budget.spent) / each
             iterations = int(min(spent, affordable)) * (iterations < self.setting.max_iter)
         return done
