@@ -258,8 +258,8 @@ def test_fading_a_gain_out_finds_a_frequency_that_a_free_run_cannot():
 
 def test_the_refit_of_a_long_record_reaches_scipy_s_minimum_over_the_unbroken_run():
     """No linear model fits this plant, and in stretches the initial states make up for that."""
-    u = np.sin(np.arange(4000) * 2 * np.pi / 4000) + np.sin(np.arange(4000) * 2 * np.pi / 170) / 8
-    record = Record(u=u, y=lfilter([0, 1], [1, -0.998], u + 0.5 * u**2), dt=1.0)
+    u = np.sin(np.arange(4000) * 2 * np.pi / 4000) + np.sin(np.arange(4000) * 2 * np.pi / 170) / 2
+    record = Record(u=u, y=lfilter([0, 1], [1, -0.999], u + u**2), dt=1.0)
     runs = dataset.scaled_runs([record], dataset.signals_of([record]))
     data, u, y = dataset.Dataset(runs, Timing("euler", 1.0)), runs[0].u[:, 0], runs[0].y[:, 0]
 
