@@ -34,6 +34,7 @@ from tautnet.training.objective import Prior
 # the affine terms are a hundredth of these. States are whitened and time is natural, so the last
 # lets a gain or a time constant move by some tenths.
 _PRECISIONS = (3e7, 1e6, 3e4, 1e3)
+_CHOOSING = 4  # members. One alone may follow a change under a prior that holds the others back.
 _EVIDENCE = 10.0  # twice the gain in log-likelihood, which chance seldom gives
 
 
@@ -69,7 +70,7 @@ class _Anchored(Structure):
 
 
 class UpdateJob:
-    """The leading member chooses the prior's strength. The ensemble keeps its weighting."""
+    """The leading members choose the prior's strength. The ensemble keeps its weighting."""
 
     def __init__(
         self,
@@ -123,13 +124,19 @@ class UpdateJob:
     def search(self) -> None:
         workers, price = self._setting.workers, self._setting.policy.size_price
         self._setting.say("Choosing how far the weights may move")
-        tried = workers.run([self._trial(0, precision) for precision in _PRECISIONS])
+        each = list[list[Candidate]]()
+        for k in range(min(len(self._old._members), _CHOOSING)):
+            tried = workers.run([self._trial(k, precision) for precision in _PRECISIONS])
+            if each and self._setting.budget.stop():
+                break
+            each.append(tried)
+        scores = np.mean([[*map(self._ranking.score, own)] for own in each], axis=0)
         # Each weaker prior must gain a little, as more weights must in a search.
-        scores = [self._ranking.score(one) + price * k for k, one in enumerate(tried)]
-        self._found[0] = tried[int(np.argmin(scores))]
+        best = int(np.argmin(scores + price * np.arange(len(scores))))
+        self._found = {k: own[best] for k, own in enumerate(each)}
         self._precision = self._found[0].structure.decay
         self._setting.say(f"Updating {len(self._members)} network(s)")
-        others = [self._trial(k, self._precision) for k in range(1, len(self._members))]
+        others = [self._trial(k, self._precision) for k in range(len(each), len(self._members))]
         self._found |= {one.restart: one for one in workers.run(others)}
 
     def _trial(self, number: int, precision: float) -> Trial:
