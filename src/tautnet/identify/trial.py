@@ -102,7 +102,8 @@ class Candidate:
 class Trial:
     """All that decides a candidate, which is so the same wherever and whenever it is trained.
 
-    A linear structure needs no ``members`` to start from.
+    A linear structure needs no ``members`` to start from. A network that is to run freely first
+    loses any gain that its members have, under a prior of rising ``gain_precision``.
     """
 
     folds: Folds
@@ -166,13 +167,11 @@ class Trial:
 
         Training cannot start from a free run that has left its record, as an oscillator's does.
         """
+        predictor = replace(self, structure=replace(self.structure, innovation=True))
+        trained = predictor.structure.trained
         for firmness in _FADING:
-            precision = firmness * self.folds.data.samples
-            structure = replace(self.structure, innovation=True)
-            stage = replace(self, structure=structure, gain_precision=precision)
-            members = stage._trained(members, structure.trained, self.iterations, budget, history)[
-                0
-            ]
+            stage = replace(predictor, gain_precision=firmness * self.folds.data.samples)
+            members = stage._trained(members, trained, self.iterations, budget, history)[0]
         return tuple(member_at(self.structure, m.point, m.time_scale, m.visited) for m in members)
 
     def _trained(
