@@ -15,10 +15,12 @@ import tempfile
 import time
 import venv
 import warnings
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
 import tautnet
 from benchmarks.common import RESULTS, ROOT, print_table
@@ -27,6 +29,7 @@ from benchmarks.records import SPLITS, error
 SAMPLES = 8192  # of the race
 SIZED = tautnet.StateSpace(states=2, hidden=5)
 LIMITS, EPOCHS = (0.5, 2.0, 8.0, None), (100, 1000)
+LEAST_SECONDS = 0.1  # Less is lost in the scatter of the peer's compiling, which is subtracted.
 # The title, the unit with its factor, the best published error, and the states that the peer gets.
 RIGS = {
     "cascaded_tanks": ("Cascaded Tanks", "V", 1, 0.191, 2),
@@ -90,32 +93,47 @@ def race(python, given):
     print_table(["Median", "Time limit", "Test error, mV", "CPU s", "Times sooner"], rows)
 
 
-def rigs(python, given):
+def plot(curves, path):
+    """``curves`` holds each rig's and tool's seconds and errors."""
     figure = Figure((8, 10), layout="constrained")
+    for axes, (title, unit, _, published, _) in zip(
+        figure.subplots(4, 2, sharex=True).flat, RIGS.values(), strict=True
+    ):
+        for tool, (seconds, errors) in curves[title].items():
+            axes.loglog(np.maximum(seconds, LEAST_SECONDS), errors, "o-", label=tool)
+        if published:
+            axes.axhline(published, color="grey", linestyle="--", label="best published")
+        axes.set(title=title, ylabel=f"Test error, {unit}")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=20))
+        axes.yaxis.set_minor_locator(NullLocator())
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter("{x:g}")
+    figure.supxlabel("CPU seconds")
+    figure.axes[0].legend()
+    figure.savefig(path)
+
+
+def rigs(python, given):
+    curves = defaultdict(dict)
 
     def rows():
-        for axes, (name, rig) in zip(figure.subplots(4, 2).flat, RIGS.items(), strict=True):
-            (title, unit, factor, published, states), split = rig, SPLITS[name]
+        for name, (title, _, factor, _, states) in RIGS.items():
+            split = SPLITS[name]
             records = split.training(), split.read(split.tests[0])
             own(*records, split.warmup, time_limit=1.0)
-            curves = {
+            runs = {
                 "tautnet": [own(*records, split.warmup, time_limit=limit) for limit in LIMITS],
                 "jax-sysid": peer(
                     python, *records, seed=0, states=states, epochs=EPOCHS, warmup=split.warmup
                 ),
             }
-            for tool, curve in curves.items():
-                seconds, errors = (np.array(sorted(map(tuple, curve))) * [1, factor]).T
-                axes.loglog(seconds, errors, "o-", label=tool)
-                pairs = zip(errors, seconds, strict=True)
-                yield [title, tool, "; ".join(f"{e:.3g} in {s:.3g} s" for e, s in pairs)]
-            if published:
-                axes.axhline(published, color="grey", linestyle="--", label="best published")
-            axes.set(title=title, xlabel="CPU seconds", ylabel=f"Test error, {unit}")
+            for tool, each in runs.items():
+                pairs = np.array(sorted(map(tuple, each))) * [1, factor]
+                curves[title][tool] = pairs.T
+                yield [title, tool, "; ".join(f"{e:.3g} in {s:.3g} s" for s, e in pairs)]
 
     print_table(["Rig", "Tool", "Test errors"], rows())
-    figure.axes[0].legend()
-    figure.savefig(given.plot)
+    plot(curves, given.plot)
 
 
 def main():
