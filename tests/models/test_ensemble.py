@@ -36,5 +36,10 @@ def test_a_light_member_that_runs_away_has_no_say(stray):
     assert_allclose([mean.of(outputs), *in_arithmetic(mean, outputs)], 1.0)
 
 
+def test_a_long_run_is_trimmed_row_by_row():
+    outputs = np.random.default_rng(0).normal(size=(8, 20001, 2))
+    assert_allclose(TrimmedMean.equal(8).of(outputs), trim_mean(outputs, 0.25), atol=1e-12)
+
+
 def test_equal_members_lose_their_lowest_and_highest_quarter():
     assert_allclose(TrimmedMean.equal(4).of(np.array([1.0, 2.0, 3.0, np.nan])), 2.5)

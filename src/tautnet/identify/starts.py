@@ -29,6 +29,7 @@ _HORIZON = 10
 _DISTURBANCE = 0.9, 0.3
 # A disturbance that is no random walk decays so many times within a run.
 _DECAYS = 8
+_BLOCK = 65536  # rows of states that are copied at a time
 
 
 def member_at(
@@ -186,20 +187,29 @@ def whitened(folds: Folds, structure: Structure, members: Members) -> Members:
     """Linear members in the states that the structure needs, and in their natural time."""
     sparsity, step, found = structure.sparsity, folds.data.timing.step, []
     runs = folds.batch(structure, members).states([member.point for member in members])
-    for member, states in zip(members, runs, strict=True):
-        x = np.nan_to_num(states.clip(-1e50, 1e50))
+    for member, x in zip(members, runs, strict=True):
+        np.nan_to_num(x.clip(-1e50, 1e50, out=x), copy=False)
         system, mean, basis = system_of(member, step), 0 * x[0], np.eye(x.shape[1])
         own = slice(x.shape[1] - sparsity.disturbances)
         if not structure.process:  # whose states have a meaning
             mean[own] = x[:, own].mean(axis=0)
-            x, plant = x - mean, system.block(own).integrating(sparsity.integrators)
+            x -= mean
+            plant = system.block(own).integrating(sparsity.integrators)
             covariance = x[:, own].T @ x[:, own] / len(x)
             basis[own, own] = plant.whitening(covariance, sparsity.integrators, sparsity.modal)
             system = plant.beside(system.block(slice(own.stop, None)))
-        inverse = np.linalg.inv(basis)
+        inverse: Array = np.asarray(np.linalg.inv(basis))
         # In the natural time, a typical state moves by its own spread in one unit.
-        paces = np.sqrt(np.mean((np.diff(x, axis=0, prepend=x[:1]) @ inverse[own].T) ** 2, axis=0))
-        pace = float(np.exp(np.log(np.clip(paces, 1e-6, 1.0)).mean()))
+        pace = float(np.exp(np.log(np.clip(_paces(x, inverse[own]), 1e-6, 1.0)).mean()))
         point = Point(system.moved(basis, mean).weights(pace), (member.starts - mean) @ inverse.T)
         found.append(member_at(structure, point, step / pace, np.zeros((1, len(mean)))))
     return tuple(found)
+
+
+def _paces(x: Array, directions: Array) -> Array:
+    """How far the states (rows, states) move along each direction in a row, as an RMS."""
+    squares = np.zeros(len(directions))
+    for k in range(0, len(x), _BLOCK):
+        moves = np.diff(x[k : k + _BLOCK], axis=0, prepend=x[None, max(k - 1, 0)])
+        squares += ((moves @ directions.T) ** 2).sum(axis=0)
+    return np.sqrt(squares / len(x))

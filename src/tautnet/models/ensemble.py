@@ -11,6 +11,7 @@ from tautnet.equations.graph import Node, constant, join, less, matmul, where
 
 # A smaller part is left out. It may be no more than rounding, even in single precision.
 _ROUNDING = 1e-6
+_BLOCK = 16384  # outputs that are sorted at a time, which takes six times their memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,10 @@ class TrimmedMean:
         """From the members' outputs (members, ...)."""
         if len(outputs) == 1:
             return np.asarray(outputs[0])
-        return sorted_mean(outputs, self._spread_over(outputs), self.trim)
+        flat = outputs.reshape(len(outputs), -1)
+        blocks = np.array_split(flat, flat.shape[1] // _BLOCK + 1, axis=1)
+        means = [sorted_mean(block, self._spread_over(block), self.trim) for block in blocks]
+        return np.concatenate(means).reshape(outputs.shape[1:])
 
     def shares(self, outputs: Array) -> Array:
         """(members, ...) how much each of these outputs counts."""

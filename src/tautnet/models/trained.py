@@ -108,7 +108,7 @@ class TrainedNetwork:
         """States and outputs of a free run from the initial state, at the times t."""
         segment, rows = self.segment(timing, t, u, np.full((len(t), self.network.outputs), np.nan))
         x, y = self.free_run(timing, segment, self.starting_at(t[0]).initial_state)
-        return x[rows], y[rows]
+        return (x[rows], y[rows]) if len(rows) < len(x) else (x, y)
 
     def segment(self, timing: Timing, t: Array, u: Array, y: Array) -> tuple[Segment, Indices]:
         """The samples as this network meets them, and each one's grid point."""

@@ -184,7 +184,9 @@ class Batch:
             ends = np.repeat(self.data.spans[:, 1], list(map(len, origins)))[::-1]
             firsts = np.concatenate(origins)[::-1]
             spans = np.column_stack([firsts, np.minimum(firsts + horizon + stride // 2, ends)])
-            run = self.sweep(weights, in_lanes(run.states[firsts]), spans=spans)
+            starts = aligned(len(firsts), self.network.states)
+            run.states.take(firsts, 0, out=starts, mode="clip")  # the default mode makes a copy
+            self.sweep(weights, starts, spans=spans, into=run)
         return self.data.rows_of(run.errors)
 
     def held_out_errors(self, points: Sequence[Point]) -> list[Array]:
