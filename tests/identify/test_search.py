@@ -21,14 +21,12 @@ from tautnet.identify.fitting import fit_with
 from tautnet.identify.folds import Folds
 from tautnet.identify.policy import Policy
 from tautnet.identify.refit import Refit
-from tautnet.identify.starts import member_at
 from tautnet.identify.structure import Structure
 from tautnet.identify.trial import Method, Trial
 from tautnet.identify.workers import Workers
 from tautnet.networks.network import Sparsity
 from tautnet.networks.state_space import StateSpaceFamily, StateSpaceNetwork
 from tautnet.trajectory.grid import Timing
-from tautnet.trajectory.problem import Point
 from tests.random_models import random_member
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*outside the training range")
@@ -235,25 +233,19 @@ def test_networks_get_their_turn_within_a_short_time_limit(monkeypatch):
     assert not all(network.linear for network in trained[:6])
 
 
-def test_fading_a_gain_out_finds_a_frequency_that_a_free_run_cannot():
-    t, timing = np.arange(600.0), Timing("euler", 1.0)
-    record = Record(y=np.cos(0.3 * t), dt=1.0)
-    runs = dataset.scaled_runs([record], dataset.signals_of([record]))
-    folds, network = Folds.whole(dataset.Dataset(runs, timing), 1), StateSpaceNetwork(2, 0, 1, 1)
-    weights, (c, s) = np.zeros(network.size), (np.cos(0.4), np.sin(0.4))
-    rate, output = network.layers(weights)
-    rate.linear[:, :2], output.linear[0, 0] = [[c - 1, -s], [s, c - 1]], 1.0
-    free, start = Structure(network, (), 1.0), np.array([[1.4, 0.0]])
+def rhythm(seed, samples=1200):
+    """Two signals with harmonics, whose pace and size follow the input."""
+    rng = np.random.default_rng(seed)
+    speed = rng.uniform(0.7, 1.3, samples // 40).repeat(40)
+    phase = 0.2 * np.r_[0, np.cumsum(speed)[:-1]]
+    y = np.c_[np.exp(1.5 * np.cos(phase)), np.sin(phase) + 0.7 * np.sin(2 * phase + 1)]
+    return Record(u=speed, y=y * (1 + speed[:, None]) + rng.normal(0, 0.03, y.shape), dt=1.0)
 
-    def error(gain):
-        point = Point(np.append(weights, [gain, 0.0]), start)
-        member = member_at(replace(free, innovation=True), point, 1.0, start)
-        found = Trial(folds, free, (member,), 8, Method(Policy()), 0).run(budget.Budget())
-        assert not found.members[0].gain.any()
-        return found.members[0].noise[0]
 
-    assert error(0.0) > 0.5
-    assert error(0.5) < 1e-4
+@pytest.mark.filterwarnings("ignore:.*oscillate")
+def test_a_plant_that_oscillates_by_itself_is_followed_in_a_free_run():
+    model = fit_with(tautnet.FitOptions(jobs=1), rhythm(0), policy=Policy(budget=5.0)).model
+    assert model.score(rhythm(1, 600), 50).nrmse.max() < 0.1
 
 
 def test_the_refit_of_a_long_record_reaches_scipy_s_minimum_over_the_unbroken_run():

@@ -70,6 +70,17 @@ def test_networks_may_rest_far_where_their_linear_model_nearly_does(reach, nearl
     assert held_inputs().go_nearly_far(structure, [member]) == nearly
 
 
+def test_a_plant_whose_rare_large_inputs_would_take_it_far_is_still_learnt():
+    def squared(seed):
+        rng = np.random.default_rng(seed)
+        u = rng.normal(size=600)
+        return Record(u=u, y=lag(u**2) + 0.005 * rng.normal(size=len(u)), dt=1)
+
+    train = squared(0)
+    assert np.max(train.u**2) > train.y.mean() + 15 * train.y.std()
+    assert tautnet.fit(train, jobs=1).model.score(squared(1), 20).nrmse < 0.02
+
+
 def test_a_wandering_disturbance_is_not_taken_for_a_slow_part_of_the_plant():
     record, (gain, lag, _) = plants.process_record(26, controlled=False)
     response = tautnet.fit(record, jobs=1).model.responses()["y"]["u"]

@@ -49,7 +49,7 @@ class Policy:
     outlook: float = 32.0
     variations: int = 8
     restart_gain: float = 0.1
-    decay: float = 1.0
+    decay: float = 4.0
     start_precision: float = 0.3
     forecast_share: float = 0.3
     forecast_floor: float = 0.2

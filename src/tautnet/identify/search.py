@@ -24,6 +24,8 @@ from tautnet.identify.validation import FREE
 from tautnet.identify.weighing import Ranking
 from tautnet.training.objective import EXACT
 
+_LOW_ORDER = 4  # states
+
 
 class Proposal(NamedTuple):
     """A structure to train, from a candidate's members. A linear one needs none."""
@@ -158,7 +160,8 @@ class Search:
                 if not (structure := next(orders, None)):
                     continue
                 # A linear fit says little of a nonlinear plant's order, so the low ones all run.
-                if structure.network.states > max(4, structure.network.outputs) and scores[2:]:
+                network = structure.network
+                if network.states > max(_LOW_ORDER, network.outputs) and scores[2:]:
                     behind = min(scores) - self._best_score()
                     gain = min(scores[:-2]) - min(scores) - behind / 2
                     if gain < self._price * self._cost(structure):
@@ -239,10 +242,30 @@ class Search:
             [Proposal(one, own) for one in self.space.first(own.structure, self._slow(own))]
             for own in parents
         ]
+        if ranking is not self.ranking:
+            each.insert(1, self._wide_predictors(linear))
         # A small budget pays for only the first few. Variations add states, but keep the shape.
         first = self._affordable(chain(*each[:1], _interleaved(each[1:])))
         repeats = self._setting.options.restarts or 1
         return [one._replace(repeat=repeat) for repeat in range(repeats) for one in first]
+
+    def _wide_predictors(self, linear: list[Candidate]) -> list[Proposal]:
+        """Few states and many units, for a plant that no linear free run follows.
+
+        A linear model then spends states on harmonics. A network has no use for those, and lets
+        them become unstable behind its gain.
+        """
+        best = {
+            one.structure.network.states: one
+            for one in linear[::-1]
+            if one.structure.may_be_unstable
+        }
+        return [
+            Proposal(one, best[states])
+            for states in range(2, _LOW_ORDER + 1)
+            if states in best
+            for one in self.space.wide(best[states].structure, self._slow(best[states]))
+        ]
 
     def _slow(self, linear: Candidate) -> bool:
         far = np.median(linear.fates) >= Fate.SETTLES_FAR
@@ -346,13 +369,6 @@ class Search:
         if structure.sparsity.disturbances > old.sparsity.disturbances:
             step = self.folds.data.timing.step
             members = tuple(disturbed(one, structure, step) for one in members)
-        elif (
-            old.innovation
-            and structure == replace(old, innovation=False)
-            and goes_on
-            and parent.runs_poorly
-        ):
-            pass  # the trial fades their gain out
         elif structure != old and (structure.network != old.network or not old.network.linear):
             rng = np.random.default_rng((self._setting.options.seed, number))
             members = tuple(grown(self.space.family, one, structure, rng) for one in members)

@@ -1,6 +1,6 @@
 """The structures that a search may try: where it begins, and where it goes from a good one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -19,7 +19,7 @@ from tautnet.identify.process.search import process_model
 from tautnet.identify.structure import Structure
 from tautnet.networks.catalog import build_network
 from tautnet.networks.family import Family
-from tautnet.networks.network import Sparsity
+from tautnet.networks.network import Network, Sparsity
 from tautnet.networks.state_space import StateSpace, StateSpaceFamily, StateSpaceNetwork
 
 _ORDERS = (1, 2, 3, 4, 6, 8, 12, 16, 22, 28, 36, 48)
@@ -172,8 +172,11 @@ class Space:
 
     def first(self, linear: Structure, slow: bool) -> list[Structure]:
         """The smallest networks that grow from a linear model, which may be ``slow``."""
-        shapes = dict.fromkeys(self.family.first(linear.network, linear.sparsity))
-        return [replace(linear.plain, network=one, sparsity=own, slow=slow) for one, own in shapes]
+        return _grown(linear, self.family.first(linear.network, linear.sparsity), slow)
+
+    def wide(self, linear: Structure, slow: bool) -> list[Structure]:
+        """Likewise, those that begin with many units."""
+        return _grown(linear, self.family.wide(linear.network, linear.sparsity), slow)
 
     def neighbours(self, structure: Structure) -> Iterator[Structure]:
         """Those that the data can support, the likeliest gains first."""
@@ -198,6 +201,15 @@ class Space:
         for k, delay in enumerate(delays):
             for other in (delay - 1, delay + 1) if delay and self.delays is None else ():
                 yield replace(structure, delays=(*delays[:k], other, *delays[k + 1 :]))
+
+
+def _grown(
+    linear: Structure, shapes: Iterable[tuple[Network, Sparsity]], slow: bool
+) -> list[Structure]:
+    return [
+        replace(linear.plain, network=one, sparsity=own, slow=slow)
+        for one, own in dict.fromkeys(shapes)
+    ]
 
 
 def _fixed_delays(given: Sequence[int] | None, data: Dataset) -> tuple[int, ...] | None:

@@ -56,8 +56,12 @@ class Structure:
 
     @property
     def may_go_far(self) -> bool:
-        """Whether it may leave its record far behind. No record shows that of a tanh unit."""
-        return self.network.linear or self.slow or not self.settles
+        """Whether it may leave its record far behind.
+
+        No record shows that of a tanh unit on a state. One on an input has seen its whole range.
+        """
+        linear_dynamics = self.network.linear or self.sparsity.units == "one input"
+        return linear_dynamics or self.slow or not self.settles
 
     @property
     def settles(self) -> bool:

@@ -33,7 +33,6 @@ from tautnet.trajectory.problem import Point
 _AFTER_STABILIZING = 3
 # What setting a trial up and validating it cost, in iterations.
 _OVERHEAD = 3
-_FADING = (0.3, 3.0, 30.0, 300.0, 3000.0)  # precisions of a gain, for each sample
 _LAGS = 20  # at most, by which the errors' colour widens error bars
 
 
@@ -102,8 +101,7 @@ class Candidate:
 class Trial:
     """All that decides a candidate, which is so the same wherever and whenever it is trained.
 
-    A linear structure needs no ``members`` to start from. A network that is to run freely first
-    loses any gain that its members have, under a prior of rising ``gain_precision``.
+    A linear structure needs no ``members`` to start from.
     """
 
     folds: Folds
@@ -113,7 +111,6 @@ class Trial:
     method: Method
     restart: int
     history: list[Row] = field(default_factory=list)
-    gain_precision: float = 0.0
 
     @property
     def _enforced(self) -> Constraints | None:
@@ -137,8 +134,6 @@ class Trial:
         network, iterations = structure.network, 0 if structure.regressed else self.iterations
         with np.errstate(all="ignore"):
             members = self.members or linear_start(folds, structure, method.policy.start_precision)
-            if not (structure.innovation or network.linear) and members[0].gain.any():
-                members = self._without_gain(members, budget, history)
             members, settled = self._trained(
                 members, structure.trained, iterations, budget, history
             )
@@ -161,18 +156,6 @@ class Trial:
                 admissible &= self._enforced.hold(folds, members)
         judged = errors, admissible, fates, settled or structure.regressed
         return Candidate(structure, members, *judged, history, self.restart)
-
-    def _without_gain(self, members: Members, budget: Budget, history: list[Row]) -> Members:
-        """Predictors made into free runs, by training under an ever firmer prior against the gain.
-
-        Training cannot start from a free run that has left its record, as an oscillator's does.
-        """
-        predictor = replace(self, structure=replace(self.structure, innovation=True))
-        trained = predictor.structure.trained
-        for firmness in _FADING:
-            stage = replace(predictor, gain_precision=firmness * self.folds.data.samples)
-            members = stage._trained(members, trained, self.iterations, budget, history)[0]
-        return tuple(member_at(self.structure, m.point, m.time_scale, m.visited) for m in members)
 
     def _trained(
         self,
@@ -232,10 +215,7 @@ class Trial:
 
     @property
     def _prior(self) -> Prior:
-        prior, network = self.structure.prior, self.structure.network
-        gain = np.arange(network.size + network.states * network.outputs) >= network.size
-        decay = prior.decay + self.gain_precision * gain
-        return replace(prior, decay=decay, start_precision=self.method.policy.start_precision)
+        return replace(self.structure.prior, start_precision=self.method.policy.start_precision)
 
     def deviations(self) -> list[Array]:
         """Those of the weights of each member that it starts from.

@@ -31,6 +31,10 @@ class Family(ABC):
     def first(self, linear: Network, sparsity: Sparsity) -> Iterable[tuple[Network, Sparsity]]:
         """The smallest networks to grow from a linear model, the likeliest first."""
 
+    def wide(self, linear: Network, sparsity: Sparsity) -> Iterable[tuple[Network, Sparsity]]:
+        """Networks with many units, for a plant that is far from linear."""
+        return ()
+
     def neighbours(
         self, network: Network, sparsity: Sparsity
     ) -> Iterable[tuple[Network, Sparsity]]:

@@ -20,6 +20,8 @@ from tautnet.networks.network import Network, Sparsity
 AFFINE_DECAY = 0.01
 # The first networks have about so many units. They are few: good candidates grow.
 _FIRST_UNITS = 5
+# In each map of a wide one. With three, a gait's free run diverges however long it trains.
+_WIDE_UNITS = 8
 
 
 @dataclass(frozen=True)
@@ -156,7 +158,7 @@ class StateSpaceFamily(Family):
 
     def first(self, linear: Network, sparsity: Sparsity) -> Iterator[tuple[Network, Sparsity]]:
         """Units in the rate, in both maps, and around linear dynamics: Hammerstein and Wiener."""
-        n, m, p = linear.states, linear.inputs, linear.outputs
+        m, p = linear.inputs, linear.outputs
         both, each = _FIRST_UNITS // 2 + 1, max(2 * m, _FIRST_UNITS // 2 + 1)
         shapes: list[tuple[int, int, Sparsity]] = [
             (_FIRST_UNITS, 0, sparsity),
@@ -168,11 +170,20 @@ class StateSpaceFamily(Family):
                 (_FIRST_UNITS, 0, sparsity._replace(units="states")),
             ]
         shapes.append((0, max(2 * p, both), sparsity))
+        return self._as_given(linear, shapes)
+
+    def wide(self, linear: Network, sparsity: Sparsity) -> Iterator[tuple[Network, Sparsity]]:
+        return self._as_given(linear, [] if self.sized else [(_WIDE_UNITS, _WIDE_UNITS, sparsity)])
+
+    def _as_given(
+        self, linear: Network, shapes: list[tuple[int, int, Sparsity]]
+    ) -> Iterator[tuple[Network, Sparsity]]:
+        """With each shape's units in the rate and in the output, unless the user gave them."""
         for *units, own in shapes:
             pairs = zip((self._hidden, self._output_hidden), units, strict=True)
             sizes = [usual if given is None else given for given, usual in pairs]
             if any(sizes):
-                yield StateSpaceNetwork(n, m, p, *sizes), own
+                yield StateSpaceNetwork(linear.states, linear.inputs, linear.outputs, *sizes), own
 
     def neighbours(
         self, network: Network, sparsity: Sparsity
