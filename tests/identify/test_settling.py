@@ -73,8 +73,9 @@ def test_networks_may_rest_far_where_their_linear_model_nearly_does(reach, nearl
 def test_a_plant_whose_rare_large_inputs_would_take_it_far_is_still_learnt():
     def squared(seed):
         rng = np.random.default_rng(seed)
-        u = rng.normal(size=600)
-        return Record(u=u, y=lag(u**2) + 0.005 * rng.normal(size=len(u)), dt=1)
+        u = lfilter([0.6], [1, -0.8], rng.normal(size=600))
+        y = lfilter([0, 0.1], [1, -0.9], u**2)
+        return Record(u=u, y=y + 0.005 * rng.normal(size=len(u)), dt=1)
 
     train = squared(0)
     assert np.max(train.u**2) > train.y.mean() + 15 * train.y.std()

@@ -33,11 +33,11 @@ def candidate(free, forecast=0.01, admissible=True, restart=0, hidden=0):
     )
 
 
-def chosen(errors, fates, hidden):
+def chosen(errors, fates, hidden, warm=None):
     sources = [Refitted(candidate(0.3, hidden=hidden), None, None) for _ in errors]
     pool = [
-        Entrant(None, sources[k], np.full((9, 1), error), True, fate, k)
-        for k, (error, fate) in enumerate(zip(errors, fates, strict=True))
+        Entrant(None, sources[k], np.full((9, 1), error), np.array([own]), True, fate, k)
+        for k, (error, own, fate) in enumerate(zip(errors, warm or errors, fates, strict=True))
     ]
     return [one.fold for one in Selection(RANKING, 0.1, 12).ensemble(pool)[0]]
 
@@ -63,6 +63,10 @@ def test_networks_that_underfit_or_are_stranger_than_most_are_left_out(errors, f
 
 def test_a_linear_member_need_only_be_of_some_use():
     assert chosen((0.03, 0.04, 0.25, 0.95), (0, 0, 0, 0), hidden=0) == [0, 1, 2]
+
+
+def test_a_member_that_goes_astray_from_a_warm_up_is_left_out():
+    assert chosen((0.03, 0.04, 0.05), (0, 0, 0), hidden=1, warm=(2.5, 0.2, 0.05)) == [1, 2]
 
 
 def test_many_useless_models_do_not_outvote_an_oscillator_that_follows_the_record():

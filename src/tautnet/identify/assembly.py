@@ -19,13 +19,15 @@ from tautnet.models.combination import Adaptation
 from tautnet.models.ensemble import TrimmedMean
 from tautnet.models.fit import history_columns
 from tautnet.models.recurrent import RecurrentModel
-from tautnet.models.scores import rms
+from tautnet.models.scores import default_warmup, rms
 from tautnet.models.signals import Signals
 from tautnet.models.trained import TrainedNetwork
+from tautnet.models.warmup import warmed_up
 from tautnet.optimize.status import Reason, Status, iteration_limit
 from tautnet.training.trainer import TOLERANCE
 
 _WITH_ERROR_BARS = 4  # candidates
+_MOST_WARM = 100_000  # samples of a run from a warm-up
 _FAR_WORSE = 2.0  # times the training error of a candidate's best member
 
 
@@ -36,11 +38,13 @@ class Entrant(NamedTuple):
         source: The candidate that it is a member of.
         errors: (samples, outputs) of a fresh free run over each training record. They are NaN
             without a measurement, and within the dead time at a record's start.
+        warm_error: (outputs,) the RMS error of a run that must find its start, as a user's does.
     """
 
     member: TrainedNetwork
     source: Refitted
     errors: Array
+    warm_error: Array
     admissible: bool
     fate: Fate
     fold: int
@@ -61,8 +65,8 @@ def entrants(refit: Refit, one: Refitted, most: int) -> list[Entrant]:
     for k, member in zip(chosen, finished(refit, one, chosen), strict=True):
         fate = Fate(fates[k] or settles_late(member, refit.data))
         admissible = bool(final.admissible[k] and fate < Fate.RUNS_AWAY)
-        errors = _free_run_errors(member, refit.data)
-        found.append(Entrant(member, one, errors, admissible, fate, k))
+        errors, warm = _free_run_errors(member, refit.data), _warm_error(member, refit.data)
+        found.append(Entrant(member, one, errors, warm, admissible, fate, k))
     return found
 
 
@@ -74,6 +78,14 @@ def _free_run_errors(member: TrainedNetwork, data: Dataset) -> Array:
         errors.append(np.where(np.isnan(outputs), np.inf, outputs) - run.y)
         errors[-1][: min(member.delays.max(initial=0), len(run) // 2)] = np.nan
     return np.vstack(errors)
+
+
+def _warm_error(member: TrainedNetwork, data: Dataset) -> Array:
+    run = max(data.runs, key=len)[:_MOST_WARM]
+    warmup, given = default_warmup(len(run)), (data.timing, run.t, run.u)
+    with np.errstate(all="ignore"):
+        outputs = warmed_up(member, *given, run.y[:warmup]).run(*given)[1]
+        return rms((np.where(np.isnan(outputs), np.inf, outputs) - run.y)[warmup:])
 
 
 def assembled(

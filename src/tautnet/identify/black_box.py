@@ -11,6 +11,7 @@ from tautnet.identify import dataset
 from tautnet.identify.assembly import Entrant, assembled, entrants
 from tautnet.identify.dataset import Dataset
 from tautnet.identify.diagnosis import findings
+from tautnet.identify.finishing import finished
 from tautnet.identify.folds import Folds
 from tautnet.identify.knowledge import outcome
 from tautnet.identify.knowledge.statements import Knowledge
@@ -32,6 +33,7 @@ from tautnet.identify.weighing import (
     Ranking,
     expected_error,
 )
+from tautnet.models.trained import TrainedNetwork
 from tautnet.models.verdict import POOR, Training
 from tautnet.networks.catalog import family_of
 from tautnet.networks.ctrnn import CTRNN
@@ -133,8 +135,7 @@ class BlackBoxJob:
         self._chosen = chosen
         # A plain forecaster would not keep to the user's statements, nor to a kind of network.
         plain_too = most > 1 and family.allows_linear and not self._knowledge._dynamic
-        further = refit.run(search.forecasters()) if plain_too else []
-        forecasters = [new.member for one in further for new in entrants(refit, one, 1)]
+        forecasters = self._forecasters() if plain_too else []
         result = assembled(refit, chosen, mean, baseline, forecasters, self._signals, continuous)
         result = replace(
             result, model=replace(result.model, _training=Training((), self._findings))
@@ -170,6 +171,11 @@ class BlackBoxJob:
             if not failed or len(counts) == len(ranked) or self._setting.budget.stop():
                 break
         return done[0].validated, pool, continuous
+
+    def _forecasters(self) -> list[TrainedNetwork]:
+        refit = self._refit.sampled
+        sound = (m for m in refit.run(self._search.forecasters()) if m.final.log_noise < np.inf)
+        return [member for one in sound for member in finished(refit, one, [0])]
 
     def _keeping_to_knowledge(self, pool: list[Entrant], baseline: Entrant | None) -> list[Entrant]:
         """No gain in score excuses a member from the user's statements."""

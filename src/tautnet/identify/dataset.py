@@ -145,7 +145,7 @@ def scaled_runs(records: list[Record], signals: Signals) -> tuple[Run, ...]:
             record.t,
             signals.inputs.to_network(record.u),
             signals.outputs.to_network(record.y),
-            np.full(len(record), KEPT),
+            np.broadcast_to(KEPT, len(record)),
             origin,
         )
         for origin, record in enumerate(records)

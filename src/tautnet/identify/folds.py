@@ -13,6 +13,7 @@ from typing import Any
 
 import joblib
 import numpy as np
+from numpy.typing import NDArray
 
 from tautnet.arrays import Array, Indices
 from tautnet.identify.dataset import KEPT, Dataset, Run
@@ -52,7 +53,7 @@ class Folds:
         stride = _stride(data, policy) if coarsen else 1
         long = data.samples > stride * policy.screened
         runs, apart = (
-            _windows([_coarsened(run, stride) for run in own], 2 * policy.screened, long)
+            windows_of([_coarsened(run, stride) for run in own], 2 * policy.screened, long)
             for own in (data.runs, validation)
         )
         timing = replace(data.timing, step=data.timing.step * stride)
@@ -122,19 +123,19 @@ class Folds:
         return bool(np.any(self._samples[1] != KEPT))
 
     @cached_property
-    def _samples(self) -> tuple[Indices, Indices, Array]:
-        """The grid point, the part and the outputs of every sample, one fold after another."""
+    def _samples(self) -> tuple[Indices, NDArray[np.int8], NDArray[np.bool_]]:
+        """The grid point, the part and the missing outputs of every sample, fold after fold."""
         runs, rows, first = [run for own in self.runs for run in own], [], 0
         for run in runs:
             rows.append(first + self.data.timing.segment(run.t, run.u, run.y)[1])
             first = rows[-1][-1] + 1
         parts, y = (np.concatenate([getattr(run, name) for run in runs]) for name in ("parts", "y"))
-        return np.concatenate(rows), parts, y
+        return np.concatenate(rows), parts.astype(np.int8), np.isnan(y)
 
     def at_samples(self, each: Sequence[Array]) -> Array:
         """(samples, outputs) from the members' errors on the grid. NaN where none was measured."""
-        rows, _, y = self._samples
-        return np.asarray(np.concatenate(each)[rows] + 0.0 * y)
+        rows, _, missing = self._samples
+        return np.where(missing, np.nan, np.concatenate(each)[rows])
 
     @cached_property
     def judged(self) -> Indices:
@@ -145,7 +146,7 @@ class Folds:
     @cached_property
     def parts(self) -> Indices:
         """The part that each judged sample belongs to."""
-        return self._samples[1][self.judged] % PARTS
+        return self._samples[1][self.judged].astype(np.int64) % PARTS
 
     @cached_property
     def digest(self) -> str:
@@ -199,7 +200,7 @@ def _cut(runs: Sequence[Run], count: int) -> list[Run]:
     ]
 
 
-def _windows(runs: Sequence[Run], most: int, long: bool) -> list[Run]:
+def windows_of(runs: Sequence[Run], most: int, long: bool) -> list[Run]:
     """Up to ``most`` samples, in a few long windows that are spread over the runs."""
     samples = sum(map(len, runs))
     if not runs or (not long and samples <= most and len(runs) <= _MOST_WINDOWS):
@@ -234,7 +235,7 @@ def _cells(signals: Array, stride: int) -> Array:
 
 def _coarsened(run: Run, stride: int) -> Run:
     """Every ``stride``-th sample, with the mean of the input that acts until the next."""
-    if len(run) < stride:
-        return run[:1]
+    if stride == 1 or len(run) < stride:
+        return run[: None if stride == 1 else 1]
     u = _cells(run.u, stride).mean(axis=1)
     return replace(run[: len(u) * stride : stride], u=u)

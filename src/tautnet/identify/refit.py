@@ -9,7 +9,7 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.identify.dataset import Dataset
-from tautnet.identify.folds import FOLDS, Folds
+from tautnet.identify.folds import FOLDS, Folds, windows_of
 from tautnet.identify.pipeline import Setting
 from tautnet.identify.process.members import structure_of
 from tautnet.identify.process.search import refined
@@ -73,6 +73,14 @@ class Refit:
         apart = {k: own for k, one in enumerate(done) if (own := self._unbroken(one))}
         again = dict(zip(apart, self._trained([*apart.values()], until), strict=True))
         return [again.get(k, one) for k, one in enumerate(done)]
+
+    @property
+    def sampled(self) -> "Refit":
+        """On windows of a huge record, which are plenty for a plain forecaster's few weights."""
+        if self.data.samples <= _MOST_UNBROKEN:
+            return self
+        runs = tuple(windows_of(self.data.runs, _MOST_UNBROKEN, long=True))
+        return replace(self, data=replace(self.data, runs=runs), _made={})
 
     def _unbroken(self, one: Refitted) -> Refitted | None:
         """On whole runs, if stretches have hidden an error that builds up along them."""

@@ -83,7 +83,12 @@ class Selection:
 
     def _bounded(self, pool: list[Entrant]) -> tuple[list[Entrant], Array]:
         """The admissible ones with their scores, unless others gain more than a runaway's price."""
-        scores = np.array([self.ranking.after_refit(m.source.validated, m.errors) for m in pool])
+        scores = np.array(
+            [
+                self.ranking.after_refit(m.source.validated, np.fmax(rms(m.errors), m.warm_error))
+                for m in pool
+            ]
+        )
         kept = np.array([one.admissible for one in pool])
         worth = scores < scores[kept].min(initial=np.inf) - self.ranking.policy.runaway_price
         kept = worth if worth.any() or not kept.any() else kept

@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tautnet.arrays import Array
 from tautnet.data.record import Record
@@ -17,8 +16,8 @@ from tautnet.trajectory.grid import Timing
 # A sensor is dead if it moves by less than this part of what the old model expects, in one of so
 # many stretches. That must be this part of the output's spread, or more.
 _DEAD, _STRETCHES, _LIVELY = 0.03, 5, 0.2
-# An input is narrow if it covers less than this part of its old range, which a margin widens.
-_NARROW, _MARGIN = 0.5, 0.1
+# An input is narrow if it covers less than this part of its old range.
+_NARROW = 0.5
 _HOLDS = np.geomspace(4, 200, 40).astype(np.int64)  # of the steps on which a tether is measured
 _DIFFERENCE = 1e-6
 
@@ -38,10 +37,12 @@ def require_live_sensors(old: RecurrentModel, record: Record, expected: Array) -
                 )
 
 
-def elsewhere(
-    old: RecurrentModel, records: Sequence[Record]
-) -> tuple[Array, NDArray[np.bool_]] | None:
-    """For narrow records, scaled steps over the old range, and the rows that lie beyond them."""
+def elsewhere(old: RecurrentModel, records: Sequence[Record]) -> tuple[Array, Array] | None:
+    """For narrow records, scaled steps over the old range, and how firmly each row is to be held.
+
+    That grows smoothly with the distance from the records. A sharp edge would take a large move of
+    the weights, whose effect elsewhere no tether foresees.
+    """
     u, inputs = np.vstack([record.u for record in records]), old._signals.inputs
     widths, low, high = inputs.high - inputs.low, u.min(axis=0), u.max(axis=0)
     if not np.any(narrow := high - low < _NARROW * widths):
@@ -49,12 +50,12 @@ def elsewhere(
     rng = np.random.default_rng(0)
     steps = rng.uniform(inputs.low, inputs.high, (len(_HOLDS), len(widths)))
     steps = steps.repeat(rng.permutation(_HOLDS), axis=0)
-    beyond = np.abs(steps - steps.clip(low, high)) > _MARGIN * widths
-    return inputs.to_network(steps), beyond[:, narrow].any(axis=1)
+    beyond = np.abs(steps - steps.clip(low, high))[:, narrow] / widths[narrow]
+    return inputs.to_network(steps), beyond.max(axis=1) ** 2
 
 
-def tether(member: TrainedNetwork, timing: Timing, u: Array, rows: NDArray[np.bool_]) -> Array:
-    """Rows as ``Prior`` takes them, that hold the member's run on u as firmly as a record would."""
+def tether(member: TrainedNetwork, timing: Timing, u: Array, firmness: Array) -> Array:
+    """Rows as ``Prior`` takes them, that hold the member's run on u. A record's firmness is 1."""
     t = timing.step * np.arange(len(u), dtype=np.float64)
     none = np.full((len(u), len(member.noise)), np.nan)
     start = replace(member, initial_state=member.visited.mean(axis=0), earlier_input=u[0])
@@ -62,8 +63,8 @@ def tether(member: TrainedNetwork, timing: Timing, u: Array, rows: NDArray[np.bo
 
     def run(change: Array) -> Array:
         moved = replace(start, weights=member.weights + change)
-        y = moved.free_run(timing, segment, start.initial_state)[1][samples][rows]
-        return np.ravel(y / np.maximum(member.noise, LEAST_NOISE))
+        y = moved.free_run(timing, segment, start.initial_state)[1][samples]
+        return np.ravel(firmness[:, None] * y / np.maximum(member.noise, LEAST_NOISE))
 
     usual, used = run(0 * member.weights), np.flatnonzero(member.weights)
     slopes = [run(_DIFFERENCE * (np.arange(len(member.weights)) == k)) - usual for k in used]

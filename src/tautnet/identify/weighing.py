@@ -13,7 +13,6 @@ from tautnet.identify.settling import Fate
 from tautnet.identify.trial import Candidate
 from tautnet.identify.validation import FREE, HOPELESS, NEXT
 from tautnet.models.ensemble import TrimmedMean
-from tautnet.models.scores import rms
 from tautnet.training.objective import EXACT
 
 # Beside the heaviest member, a lighter one than this is not worth running.
@@ -145,14 +144,14 @@ class Ranking:
         logs = np.log(np.maximum(rms_by_part(candidate.errors[FREE], self.parts), EXACT))
         return np.asarray(np.ma.masked_invalid(logs).mean(axis=0).filled(np.inf))
 
-    def after_refit(self, candidate: Candidate, errors: Array) -> float:
-        """The score of one of its members, given that member's errors over the whole record.
+    def after_refit(self, candidate: Candidate, error: Array) -> float:
+        """The score of one of its members, given that member's RMS error over the whole record.
 
-        Held-out parts are short, and hide a drift. So a run that is worse than a typical part
-        promised raises the score by as much.
+        Held-out parts are short and well started, so they hide a drift and a touchy start. A run
+        that is worse than a typical part promised raises the score by as much.
         """
         promised = self.typical(candidate)
-        broken = np.fmax(np.log(np.minimum(rms(errors), HOPELESS) + EXACT) - promised, 0.0).mean()
+        broken = np.fmax(np.log(np.minimum(error, HOPELESS) + EXACT) - promised, 0.0).mean()
         return self.score(candidate) + float(broken if self.heeds_whole_runs(candidate) else 0.0)
 
     def heeds_whole_runs(self, candidate: Candidate) -> bool:

@@ -22,7 +22,7 @@ def thinned_windows(runs: Sequence[Sampled], lags: int, most: int) -> Array:
     skip = sum(max(len(y) - lags, 0) for _, y, _ in runs) // most + 1
     none = np.empty((0, lags + 1, runs[0][0].shape[1] + runs[0][1].shape[1]))
     each = [
-        windows(np.hstack([u, y]), lags)[::skip][usable[lags::skip]]
+        np.dstack([windows(z, lags)[::skip][usable[lags::skip]] for z in (u, y)])
         for u, y, usable in runs
         if len(y) > lags
     ]
