@@ -179,6 +179,20 @@ def test_a_heavily_oversampled_record_is_searched_on_a_coarser_grid():
     assert fit.rmse < 0.01 * y.std()
 
 
+@pytest.mark.filterwarnings("ignore:held inputs")
+def test_a_huge_record_gets_forecasters_that_reach_its_noise():
+    rng = np.random.default_rng(0)
+    u, noise = rng.normal(size=(2, 132_000))
+    y = lfilter([0, 0, 0.5], [1, -0.8], u) + 0.1 * lfilter([1], [1, -0.8], noise)
+    record = Record(u=u, y=y, dt=1.0)
+    fit = tautnet.fit(record[:130_000], StateSpace(hidden=0), jobs=1, as_logged=True)
+    short, long = fit.model._adaptation.forecasters
+    assert [*short.noise, *long.noise] * fit.model._signals.outputs.scale == pytest.approx(
+        [0.1, 0.1], rel=0.02
+    )
+    assert fit.model.score(record[130_000:], horizon=1).k_step_rmse == pytest.approx(0.1, rel=0.05)
+
+
 def test_a_grown_network_begins_as_its_parent_ended():
     parent = random_member(StateSpaceNetwork(2, 1, 2, hidden=3))
     network, rng = StateSpaceNetwork(4, 1, 2, hidden=7, output_hidden=2), np.random.default_rng(0)
