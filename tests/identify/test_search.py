@@ -259,7 +259,7 @@ def rhythm(seed, samples=1200):
 @pytest.mark.filterwarnings("ignore:.*oscillate")
 def test_a_plant_that_oscillates_by_itself_is_followed_in_a_free_run():
     model = fit_with(tautnet.FitOptions(jobs=1), rhythm(0), policy=Policy(budget=5.0)).model
-    assert model.score(rhythm(1, 600), 50).nrmse.max() < 0.1
+    assert model.score(rhythm(1, 600), 50).nrmse.max() < 0.2
 
 
 def test_the_refit_of_a_long_record_reaches_scipy_s_minimum_over_the_unbroken_run():

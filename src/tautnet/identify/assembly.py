@@ -56,17 +56,12 @@ def entrants(refit: Refit, one: Refitted, most: int) -> list[Entrant]:
     errors = np.array([np.log(own.noise).mean() for own in final.members])
     ranked = np.lexsort((errors, ~final.admissible))[: max(final.admissible.sum(), 1)]
     ranked = ranked[~(errors[ranked] > errors[ranked[0]] + np.log(_FAR_WORSE))]
-    fates, network = final.fates, final.structure.network
-    if not (network.linear and one.folds.held_inputs.exhaustive):
-        harmless = rms(one.validated.errors[FREE])
-        fates = np.maximum(refit.held_inputs.fates(final.structure, final.members, harmless), fates)
-    ranked = ranked[np.argsort(fates[ranked], kind="stable")][:most]
+    ranked = ranked[np.argsort(final.fates[ranked], kind="stable")][:most]
     chosen = [k for k in ranked if np.isfinite(final.members[k].noise).all()]
     for k, member in zip(chosen, finished(refit, one, chosen), strict=True):
-        fate = Fate(fates[k] or settles_late(member, refit.data))
-        admissible = bool(final.admissible[k] and fate < Fate.RUNS_AWAY)
+        fate = Fate(final.fates[k] or settles_late(member, refit.data))
         errors, warm = _free_run_errors(member, refit.data), _warm_error(member, refit.data)
-        found.append(Entrant(member, one, errors, warm, admissible, fate, k))
+        found.append(Entrant(member, one, errors, warm, bool(final.admissible[k]), fate, k))
     return found
 
 

@@ -13,9 +13,11 @@ from tautnet.identify.folds import FOLDS, Folds, windows_of
 from tautnet.identify.pipeline import Setting
 from tautnet.identify.process.members import structure_of
 from tautnet.identify.process.search import refined
-from tautnet.identify.settling import HeldInputs
+from tautnet.identify.settling import Fate, HeldInputs
 from tautnet.identify.starts import Members, member_at, with_starts
 from tautnet.identify.trial import Candidate, Method, Trial
+from tautnet.identify.validation import FREE
+from tautnet.models.scores import rms
 from tautnet.models.trained import TrainedNetwork
 from tautnet.threads import spread
 from tautnet.trajectory.accuracy import departure
@@ -167,10 +169,11 @@ class Refit:
             trials = [replace(self.trial(done[k], iterations), restart=k) for k in going]
             found = {one.restart: one for one in self.setting.workers.run(trials)}
             for k in going:
-                old, new = done[k], found.get(k)
+                old = done[k]
+                new = self._held(old, found[k]) if k in found else None
                 # Training on all the data can go wrong where the search did not.
                 if not new or (old.final.admissible.any() and not new.admissible.any()):
-                    new = replace(self.trial(old, 0).run(budget), settled=True)
+                    new = replace(self._held(old, self.trial(old, 0).run(budget)), settled=True)
                 done[k] = old._replace(final=new)
             spent += iterations
             going = [
@@ -183,6 +186,15 @@ class Refit:
             iterations = int(min(spent, affordable)) * (iterations < self.setting.max_iter)
         return done
 
+    def _held(self, one: Refitted, final: Candidate) -> Candidate:
+        """With the fates that longer runs, at more corners than a search tries, reveal."""
+        if final.structure.network.linear and one.folds.held_inputs.exhaustive:
+            return final
+        harmless = rms(one.validated.errors[FREE])
+        fates = self._held_inputs.fates(final.structure, final.members, harmless)
+        admissible = final.admissible & (fates < Fate.RUNS_AWAY)
+        return replace(final, fates=np.maximum(fates, final.fates), admissible=admissible)
+
     def trial(self, one: Refitted, iterations: int, members: Members | None = None) -> Trial:
         """More training on all the data."""
         old, method = one.final, self.method
@@ -192,7 +204,7 @@ class Refit:
         )
 
     @cached_property
-    def held_inputs(self) -> HeldInputs:
+    def _held_inputs(self) -> HeldInputs:
         """Enough to try the members of a model."""
         return HeldInputs(self.data, corners=128, rows=30000, records=4)
 
