@@ -32,7 +32,7 @@ OTHERS = {
     "outlook": 0.0,
     "variations": 2,
     "restart_gain": 0.0,
-    "decay": 0.05,
+    "decay": 1.0,
     "start_precision": 0.003,
     "forecast_share": 0.0,
     "forecast_floor": 0.0,
