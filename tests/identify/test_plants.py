@@ -63,12 +63,16 @@ def test_a_network_that_fails_its_last_held_inputs_stays_if_far_better(monkeypat
     assert fit.rmse < 0.01 if kept else fit.rmse > 0.2
 
 
-def test_if_the_best_networks_fail_their_last_held_inputs_the_next_get_a_turn(monkeypatch):
+@pytest.mark.parametrize("sound_before", [False, True])
+def test_a_refit_that_runs_away_is_undone_or_the_next_networks_get_a_turn(
+    monkeypatch, sound_before
+):
     tried = []
 
     def fates(structure, members, _errors):
         tried.append(structure)
-        return np.full(len(members), Fate.RUNS_AWAY * (len(tried) == 1))
+        fails = len(tried) <= (1 if sound_before else 2)  # after the refit, and then before it
+        return np.full(len(members), Fate.RUNS_AWAY * fails)
 
     monkeypatch.setattr(Refit, "held_inputs", SimpleNamespace(fates=fates))
     rng = np.random.default_rng(0)
@@ -76,6 +80,7 @@ def test_if_the_best_networks_fail_their_last_held_inputs_the_next_get_a_turn(mo
     y = np.tanh(lfilter([0, 0.8], [1, -0.5], u)) + 0.03 * rng.normal(size=300)
     fit = tautnet.fit(Record(u=u, y=y, dt=1.0), StateSpace(1), ensemble=1, jobs=1, max_iter=8)
     assert not tried[0].network.linear
+    assert any(not one.network.linear for one in tried[2:]) != sound_before
     assert fit.rmse < 0.7 * fit.linear_rmse
 
 

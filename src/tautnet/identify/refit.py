@@ -173,7 +173,9 @@ class Refit:
                 new = self._held(old, found[k]) if k in found else None
                 # Training on all the data can go wrong where the search did not.
                 if not new or (old.final.admissible.any() and not new.admissible.any()):
-                    new = replace(self._held(old, self.trial(old, 0).run(budget)), settled=True)
+                    before = self._held(old, self.trial(old, 0).run(budget))
+                    if not new or before.admissible.any():
+                        new = replace(before, settled=True)
                 done[k] = old._replace(final=new)
             spent += iterations
             going = [
@@ -191,7 +193,7 @@ class Refit:
         if final.structure.network.linear and one.folds.held_inputs.exhaustive:
             return final
         harmless = rms(one.validated.errors[FREE])
-        fates = self._held_inputs.fates(final.structure, final.members, harmless)
+        fates = self.held_inputs.fates(final.structure, final.members, harmless)
         admissible = final.admissible & (fates < Fate.RUNS_AWAY)
         return replace(final, fates=np.maximum(fates, final.fates), admissible=admissible)
 
@@ -204,7 +206,7 @@ class Refit:
         )
 
     @cached_property
-    def _held_inputs(self) -> HeldInputs:
+    def held_inputs(self) -> HeldInputs:
         """Enough to try the members of a model."""
         return HeldInputs(self.data, corners=128, rows=30000, records=4)
 
