@@ -8,7 +8,7 @@ import numpy as np
 
 from tautnet.arrays import Array
 from tautnet.errors import TrainingError
-from tautnet.identify.dataset import Dataset
+from tautnet.identify.dataset import Dataset, Run
 from tautnet.identify.finishing import finished, with_error_bars
 from tautnet.identify.refit import Refit, Refitted
 from tautnet.identify.result import RecordFit
@@ -69,18 +69,23 @@ def _free_run_errors(member: TrainedNetwork, data: Dataset) -> Array:
     errors = []
     for k, (run, start) in enumerate(zip(data.runs, member.starts, strict=True)):
         started = replace(member, initial_state=start, earlier_input=run.u[0]) if k else member
-        outputs = started.run(data.timing, run.t, run.u)[1]
-        errors.append(np.where(np.isnan(outputs), np.inf, outputs) - run.y)
+        errors.append(_errors(started, data, run))
         errors[-1][: min(member.delays.max(initial=0), len(run) // 2)] = np.nan
     return np.vstack(errors)
 
 
 def _warm_error(member: TrainedNetwork, data: Dataset) -> Array:
     run = max(data.runs, key=len)[:_MOST_WARM]
-    warmup, given = default_warmup(len(run)), (data.timing, run.t, run.u)
+    warmup = default_warmup(len(run))
     with np.errstate(all="ignore"):
-        outputs = warmed_up(member, *given, run.y[:warmup]).run(*given)[1]
-        return rms((np.where(np.isnan(outputs), np.inf, outputs) - run.y)[warmup:])
+        started = warmed_up(member, data.timing, run.t, run.u, run.y[:warmup])
+        return rms(_errors(started, data, run)[warmup:])
+
+
+def _errors(member: TrainedNetwork, data: Dataset, run: Run) -> Array:
+    """Of a free run from the member's initial state. They are infinite once it has diverged."""
+    outputs = member.run(data.timing, run.t, run.u)[1]
+    return np.asarray(np.where(np.isnan(outputs), np.inf, outputs) - run.y)
 
 
 def assembled(

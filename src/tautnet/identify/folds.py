@@ -235,7 +235,9 @@ def _cells(signals: Array, stride: int) -> Array:
 
 def _coarsened(run: Run, stride: int) -> Run:
     """Every ``stride``-th sample, with the mean of the input that acts until the next."""
-    if stride == 1 or len(run) < stride:
-        return run[: None if stride == 1 else 1]
+    if stride == 1:
+        return run
+    if len(run) < stride:
+        return run[:1]
     u = _cells(run.u, stride).mean(axis=1)
     return replace(run[: len(u) * stride : stride], u=u)

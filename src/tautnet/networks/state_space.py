@@ -20,7 +20,7 @@ from tautnet.networks.network import Network, Sparsity
 AFFINE_DECAY = 0.01
 # The first networks have about so many units. They are few: good candidates grow.
 _FIRST_UNITS = 5
-# In each map of a wide one. With three, a gait's free run diverges however long it trains.
+# In each map of a wide one. With three, a gait's free run nearly always diverges.
 _WIDE_UNITS = 8
 
 
