@@ -21,9 +21,12 @@ from tautnet.identify.fitting import fit_with
 from tautnet.identify.folds import Folds
 from tautnet.identify.policy import Policy
 from tautnet.identify.refit import Refit
+from tautnet.identify.settling import Fate
+from tautnet.identify.starts import grown
 from tautnet.identify.structure import Structure
 from tautnet.identify.trial import Method, Trial
 from tautnet.identify.workers import Workers
+from tautnet.networks.catalog import family_of
 from tautnet.networks.network import Sparsity
 from tautnet.networks.state_space import StateSpaceFamily, StateSpaceNetwork
 from tautnet.trajectory.grid import Timing
@@ -280,3 +283,28 @@ def test_the_refit_of_a_long_record_reaches_scipy_s_minimum_over_the_unbroken_ru
     setting = pipeline.Setting(tautnet.FitOptions(), method.policy, workers, None)
     (refitted,) = Refit(setting, data, folds, method, 10.0).run([found])
     assert refitted.final.members[0].noise[0] == pytest.approx(least, rel=0.02)
+
+
+@pytest.mark.parametrize(("failing", "going_on"), [({1}, [False, True]), ({1, 2}, [True, True])])
+def test_a_candidate_that_runs_away_is_refitted_further_only_if_all_do(
+    monkeypatch, failing, going_on
+):
+    def fates(structure, members, _errors):
+        return np.full(len(members), Fate.RUNS_AWAY * (structure.network.hidden in failing))
+
+    monkeypatch.setattr(Refit, "held_inputs", SimpleNamespace(fates=fates))
+    u = np.random.default_rng(0).normal(size=300)
+    record = Record(u=u, y=np.tanh(lfilter([0, 0.8], [1, -0.5], u)), dt=1.0)
+    runs = dataset.scaled_runs([record], dataset.signals_of([record]))
+    data, method = dataset.Dataset(runs, Timing("euler", 1.0)), Method(Policy(iterations=2))
+    folds, workers = Folds.held_out(data, (), method.policy, False), Workers(budget.Budget(), 1)
+    structure = Structure(StateSpaceNetwork(1, 1, 1), (0,), 1.0)
+    linear, found = Trial(folds, structure, None, 4, method, 0).run(workers.budget), []
+    for units in (1, 2):
+        wider = replace(structure, network=replace(structure.network, hidden=units))
+        rng = np.random.default_rng(units)
+        members = tuple(grown(family_of(StateSpace()), one, wider, rng) for one in linear.members)
+        found.append(Trial(folds, wider, members, 6, method, units).run(workers.budget))
+    setting = pipeline.Setting(tautnet.FitOptions(), method.policy, workers, None)
+    done = Refit(setting, data, folds, method, 10.0).run(found)
+    assert [len(one.final.history) > len(one.validated.history) + 2 for one in done] == going_on

@@ -72,7 +72,7 @@ class Refit:
 
         until = self.setting.budget.spent + self.work
         done = self._trained([*spread(carried, chosen, self.setting.workers.jobs)], until)
-        apart = {k: own for k, one in enumerate(done) if (own := self._unbroken(one))}
+        apart = {k: own for k in _in_the_running(done) if (own := self._unbroken(done[k]))}
         again = dict(zip(apart, self._trained([*apart.values()], until), strict=True))
         return [again.get(k, one) for k, one in enumerate(done)]
 
@@ -180,7 +180,7 @@ class Refit:
             spent += iterations
             going = [
                 k
-                for k in going
+                for k in _in_the_running(done)
                 if not done[k].final.settled and spent < len(done[k].validated.history)
             ]
             each = sum(done[k].folds.cost(done[k].final.structure) for k in going) or 1.0
@@ -220,6 +220,11 @@ class Refit:
             member.network, member.weights, scheme, segment, start, timing.interpolation
         )
         return bool(np.all(gap < np.maximum(_OF_ERROR * member.noise, _OF_SPREAD)))
+
+
+def _in_the_running(done: Sequence[Refitted]) -> list[int]:
+    """Those with an admissible member, or else all. Work on the others would be thrown away."""
+    return [k for k, one in enumerate(done) if one.final.admissible.any()] or [*range(len(done))]
 
 
 def first_states(folds: Folds, fold: int, member: TrainedNetwork) -> Array:
