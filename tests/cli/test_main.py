@@ -52,12 +52,15 @@ def test_the_second_process_compiles_what_a_fitted_model_runs_on():
 from tautnet.cli import ahead
 from tautnet.networks.maps import differentiate_into
 from tautnet.trajectory.stepping import run_scored
+from tautnet.trajectory.sweeps.elimination import eliminate
 ahead._run_a_model()
-before = [one.signatures for one in (differentiate_into, run_scored)]
+kernels = differentiate_into, run_scored, eliminate
+before = [one.signatures for one in kernels]
 import tautnet
 from tautnet.identify.demo_plant import spring_record
 model = tautnet.fit(spring_record(200, 0), tautnet.StateSpace(2, 2), max_iter=1, jobs=1).model
 model.responses()
-assert all(before) and before == [one.signatures for one in (differentiate_into, run_scored)]
+model.simulate(spring_record(100, 1), warmup=20)
+assert all(before) and before == [one.signatures for one in kernels]
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -36,7 +36,7 @@ def candidate(free, forecast=0.01, admissible=True, restart=0, hidden=0):
 def chosen(errors, fates, hidden, warm=None):
     sources = [Refitted(candidate(0.3, hidden=hidden), None, None) for _ in errors]
     pool = [
-        Entrant(None, sources[k], np.full((9, 1), error), np.array([own]), True, fate, k)
+        Entrant(None, sources[k], np.full((9, 1), error), np.array([own]).copy, True, fate, k)
         for k, (error, own, fate) in enumerate(zip(errors, warm or errors, fates, strict=True))
     ]
     return [one.fold for one in Selection(RANKING, 0.1, 12).ensemble(pool)[0]]

@@ -17,13 +17,16 @@ def _run_a_model() -> None:
 
     from tautnet.models.steady import Plant
     from tautnet.models.trained import TrainedNetwork
+    from tautnet.models.warmup import warmed_up
     from tautnet.networks.state_space import StateSpaceNetwork
     from tautnet.trajectory.grid import Timing
 
     network, zeros = StateSpaceNetwork(1, 1, 1), np.zeros((2, 1))
     member = TrainedNetwork.trained(network, np.zeros(network.size), 1.0, zeros, np.ones(1))
     Plant(network, member.weights, 0).at(zeros, zeros)
-    member.run(Timing("euler", 1.0), np.arange(2.0), zeros)
+    timing, t = Timing("euler", 1.0), np.arange(2.0)
+    member.run(timing, t, zeros)
+    warmed_up(member, timing, t, zeros, zeros + 1)
 
 
 if __name__ == "__main__":

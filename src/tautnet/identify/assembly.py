@@ -1,7 +1,8 @@
 """From refitted candidates to a model, with its errors and its status."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -38,13 +39,14 @@ class Entrant(NamedTuple):
         source: The candidate that it is a member of.
         errors: (samples, outputs) of a fresh free run over each training record. They are NaN
             without a measurement, and within the dead time at a record's start.
-        warm_error: (outputs,) the RMS error of a run that must find its start, as a user's does.
+        warm_error: Gives the RMS errors (outputs,) of a run that must find its start, as a user's
+            does. Only a choice between members needs them.
     """
 
     member: TrainedNetwork
     source: Refitted
     errors: Array
-    warm_error: Array
+    warm_error: Callable[[], Array]
     admissible: bool
     fate: Fate
     fold: int
@@ -60,7 +62,8 @@ def entrants(refit: Refit, one: Refitted, most: int) -> list[Entrant]:
     chosen = [k for k in ranked if np.isfinite(final.members[k].noise).all()]
     for k, member in zip(chosen, finished(refit, one, chosen), strict=True):
         fate = Fate(final.fates[k] or settles_late(member, refit.data))
-        errors, warm = _free_run_errors(member, refit.data), _warm_error(member, refit.data)
+        errors = _free_run_errors(member, refit.data)
+        warm = cache(partial(_warm_error, member, refit.data))
         found.append(Entrant(member, one, errors, warm, bool(final.admissible[k]), fate, k))
     return found
 

@@ -59,8 +59,8 @@ class Selection:
 
     def ensemble(self, pool: list[Entrant]) -> tuple[list[Entrant], TrimmedMean | None]:
         """The heaviest members, and their mean. Those of one candidate share its weight."""
-        if not pool:
-            return [], None
+        if len(pool) < 2:
+            return pool, None
         pool, scores = self._bounded(pool)
         sources = [one.source.validated for one in pool]
         shares = 1 / np.array([*map(sources.count, sources)])
@@ -85,7 +85,7 @@ class Selection:
         """The admissible ones with their scores, unless others gain more than a runaway's price."""
         scores = np.array(
             [
-                self.ranking.after_refit(m.source.validated, np.fmax(rms(m.errors), m.warm_error))
+                self.ranking.after_refit(m.source.validated, np.fmax(rms(m.errors), m.warm_error()))
                 for m in pool
             ]
         )
